@@ -1,0 +1,3 @@
+from blockident.cli import app
+
+app(prog_name="blockident")

@@ -1,0 +1,114 @@
+"""Gains, sums and products."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block, Kernel
+from blockident.blocks.kernels import Matrix, Vector, kernel, multiply
+from blockident.blocks.parameters import MOST_PORTS, Array
+from blockident.blocks.ports import Input, Output, Signal, Signals, expect
+from blockident.errors import refuse, shown
+
+
+class Gain(Block):
+    """y = gain * u. A matrix multiplies the vector u; a vector scales it channel by channel."""
+
+    gain: Array
+    """A number, a vector or a matrix."""
+
+    u = Input()
+    y = Output(like=(u, "gain"))
+
+    def validate_together(self) -> None:
+        if self.gain.ndim > 2:
+            raise refuse(
+                "gain", f"must be a number, vector or matrix; got shape {self.gain.shape}."
+            )
+
+    def channelwise(self) -> dict[str, str]:
+        return {} if self.gain.ndim == 2 else super().channelwise()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        if self.gain.ndim == 2:
+            return {"y": Signal(self.gain.shape[:1])}
+        return super().signals(inputs)
+
+    def check(self, inputs: Signals) -> None:
+        if self.gain.ndim == 2:
+            expect(inputs, "u", self.gain.shape[1:], "to match the columns of the gain")
+
+    def kernels(self) -> list[Kernel]:
+        return [self.transform if self.gain.ndim == 2 else self.scale]
+
+    @kernel
+    def scale(gain: Vector, u: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = gain[i] * u[i]
+
+    @kernel
+    def transform(gain: Matrix, u: Vector, y: Vector) -> None:
+        multiply(gain, u, y)
+
+
+class Sum(Block):
+    """y = ±u1 ± u2 ± ..., channel by channel."""
+
+    signs: str = Field(default="++", min_length=1, max_length=MOST_PORTS)
+    """One + or - for each input."""
+
+    u = Input(count="count")
+    y = Output(like=u)
+
+    def validate_together(self) -> None:
+        _check_symbols("signs", self.signs, "+-")
+
+    @property
+    def count(self) -> int:
+        return len(self.signs)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return {"weights": np.array([1.0 if sign == "+" else -1.0 for sign in self.signs])}
+
+    @kernel
+    def add(weights: Vector, u: Matrix, y: Vector) -> None:
+        for i in range(len(y)):
+            total = 0.0
+            for j in range(len(u)):
+                total += weights[j] * u[j, i]
+            y[i] = total
+
+
+class Product(Block):
+    """y = u1 * u2 * ..., channel by channel; an input marked / divides."""
+
+    operations: str = Field(default="**", min_length=1, max_length=MOST_PORTS)
+    """One * or / for each input."""
+
+    u = Input(count="count")
+    y = Output(like=u)
+
+    def validate_together(self) -> None:
+        _check_symbols("operations", self.operations, "*/")
+
+    @property
+    def count(self) -> int:
+        return len(self.operations)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return {"divides": np.array([float(symbol == "/") for symbol in self.operations])}
+
+    @kernel
+    def combine(divides: Vector, u: Matrix, y: Vector) -> None:
+        for i in range(len(y)):
+            product = 1.0
+            for j in range(len(u)):
+                product = product / u[j, i] if divides[j] else product * u[j, i]
+            y[i] = product
+
+
+def _check_symbols(place: str, given: str, allowed: Literal["+-", "*/"]) -> None:
+    if set(given) - set(allowed):
+        rule = f"must hold one {' or '.join(allowed)} for each input, such as {allowed!r}"
+        raise refuse(place, f"{rule}; got {shown(given)}.")

@@ -1,0 +1,207 @@
+"""The block contract: frozen parameters, declared ports and state, and kernels."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from blockident.blocks.kernels import kernel
+from blockident.blocks.parameters import Floats, explain
+from blockident.blocks.ports import Declaration, Input, Output, Shaped, Signal, Signals, State
+from blockident.errors import InputError, counted, refuse, shown
+
+Kernel = Callable[..., None]
+Member = TypeVar("Member")
+Declared = TypeVar("Declared", bound=Declaration)
+
+
+class Block(BaseModel):
+    """The base of every block. The engine owns all memory, so a block never changes.
+
+    A simple block is declarations and kernels alone. Others override these, in the order in
+    which they are called: `validate_together`, `signals`, `check`, `kernels` and `memory`.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        defer_build=True,
+        use_attribute_docstrings=True,
+        ignored_types=(Declaration, kernel),
+    )
+
+    def __init__(self, /, *values: Any, **parameters: Any) -> None:
+        title, names = type(self).__name__, self.parameter_names()
+        by_position = dict(zip(names, values, strict=False))
+        if len(by_position) < len(values) or by_position.keys() & parameters.keys():
+            raise refuse(title, f"too many values. Give each of {', '.join(names)} once at most.")
+        try:
+            super().__init__(**by_position, **parameters)
+            self.validate_together()
+        except ValidationError as error:
+            faults = explain(error, names, "parameter")
+            raise InputError(*(fault.within(title) for fault in faults)) from None
+        except InputError as error:
+            raise InputError(*error.within(title)) from None
+
+    def validate_together(self) -> None:
+        """Refuse parameters that contradict each other."""
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        """The type of each output. Inside a loop, `inputs` may still be a first guess."""
+        return {name: self._signal(port, inputs) for name, port in self.outputs.items()}
+
+    def check(self, inputs: Signals) -> None:
+        """Refuse inputs that do not fit the parameters."""
+
+    def kernels(self) -> list[Kernel]:
+        """The kernels of this instance, in the order in which they run."""
+        return [member.__func__ for member in declarations(type(self), kernel).values()]
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        """First values of state and outputs, and any constants that the kernels name.
+
+        A value is a number, an array or a NamedTuple of these. Given a list of values, a kernel
+        that names it runs once for each.
+        """
+        return {
+            name: np.full(
+                self._shape(state, signals),
+                getattr(self, state.start) if isinstance(state.start, str) else state.start,
+            )
+            for name, state in self.declared(State).items()
+        }
+
+    def channelwise(self) -> dict[str, str]:
+        """The inputs and parameters whose scalars are repeated, and the output that they match."""
+        return {model: name for name, port in self.outputs.items() for model in port.models}
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, Input]:
+        groups = self.declared(Input)
+        return {port: group for name, group in groups.items() for port in self.ports_of(name)}
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, Output]:
+        return self.declared(Output)
+
+    def declared(self, sort: type[Declared]) -> dict[str, Declared]:
+        members = declarations(type(self), sort).items()
+        return {name: m for name, m in members if m.when is None or getattr(self, m.when)}
+
+    def ports_of(self, name: str) -> list[str]:
+        """The input ports behind a declared name: `u`, or `u1`, `u2`, ..., or none."""
+        if (group := self.declared(Input).get(name)) is None:
+            return []
+        count = getattr(self, group.count) if group.count else None
+        return [name] if count is None else [f"{name}{i + 1}" for i in range(count)]
+
+    @classmethod
+    def parameter_names(cls) -> list[str]:
+        """In positional order: a class's own, then those that it inherits, then `kw_only` ones."""
+        return _parameter_names(cls)
+
+    def given(self) -> dict[str, Any]:
+        """The parameters that were given, as JSON values."""
+        values = self.model_dump(mode="json", exclude_unset=True)
+        return {name: values[name] for name in self.parameter_names() if name in values}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some parameters changed."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**given | changes)
+
+    def paths(self) -> dict[str, Path]:
+        return {name: value for name, value in self if isinstance(value, Path)}
+
+    def relocated(self, move: Callable[[Path], Path]) -> Self:
+        """This block with `move` applied to each file that it names."""
+        moved = {name: move(path) for name, path in self.paths().items()}
+        return self.replace(**moved) if moved else self
+
+    def _shape(self, declaration: Shaped, signals: Signals) -> tuple[int, ...]:
+        shapes: dict[str, tuple[int, ...]] = {}
+        for name in declaration.models:
+            if name in type(self).model_fields:
+                shapes[name] = np.shape(getattr(self, name))
+            else:
+                shapes |= {port: signals[port].shape for port in self.ports_of(name) or [name]}
+        widest = max(shapes, key=lambda k: (Signal(shapes[k]).size, len(shapes[k])), default="")
+        for name, shape in shapes.items():
+            if shape != shapes[widest] and Signal(shape).size > 1:
+                clash = f"is {Signal(shape)}, but {widest} is {Signal(shapes[widest])}."
+                raise refuse(name, f"{clash} Give them one shape, or make one a scalar.")
+        return shapes.get(widest, ())
+
+    def _signal(self, port: Output, inputs: Signals) -> Signal:
+        shape = self._shape(port, inputs)
+        if not port.relays:
+            return Signal(shape, port.kind)
+        source = inputs[port.models[0]]
+        return replace(source, shape=shape, labels=source.labels if shape == source.shape else None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise refuse(type(self).__name__, f"a block is frozen. Use block.replace({name}=...).")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.model_dump_json() == other.model_dump_json()
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.model_dump_json()))
+
+    def __repr__(self) -> str:
+        values = (f"{name}={shown(value)}" for name, value in self.given().items())
+        return f"{type(self).__name__}({', '.join(values)})"
+
+    __str__ = __repr__
+
+
+class Feed(Block):
+    """A block with a Python side: between chunks, `fill` supplies the rows of `filled`."""
+
+    filled: ClassVar[str] = "y"
+
+    def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
+        """Up to `count` rows from sample `start` on. How a run is cut must not change them."""
+        raise NotImplementedError
+
+    def length(self) -> int | None:
+        """How many samples there are, if they end."""
+        return None
+
+    def stream_name(self) -> str | None:
+        """With the run's seed, this picks the random stream. None means the block's name."""
+        return None
+
+
+class Sink(Block):
+    """A block whose inputs are always recorded."""
+
+    def wants_spread(self) -> bool:
+        """Whether to record the standard errors of its inputs too, where they have any."""
+        return False
+
+
+def check_labels(labels: tuple[str, ...] | None, size: int) -> None:
+    if labels is not None and not len(labels) == len(set(labels)) == size:
+        raise refuse("labels", f"give {counted(size, 'distinct label')}, one per channel.")
+
+
+@functools.cache
+def declarations(owner: type, sort: type[Member]) -> dict[str, Member]:
+    body = {name: value for base in reversed(owner.__mro__) for name, value in vars(base).items()}
+    return {name: value for name, value in body.items() if isinstance(value, sort)}
+
+
+@functools.cache
+def _parameter_names(owner: type[Block]) -> list[str]:
+    annotated = (name for base in owner.__mro__ for name in inspect.get_annotations(base))
+    names = [name for name in dict.fromkeys(annotated) if name in owner.model_fields]
+    return sorted(names, key=lambda name: bool(owner.model_fields[name].kw_only))

@@ -1,0 +1,108 @@
+"""Pure delays. They pass missing samples on."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block, Kernel
+from blockident.blocks.kernels import Indices, Matrix, Vector, copy, kernel, push
+from blockident.blocks.parameters import MOST_LAGS, Array
+from blockident.blocks.ports import Input, Output, Signal, Signals, State, expect_vector
+from blockident.errors import refuse
+
+MOST_DELAYED_VALUES = 100_000_000
+
+
+class UnitDelay(Block):
+    """y[k] = u[k-1], and y[0] = initial."""
+
+    initial: Array = Field(default=0.0)
+    """The first output."""
+
+    u = Input(kind=None)
+    y = Output(like=(u, "initial"), relays=True)
+    x = State(like=y, start="initial")
+
+    @kernel
+    def emit(x: Vector, y: Vector) -> None:
+        copy(x, y)
+
+    @kernel
+    def store(u: Vector, x: Vector) -> None:
+        copy(u, x)
+
+
+class Delay(Block):
+    """y[k] = u[k - samples], and initial before that."""
+
+    samples: int = Field(ge=0)
+    """The length of the delay. With 0 the block is a plain wire, and does not break a loop."""
+    initial: Array = Field(default=0.0)
+    """The output until the first input comes through."""
+
+    u = Input(kind=None)
+    y = Output(like=(u, "initial"), relays=True)
+
+    def check(self, inputs: Signals) -> None:
+        if (values := self.samples * self.signals(inputs)["y"].size) > MOST_DELAYED_VALUES:
+            limit = f"a delay holds at most {MOST_DELAYED_VALUES:,} values"
+            raise refuse("samples", f"{limit}, not {values:,}. Shorten it.")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        ring = np.broadcast_to(self.initial.ravel(), (self.samples, signals["y"].size))
+        return {"ring": ring, "oldest": np.zeros(1, dtype=int)}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.emit, self.store] if self.samples else [self.relay]
+
+    @kernel
+    def emit(ring: Matrix, oldest: Indices, y: Vector) -> None:
+        copy(ring[oldest[0]], y)
+
+    @kernel
+    def store(u: Vector, ring: Matrix, oldest: Indices) -> None:
+        copy(u, ring[oldest[0]])
+        oldest[0] = oldest[0] + 1 if oldest[0] + 1 < len(ring) else 0
+
+    @kernel
+    def relay(u: Vector, y: Vector) -> None:
+        copy(u, y)
+
+
+class TappedDelay(Block):
+    """y[k] = [u[k-1], ..., u[k-taps]], newest first, in one vector."""
+
+    taps: int = Field(ge=1, le=MOST_LAGS)
+    """The number of samples in the output."""
+    include_current: bool = False
+    """Begin at u[k] instead, and end at u[k-taps+1]."""
+    initial: float | None = 0.0
+    """The input before the start. With None it is missing, so estimators skip those rows."""
+
+    u = Input()
+    y = Output()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        first = 0 if self.include_current else 1
+        signal = Signal((self.taps * inputs["u"].size,))
+        lags = [f"(k-{lag})" if lag else "(k)" for lag in range(first, first + self.taps)]
+        labels = tuple(caption + lag for lag in lags for caption in inputs["u"].captions())
+        return {"y": Signal(signal.shape, labels=labels)}
+
+    def check(self, inputs: Signals) -> None:
+        expect_vector(inputs, "u")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return {"past": np.full(signals["y"].size, self.initial, dtype=float)}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.store, self.emit] if self.include_current else [self.emit, self.store]
+
+    @kernel
+    def emit(past: Vector, y: Vector) -> None:
+        copy(past, y)
+
+    @kernel
+    def store(u: Vector, past: Vector) -> None:
+        push(past, u)

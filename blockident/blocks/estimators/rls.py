@@ -1,0 +1,68 @@
+"""Recursive least squares and its Kalman twin, on regressors that the user supplies."""
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.covariances import Covariance
+from blockident.blocks.estimators.estimator import check_parameter_count, names_of
+from blockident.blocks.estimators.regression import (
+    FloorFraction,
+    Forgetting,
+    Regression,
+    Term,
+    Tracking,
+)
+from blockident.blocks.parameters import Array, Positive
+from blockident.blocks.ports import Input, Signals, expect_vector
+from blockident.errors import refuse
+
+
+class OnRegressors(Regression):
+    mask: Array | None = Field(default=None, kw_only=True)
+    """For each output, a row of 1 and 0 that says which regressors it uses. The default is all."""
+
+    regressors = Input()
+    y = Input()
+
+    def terms(self, inputs: Signals) -> list[Term]:
+        expect_vector(inputs, "regressors", "y")
+        phi, y = inputs["regressors"], inputs["y"]
+        used = np.broadcast_to(1.0, (y.size, phi.size))
+        if self.mask is not None:
+            if np.atleast_2d(self.mask).shape != used.shape:
+                wanted = f"a row per output and a column per regressor makes {used.shape}"
+                raise refuse("mask", f"has shape {self.mask.shape}, but {wanted}.")
+            used = np.atleast_2d(self.mask)
+        check_parameter_count(used.size if self.mask is None else int(used.sum()))
+        names, outputs = names_of(phi, "theta"), names_of(y, "y")
+        return [
+            Term(names[i] if y.size == 1 else f"{names[i]}[{outputs[j]}]", j, i)
+            for j, i in np.argwhere(used).tolist()
+        ]
+
+    def validate_together(self) -> None:
+        mask = np.atleast_2d(1.0 if self.mask is None else self.mask)
+        if not (np.isin(mask, [0, 1]).all() and mask.any(axis=1).all()):
+            raise refuse("mask", "must hold only 1 and 0, with at least one 1 in each row.")
+
+
+class RLS(OnRegressors):
+    """Recursive least squares: theta minimises the sum of forgetting^age * residual^2."""
+
+    forgetting: Forgetting = 1.0
+    forgetting_floor: FloorFraction = 1e-3
+
+    def tracking(self) -> Tracking:
+        return Tracking(self.forgetting, self.forgetting_floor)
+
+
+class RKF(OnRegressors):
+    """The Kalman filter for parameters that follow a random walk."""
+
+    process_noise: Covariance
+    """The variance of each parameter's step: one for all, one each, or a matrix."""
+    measurement_noise: Positive
+    """The variance of the noise on y: one for all outputs, or one each."""
+
+    def tracking(self) -> Tracking:
+        return Tracking(process_noise=self.process_noise, measurement_noise=self.measurement_noise)

@@ -1,0 +1,79 @@
+"""What kernels are written with: the marker, the argument types and a few shared loops.
+
+A kernel is a plain function that runs once a tick. Its argument names say which ports, state and
+parameters it touches, and their annotations say how it sees them, whatever their declared shape.
+It may call other plain functions, which are compiled with it.
+"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = Annotated[NDArray[np.float64], 1]
+Matrix = Annotated[NDArray[np.float64], 2]
+Matrices = Annotated[NDArray[np.float64], 3]
+Indices = Annotated[NDArray[np.int64], 1]
+
+# Far beyond any physical quantity, yet small enough that its square is still finite.
+DIVERGED = 1e100
+
+if TYPE_CHECKING:
+    from builtins import staticmethod as kernel
+else:
+
+    class kernel(staticmethod):
+        """Marks a function in a block's body as one of its kernels."""
+
+
+__all__ = ["DIVERGED", "Halt", "Indices", "Matrices", "Matrix", "Vector", "kernel"]
+
+
+class Halt(Exception):
+    """Raised by a kernel to stop the run. The engine adds the block and the sample."""
+
+
+def copy(source: Vector, target: Vector) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+def clear(target: Vector) -> None:
+    for i in range(len(target)):
+        target[i] = 0.0
+
+
+def pick(source: Vector, indices: Indices, target: Vector) -> None:
+    for i in range(len(indices)):
+        target[i] = source[indices[i]]
+
+
+def dot(a: Vector, b: Vector) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+def multiply(M: Matrix, x: Vector, y: Vector) -> None:
+    """y = M x."""
+    clear(y)
+    accumulate(M, x, y)
+
+
+def accumulate(M: Matrix, x: Vector, y: Vector) -> None:
+    """y += M x. A zero entry is no connection, so a missing sample does not cross it."""
+    for i in range(len(y)):
+        total = y[i]
+        for j in range(len(x)):
+            if M[i, j] != 0.0:
+                total += M[i, j] * x[j]
+        y[i] = total
+
+
+def push(past: Vector, newest: Vector) -> None:
+    """Age a history, newest sample first, and put `newest` in front."""
+    for i in range(len(past) - 1, len(newest) - 1, -1):
+        past[i] = past[i - len(newest)]
+    for i in range(min(len(newest), len(past))):
+        past[i] = newest[i]

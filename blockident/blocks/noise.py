@@ -1,0 +1,86 @@
+"""Random signals."""
+
+import math
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Feed, Kernel
+from blockident.blocks.covariances import Covariance, square_root
+from blockident.blocks.kernels import Matrix, Vector, accumulate, copy, kernel
+from blockident.blocks.parameters import Array, Floats, Nonnegative, Shape
+from blockident.blocks.ports import Output, Signal, Signals, State
+from blockident.errors import refuse
+
+
+class WhiteNoise(Feed):
+    """Independent samples of a given mean and spread."""
+
+    std: Nonnegative = Field(default=1.0)
+    """The standard deviation, for all channels or for each."""
+    shape: Shape = ()
+    """Of one sample. It can be left out when `std`, `mean` or `covariance` shows it."""
+    mean: Array = Field(default=0.0)
+    """For all channels or for each."""
+    covariance: Covariance | None = None
+    """Of the channels, in place of `std`."""
+    distribution: Literal["gaussian", "uniform"] = "gaussian"
+    """Uniform noise has the same standard deviation, so it spans sqrt(3) std either way."""
+    stream: str | None = None
+    """Blocks with one stream name draw the same numbers. The default is the block's name."""
+
+    y = Output(like=("std", "mean"))
+    draw = State(like=y)
+    filled: ClassVar[str] = "draw"
+
+    def validate_together(self) -> None:
+        if self.covariance is not None and (self.std != 1).any():
+            raise refuse("covariance", "give either std or covariance, not both.")
+        for name, shape in self._shapes().items():
+            if shape != self.sample_shape:
+                clash = f"is for {Signal(shape)}, but the noise is {Signal(self.sample_shape)}."
+                raise refuse(name, f"{clash} Make them agree.")
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        channels = () if self.covariance is None else self.covariance.shape[:1]
+        shapes = {"shape": self.shape, "covariance": channels}
+        shapes |= {"std": self.std.shape, "mean": self.mean.shape}
+        return {name: shape for name, shape in shapes.items() if shape}
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return next(iter(self._shapes().values()), ())
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        return {"y": Signal(self.sample_shape)}
+
+    def stream_name(self) -> str | None:
+        return self.stream
+
+    def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
+        size = (count, *self.sample_shape)
+        if self.distribution == "uniform":
+            return random.uniform(-math.sqrt(3), math.sqrt(3), size)
+        return random.standard_normal(size)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        memory = super().memory(signals)
+        if self.covariance is None:
+            return memory
+        if self.covariance.ndim < 2:
+            return memory | {"std": np.sqrt(self.covariance)}
+        return memory | {"root": square_root(self.covariance)}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.mix if np.ndim(self.covariance) == 2 else self.scale]
+
+    @kernel
+    def scale(draw: Vector, std: Vector, mean: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = mean[i] + std[i] * draw[i]
+
+    @kernel
+    def mix(draw: Vector, root: Matrix, mean: Vector, y: Vector) -> None:
+        copy(mean, y)
+        accumulate(root, draw, y)

@@ -1,0 +1,124 @@
+"""The types of block parameters, and pydantic's complaints put into plain words."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+
+from blockident.blocks.ports import MOST_CHANNELS
+from blockident.errors import Fault, shown, unknown
+
+MOST_LAGS = 10_000
+MOST_PORTS = 10_000
+
+Floats = NDArray[np.float64]
+
+
+def as_floats(value: Any) -> Floats:
+    """Real numbers of any container as an array, without a copy where none is needed."""
+    try:
+        if hasattr(value, "to_numpy") and np.asarray(value[:0]).dtype.kind not in "mMc":
+            return np.asarray(value.to_numpy(dtype=float, na_value=np.nan))
+        if np.ma.isMaskedArray(value):
+            return np.asarray(value.astype(float).filled(np.nan))
+        if (array := np.asarray(value)).dtype.kind not in "mMc":
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError("must be a real number, or an array of them with rows of equal length")
+
+
+def _frozen(value: Any) -> Floats:
+    array = as_floats(value).copy()
+    if array.size == 0:
+        raise ValueError("must not be empty")
+    array.flags.writeable = False
+    return array
+
+
+def _finite(array: Floats) -> Floats:
+    if not np.isfinite(array).all():
+        raise ValueError("must be finite")
+    return array
+
+
+def _nonnegative(array: Floats) -> Floats:
+    if (array < 0).any():
+        raise ValueError("must not be negative")
+    return array
+
+
+def _positive(array: Floats) -> Floats:
+    if (array <= 0).any():
+        raise ValueError("must be positive")
+    return array
+
+
+def _to_json(array: Floats) -> Any:
+    """Nested lists. JSON has no NaN or infinity, so those become null and text."""
+    cells = array.astype(object)
+    cells[np.isnan(array)] = None
+    cells[array == np.inf], cells[array == -np.inf] = "inf", "-inf"
+    return cells.tolist()
+
+
+def _nested_schema(*cells: str, depth: int = 3) -> dict[str, Any]:
+    items = {"items": _nested_schema(*cells, depth=depth - 1)} if depth else {}
+    return {"type": [*cells, "array"], **items}
+
+
+def _few_channels(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if math.prod(shape) > MOST_CHANNELS:
+        raise ValueError(f"must have at most {MOST_CHANNELS:,} channels")
+    return shape
+
+
+Samples = Annotated[
+    Floats,
+    PlainValidator(_frozen),
+    PlainSerializer(_to_json, when_used="json"),
+    WithJsonSchema(_nested_schema("number", "null", "string")),
+]
+Array = Annotated[Samples, AfterValidator(_finite), WithJsonSchema(_nested_schema("number"))]
+Nonnegative = Annotated[Array, AfterValidator(_nonnegative)]
+Positive = Annotated[Array, AfterValidator(_positive)]
+Order = Annotated[int, Field(ge=0, le=MOST_LAGS)]
+PortCount = Annotated[int, Field(ge=1, le=MOST_PORTS)]
+Shape = Annotated[
+    tuple[Annotated[int, Field(ge=1)], ...],
+    Field(max_length=3),
+    BeforeValidator(lambda size: (size,) if isinstance(size, int | np.integer) else size),
+    AfterValidator(_few_channels),
+    WithJsonSchema({"type": ["integer", "array"], "minimum": 1, "items": {"type": "integer"}}),
+]
+
+
+def explain(error: ValidationError, known: Iterable[str], what: str) -> Iterator[Fault]:
+    """One fault per refused field."""
+    # Each arm of a union complains. The telling complaint is from the arm of the right type.
+    complaints = sorted(error.errors(), key=lambda complaint: complaint["type"].endswith("_type"))
+    by_field = {complaint["loc"][:1]: complaint for complaint in reversed(complaints)}
+    missing = {field for field, complaint in by_field.items() if complaint["type"] == "missing"}
+    misspelt = any(complaint["type"] == "extra_forbidden" for complaint in complaints)
+    for field, complaint in reversed(by_field.items()):
+        name = "".join(map(str, field))
+        if complaint["type"] == "extra_forbidden":
+            yield from unknown(name, what, name, known).faults
+        elif field in missing:
+            if not misspelt:
+                yield Fault(name, f"this {what} is required. Give it a value.")
+        else:
+            rule = complaint["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            indices = "".join(f"[{i}]" for i in complaint["loc"][1:] if isinstance(i, int))
+            yield Fault(name + indices, f"{rule}; got {shown(complaint['input'])}.")

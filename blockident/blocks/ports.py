@@ -1,0 +1,137 @@
+"""A block's declarations (inputs, outputs, state) and the type of the signal on a wire."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from blockident.errors import refuse
+
+MOST_CHANNELS = 4_000_000
+
+Kind = Literal["real", "boolean"]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """What one sample on a wire looks like."""
+
+    shape: tuple[int, ...] = ()
+    kind: Kind = "real"
+    labels: tuple[str, ...] | None = None
+    settles: bool = False  # it comes from an estimator, so its first samples may be wild
+    name: str = ""  # where it comes from; the diagram fills this in
+
+    def __post_init__(self) -> None:
+        if self.size > MOST_CHANNELS:
+            limit = f"a signal has at most {MOST_CHANNELS:,} channels"
+            raise refuse("", f"{limit}, and one here would have {self.size:,}. Make it smaller.")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def channels(self, name: str = "") -> list[str]:
+        """One full name per channel: `plant.y`, `est.parameters[a1]`, `gain.y[2]`."""
+        name = name or self.name
+        if not self.shape:
+            return [name]
+        places = (",".join(map(str, index)) for index in np.ndindex(self.shape))
+        return [f"{name}[{label}]" for label in self.labels or places]
+
+    def captions(self) -> list[str]:
+        """One short name per channel: its label where it has one."""
+        return list(self.labels) if self.labels else self.channels()
+
+    def __str__(self) -> str:
+        if not self.shape:
+            return "a scalar"
+        return f"a vector of {self.size}" if len(self.shape) == 1 else f"of shape {self.shape}"
+
+
+Signals = Mapping[str, Signal]
+
+
+def expect(inputs: Signals, port: str, shape: tuple[int, ...], why: str) -> None:
+    """Refuse an input of another shape. A scalar and a vector of one are the same here."""
+    given, wanted = inputs[port], Signal(shape)
+    if given.shape != shape and not given.size == wanted.size == 1:
+        raise refuse(port, f"must be {wanted}, {why}, but {given.name} is {given}.")
+
+
+def expect_vector(inputs: Signals, *ports: str) -> None:
+    for port in ports:
+        if len((given := inputs[port]).shape) > 1:
+            problem = f"must be a scalar or a vector, but {given.name} is {given}."
+            raise refuse(port, f"{problem} Flatten it with a Mux.")
+
+
+@dataclass(kw_only=True, eq=False)
+class Declaration:
+    """A named part of a block. With `when`, it exists only if that attribute is true."""
+
+    when: str | None = None
+    name: str = field(default="", init=False)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(kw_only=True, eq=False)
+class Input(Declaration):
+    """An input port.
+
+    kind: what it accepts; None accepts both.
+    count: an attribute that gives a number of ports, `u1`, `u2`, ..., or None for the plain
+        `u`. A kernel's `u` then holds them all, one after another.
+    hint: added to the error when the port is left open.
+    """
+
+    kind: Kind | None = "real"
+    count: str | None = None
+    hint: str = ""
+
+
+Like = Declaration | str | tuple[Declaration | str, ...]
+
+
+@dataclass(kw_only=True, eq=False)
+class Shaped(Declaration):
+    """Something with a value, whose shape is that of the ports and parameters in `like`."""
+
+    like: Like = ()
+
+    @property
+    def models(self) -> list[str]:
+        return list(map(str, self.like if isinstance(self.like, tuple) else [self.like]))
+
+
+@dataclass(kw_only=True, eq=False)
+class Output(Shaped):
+    """An output port, written by the first kernel that names it.
+
+    like: inputs and parameters that act channel by channel. They must agree in shape, but for
+        scalars, which kernels see repeated.
+    relays: it is its input, later or elsewhere, so it keeps the input's kind and labels.
+    on_demand: its kernel only reads state out, and runs only if the output is used.
+    large: it grows as the square of the block's size, so it is recorded only on request.
+    spread: the output that holds this one's standard errors.
+    """
+
+    kind: Kind = "real"
+    relays: bool = False
+    on_demand: bool = False
+    large: bool = False
+    spread: str | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class State(Shaped):
+    """Memory that lasts from tick to tick. `start` is a number, or a parameter's name."""
+
+    start: float | str = 0.0

@@ -1,0 +1,113 @@
+"""Blocks that join, pick and convert channels."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block, Kernel, check_labels
+from blockident.blocks.kernels import Indices, Vector, copy, kernel, pick
+from blockident.blocks.parameters import PortCount
+from blockident.blocks.ports import Input, Kind, Output, Signal, Signals
+from blockident.errors import InputError, refuse, unknown
+
+Channel = int | Annotated[str, Field(strict=True)]
+
+
+class Mux(Block):
+    """y = [u1, u2, ...]: every channel of every input, in one vector."""
+
+    count: PortCount = 2
+    """The number of inputs."""
+    labels: tuple[str, ...] | None = None
+    """One name per channel. Left out, each channel keeps the name that it came with."""
+
+    u = Input(kind=None, count="count")
+    y = Output()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        parts = inputs.values()
+        joined = Signal((sum(part.size for part in parts),))
+        labels = [caption for part in parts for caption in part.captions()]
+        if len(set(labels)) < len(labels):
+            labels = [f"{port}:{c}" for port, part in inputs.items() for c in part.captions()]
+        if self.labels and len(self.labels) == len(labels):
+            labels = list(self.labels)
+        kind: Kind = "boolean" if all(part.kind == "boolean" for part in parts) else "real"
+        settles = any(part.settles for part in parts)
+        return {"y": Signal(joined.shape, kind, tuple(labels), settles)}
+
+    def check(self, inputs: Signals) -> None:
+        check_labels(self.labels, sum(part.size for part in inputs.values()))
+
+    @kernel
+    def join(u: Vector, y: Vector) -> None:
+        copy(u, y)
+
+
+class Select(Block):
+    """y = u[channels]: some channels of the input."""
+
+    channels: Channel | Annotated[tuple[Channel, ...], Field(min_length=1)]
+    """A label, or an index from 0 as in NumPy. A list gives a vector."""
+
+    u = Input(kind=None)
+    y = Output()
+
+    def _indices(self, u: Signal) -> list[int]:
+        chosen = self.channels if isinstance(self.channels, tuple) else [self.channels]
+        by_label = {label: i for i, label in enumerate(u.captions())}
+        for channel in chosen:
+            if isinstance(channel, str) and channel not in by_label:
+                raise unknown("channels", f"channel of {u.name} labelled", channel, by_label)
+            if isinstance(channel, int) and not -u.size <= channel < u.size:
+                problem = f"{channel} is out of range, as {u.name} is {u}."
+                raise refuse("channels", f"{problem} Choose from 0 to {u.size - 1}.")
+        return [by_label[c] if isinstance(c, str) else c % u.size for c in chosen]
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        u = inputs["u"]
+        shape = (len(self.channels),) if isinstance(self.channels, tuple) else ()
+        try:
+            captions = u.captions()
+            labels = tuple(captions[i] for i in self._indices(u))
+        except InputError:  # perhaps only a first guess at u; `check` has the last word
+            labels = ()
+        distinct = labels and len(set(labels)) == len(labels)
+        return {"y": replace(u, shape=shape, labels=labels if distinct else None)}
+
+    def check(self, inputs: Signals) -> None:
+        self._indices(inputs["u"])
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return {"indices": np.array(self._indices(signals["u"]))}
+
+    @kernel
+    def choose(u: Vector, indices: Indices, y: Vector) -> None:
+        pick(u, indices, y)
+
+
+class Convert(Block):
+    """y = u as another kind: true is 1 and false is 0; any number but 0 or NaN is true."""
+
+    kind: Kind = "real"
+    """The kind of the output."""
+
+    u = Input(kind=None)
+    y = Output(like=u, relays=True)
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        return {"y": replace(inputs["u"], kind=self.kind)}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.to_real if self.kind == "real" else self.to_boolean]
+
+    @kernel
+    def to_real(u: Vector, y: Vector) -> None:
+        copy(u, y)
+
+    @kernel
+    def to_boolean(u: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = abs(u[i]) > 0.0

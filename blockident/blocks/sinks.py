@@ -1,0 +1,59 @@
+"""Blocks that show signals. What is wired to them is always recorded."""
+
+from typing import Literal
+
+import numpy as np
+
+from blockident.blocks.block import Sink
+from blockident.blocks.parameters import Array, PortCount
+from blockident.blocks.ports import Input, Signals, expect
+from blockident.errors import counted, refuse
+
+
+class Scope(Sink):
+    """One panel of `plot`, with a line for each channel."""
+
+    count: PortCount = 1
+    """The number of inputs. More than one are named u1, u2, ..."""
+    truth: Literal["wired"] | Array | None = None
+    """The true value of each channel, drawn dashed. "wired" takes it from the port `true`."""
+    bands: bool = True
+    """Shade two standard errors either side of an estimator's parameters."""
+    title: str | None = None
+    """Above the panel. The default is the block's name."""
+    ylabel: str | None = None
+    """Beside the panel. The default is the signal's name."""
+    limits: tuple[float, float] | None = None
+    """Of the vertical axis. By default they leave out an estimator's start-up."""
+
+    u = Input(kind=None, count="numbered")
+    true = Input(when="truth_is_wired")
+
+    @property
+    def numbered(self) -> int | None:
+        return self.count if self.count > 1 else None
+
+    @property
+    def truth_is_wired(self) -> bool:
+        return isinstance(self.truth, str)
+
+    def validate_together(self) -> None:
+        if self.limits and self.limits[0] >= self.limits[1]:
+            raise refuse("limits", f"must be the lower, then the upper; got {self.limits}.")
+
+    def check(self, inputs: Signals) -> None:
+        size = sum(inputs[port].size for port in self.ports_of("u"))
+        if self.truth_is_wired and inputs["true"].size != size:
+            expect(inputs, "true", (size,), "with a value for each channel shown")
+        if isinstance(self.truth, np.ndarray) and self.truth.size != size:
+            given = counted(self.truth.size, "value")
+            raise refuse("truth", f"has {given} for {counted(size, 'channel')}. Give one each.")
+
+    def wants_spread(self) -> bool:
+        return self.bands
+
+
+class Display(Sink):
+    """Shows the last value of its input, in `summary` and after `blockident run`."""
+
+    u = Input(kind=None)

@@ -1,0 +1,149 @@
+"""Blocks that make a signal from the time, an array or a file."""
+
+import functools
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block, Feed, check_labels
+from blockident.blocks.kernels import Vector, kernel
+from blockident.blocks.parameters import Array, Floats, Samples
+from blockident.blocks.ports import Output, Signal, Signals
+from blockident.errors import refuse
+
+Column = Annotated[int, Field(ge=1)] | Annotated[str, Field(strict=True)]
+
+# Of a tick. 3 * 0.3 falls just short of 0.9, and an event at 0.9 must not wait a tick for that.
+TIME_SLACK = 1e-6
+
+
+class Constant(Block):
+    """y = value."""
+
+    value: Array
+    """A number or an array."""
+
+    y = Output(like="value")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return {"y": self.value}
+
+
+class Step(Block):
+    """y = before until `time`, and after from then on."""
+
+    time: float = 0.0
+    """When it steps, in seconds."""
+    before: Array = Field(default=0.0)
+    """The value up to the step."""
+    after: Array = Field(default=1.0)
+    """The value from the step on."""
+
+    y = Output(like=("before", "after"))
+
+    @kernel
+    def emit(t: float, dt: float, time: float, before: Vector, after: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = after[i] if t >= time - TIME_SLACK * dt else before[i]
+
+
+class Ramp(Block):
+    """y = initial + slope * max(t - start, 0)."""
+
+    slope: Array = Field(default=1.0)
+    """The rise per second."""
+    start: float = 0.0
+    """When it begins to rise, in seconds."""
+    initial: Array = Field(default=0.0)
+    """The value until then."""
+
+    y = Output(like=("slope", "initial"))
+
+    @kernel
+    def emit(t: float, slope: Vector, start: float, initial: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = initial[i] + slope[i] * max(t - start, 0.0)
+
+
+class Sine(Block):
+    """y = offset + amplitude * sin(2 pi frequency t + phase)."""
+
+    frequency: Array
+    """In hertz."""
+    amplitude: Array = Field(default=1.0)
+    """Half the swing."""
+    phase: Array = Field(default=0.0)
+    """In radians."""
+    offset: Array = Field(default=0.0)
+    """The mean."""
+
+    y = Output(like=("frequency", "amplitude", "phase", "offset"))
+
+    @kernel
+    def emit(
+        t: float, frequency: Vector, amplitude: Vector, phase: Vector, offset: Vector, y: Vector
+    ) -> None:
+        for i in range(len(y)):
+            y[i] = offset[i] + amplitude[i] * math.sin(math.tau * frequency[i] * t + phase[i])
+
+
+class Recording(Feed):
+    """Plays stored rows, one a tick."""
+
+    y = Output()
+
+    def rows(self) -> tuple[Floats, tuple[str, ...] | None]:
+        """The samples, time in front, and a label per channel."""
+        raise NotImplementedError
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        values, labels = self.rows()
+        return {"y": Signal(values.shape[1:], labels=labels)}
+
+    def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
+        return self.rows()[0][start : start + count]
+
+    def length(self) -> int:
+        return len(self.rows()[0])
+
+
+class FromArray(Recording):
+    """y[k] = values[k]."""
+
+    values: Samples
+    """Time runs along the first axis. NaN marks a missing sample."""
+    labels: tuple[str, ...] | None = None
+    """One name per channel."""
+
+    def validate_together(self) -> None:
+        if self.values.ndim == 0:
+            raise refuse("values", "must hold one row per sample. For one value, use Constant.")
+        check_labels(self.labels, self.values[0].size)
+
+    def rows(self) -> tuple[Floats, tuple[str, ...] | None]:
+        return self.values, self.labels
+
+
+class FromFile(Recording):
+    """y[k] = row k of a measured log. An empty cell is a missing sample."""
+
+    path: Path
+    """A delimited text file. In a diagram file, it is relative to that file."""
+    columns: Column | Annotated[tuple[Column, ...], Field(min_length=1)] | None = None
+    """A name, or a number from 1. A list gives a vector. Left out, it means all of them."""
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    """Between cells; " " means any blanks. It is found from the file unless given."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. It is found from the file unless given."""
+
+    @functools.cached_property
+    def _rows(self) -> tuple[Floats, tuple[str, ...] | None]:
+        from blockident.data.logs import read_columns  # pandas is slow to load
+
+        return read_columns(self.path, self.columns, self.separator, self.decimal)
+
+    def rows(self) -> tuple[Floats, tuple[str, ...] | None]:
+        return self._rows

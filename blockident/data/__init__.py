@@ -1,0 +1,1 @@
+"""Measured logs in, signal tables out."""

@@ -1,0 +1,78 @@
+"""How a text log writes its cells: the separator, the decimal mark, and words for no value."""
+
+import csv
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from blockident.errors import refuse, shown
+
+SPACES = " "  # as a separator: any run of blanks
+MISSING = frozenset(
+    {"", "-", "--", "---", "?", "na", "n/a", "nan", "-nan", "nil", "none", "null", "missing"}
+    | {"bad", "err", "error", "fault", "invalid", "ovf", "overflow", "timeout"}
+    | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
+)
+MINUS = "\N{MINUS SIGN}"
+_GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GROUPING}]\d{{3}})+)"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eEdD][-+]?\d+)?"
+    return re.compile(rf"[-+{MINUS}]?(?:{digits}|(?i:inf|infinity))", re.ASCII)
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_PLAIN = {
+    decimal: str.maketrans(f"{decimal}{MINUS}dD", ".-ee", group + _GROUPING)
+    for decimal, group in [".,", ",."]
+}
+
+
+class Dialect(NamedTuple):
+    separator: str
+    decimal: str
+
+    def split(self, line: str) -> list[str]:
+        if self.separator == SPACES:
+            line = line.replace("\t", SPACES).strip()
+        cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True), [])
+        return [cell.strip() for cell in cells]
+
+    def is_number(self, cell: str) -> bool:
+        return _NUMBER[self.decimal].fullmatch(cell) is not None
+
+    def is_text(self, cell: str) -> bool:
+        return cell.lower() not in MISSING and not self.is_number(cell)
+
+    def value(self, cell: str) -> float:
+        """Of a cell that is not text."""
+        return float("nan" if cell.lower() in MISSING else cell.translate(_PLAIN[self.decimal]))
+
+
+def detect(lines: Sequence[str], separator: str | None, decimal: str | None) -> Dialect:
+    """The dialect that finds the most numbers in these lines, and then the least text."""
+    numeric = [line for line in lines if re.search(r"\d", line)]
+    # Unlike commas and blanks, these never stand inside a number or a date.
+    sure = [mark for mark in ";\t|" if 2 * sum(mark in line for line in numeric) > len(numeric)]
+    separators = [separator] if separator else sure or [",", SPACES]
+    cells = {
+        mark: [cell for line in numeric for cell in Dialect(mark, ".").split(line)]
+        for mark in separators
+    }
+
+    def score(dialect: Dialect) -> tuple[int, int]:
+        found = cells[dialect.separator]
+        return sum(map(dialect.is_number, found)), -sum(map(dialect.is_text, found))
+
+    best = max((Dialect(s, d) for s in separators for d in decimal or ".,"), key=score)
+    rival = best._replace(decimal=",")
+    if decimal is None and best != rival and score(best) == score(rival):
+        doubtful = [c for c in cells[best.separator] if "," in c and best.is_number(c)]
+        if doubtful and best.separator == ";" and not any("." in c for c in cells[";"]):
+            return rival  # semicolons are what spreadsheets write where the comma is decimal
+        if doubtful:
+            problem = f"in {shown(doubtful[0])}, the comma may mark decimals or thousands."
+            raise refuse("", f"{problem} Give decimal=',' or decimal='.'.")
+    return best

@@ -1,0 +1,65 @@
+"""Reading text, and writing files whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from blockident.errors import refuse
+
+TABLES = (".csv", ".npz", ".mat")
+PICTURES = (".png", ".svg", ".pdf")
+
+PathLike = str | os.PathLike[str]
+
+
+def read_text(path: PathLike, most_bytes: int) -> str:
+    import charset_normalizer
+
+    path = Path(path)
+    try:
+        if not path.is_file():
+            problem = "this is a folder" if path.is_dir() else "there is no such file"
+            raise refuse(str(path), f"{problem}. Check the path.")
+        if (size := path.stat().st_size) > most_bytes:
+            raise refuse(str(path), f"its {size:,} bytes are over the limit of {most_bytes:,}.")
+        text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    except OSError as error:
+        raise refuse(str(path), f"cannot be read: {error.strerror}.") from None
+    if text is None:
+        raise refuse(str(path), "this is not a text file. Save it as plain UTF-8 text.")
+    return str(text)
+
+
+def check_destination(path: PathLike, suffixes: Collection[str]) -> str:
+    """Refuse a path that cannot be written, before any work is spent. Returns its suffix."""
+    path = Path(path)
+    if (suffix := path.suffix.lower()) not in suffixes:
+        raise refuse(str(path), f"the name must end in one of {', '.join(suffixes)}.")
+    if not path.parent.is_dir():
+        raise refuse(str(path), f"there is no folder {path.parent}. Create it first.")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise refuse(str(path), "cannot be written. Choose another place.")
+    return suffix
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only once it is complete."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise refuse(str(path), f"cannot be written: {error.strerror}.") from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Diagrams of blocks and wires, their checks and their files."""

@@ -1,0 +1,187 @@
+"""A diagram: named blocks and the wires between their ports."""
+
+import copy
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from blockident.blocks.block import Block
+from blockident.blocks.parameters import explain
+from blockident.data.files import PathLike
+from blockident.diagrams.plan import Plan, make_plan
+from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
+from blockident.errors import InputError, listing, refuse, shown, unknown
+
+MOST_BLOCKS = 100_000
+MOST_STEPS = 10**15
+LONGEST_NAME = 200
+
+Steps = Annotated[int, Field(ge=1, le=MOST_STEPS)]
+Seed = Annotated[int, Field(ge=0)]
+
+
+class Settings(BaseModel):
+    """Checked values that complain in this package's words."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(*explain(error, type(self).model_fields, "key")) from None
+
+
+class Timing(Settings):
+    dt: float = Field(default=1.0, gt=0, description="The time between samples, in seconds.")
+    steps: Steps | None = Field(default=None, description="The length of a run, in samples.")
+    seed: Seed = Field(default=0, description="Picks the noise of a run.")
+
+
+class Handle:
+    """A block in a diagram. Its attributes are its ports, and it stands for its only port."""
+
+    def __init__(self, name: str, block: Block) -> None:
+        self._name, self._ports = name, [*block.outputs, *block.inputs]
+
+    def __getattr__(self, port: str) -> Terminal:
+        if port.startswith("_"):
+            raise AttributeError(port)
+        if port not in self._ports:
+            raise unknown(self._name, "port", port, self._ports)
+        return Terminal(self._name, port)
+
+    def __dir__(self) -> list[str]:
+        return self._ports
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+End = Handle | Terminal | str
+
+
+class Diagram:
+    """Blocks and wires, stepped every `dt` seconds. `steps` and `seed` are a run's defaults.
+
+    `graph` is the networkx MultiDiGraph that holds them. Each node has its `block`, and each
+    edge its `source_port` and `target_port`. Relative file paths start from `folder`.
+    """
+
+    def __init__(self, dt: float = 1.0, steps: int | None = None, seed: int = 0) -> None:
+        timing = Timing(dt=dt, steps=steps, seed=seed)
+        self.dt, self.steps, self.seed = timing.dt, timing.steps, timing.seed
+        self.graph = Graph()
+        self.folder = Path.cwd()
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(dt=self.dt, steps=self.steps, seed=self.seed)
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        return blocks_of(self.graph)
+
+    @property
+    def wires(self) -> list[tuple[Terminal, Terminal]]:
+        return list(wires_of(self.graph))
+
+    def add(self, name: str, block: Block, /, **sources: End) -> Handle:
+        """Add a block, and wire each of `sources` to the input of that name."""
+        _check_entry(name, block)
+        if name in self.graph:
+            raise refuse(name, "there is already a block of this name. Choose another.")
+        if len(self.graph) >= MOST_BLOCKS:
+            raise refuse(name, f"a diagram holds at most {MOST_BLOCKS:,} blocks.")
+        self.graph.add_node(name, block=block)
+        try:
+            for port, source in sources.items():
+                self.connect(source, Terminal(name, port))
+        except InputError:
+            self.graph.remove_node(name)
+            raise
+        return Handle(name, block)
+
+    def connect(self, source: End, target: End) -> None:
+        """Wire an output to an input. Each is "block.port", or a block with one such port."""
+        start, end = self.terminal(source, "output"), self.terminal(target, "input")
+        self.graph.add_edge(start.block, end.block, source_port=start.port, target_port=end.port)
+
+    def replace(self, name: str, block: Block) -> None:
+        """Put another block in the place of the named one, keeping its wires."""
+        _check_entry(name, block)
+        if name not in self.graph:
+            raise unknown("", "block", name, self.graph)
+        self.graph.nodes[name]["block"] = block
+
+    def __getitem__(self, name: str) -> Block:
+        if name not in self.graph:
+            raise unknown("", "block", name, self.graph)
+        block: Block = self.graph.nodes[name]["block"]
+        return block
+
+    def terminal(self, end: End, side: Literal["input", "output"]) -> Terminal:
+        if not isinstance(end, End):
+            cure = "Name a block's port. A fixed number needs a Constant, and data a FromArray."
+            raise refuse("", f"a wire cannot end at {shown(end)}. {cure}")
+        name, dot, port = str(end).partition(".")
+        block = self[name]
+        ports = list(block.inputs if side == "input" else block.outputs)
+        if dot and port not in ports:
+            raise unknown(name, side, port, ports)
+        if not dot and len(ports) != 1:
+            choice = listing([Terminal(name, port) for port in ports])
+            problem = f"has several {side}s. Name one: {choice}." if ports else f"has no {side}."
+            raise refuse(name, problem)
+        return Terminal(name, port if dot else ports[0])
+
+    def check(self) -> Plan:
+        """Settle every shape and the order of work, or raise an error that lists all faults."""
+        return make_plan(self.graph, self.folder, self.timing.dt)
+
+    def copy(self) -> "Diagram":
+        twin = copy.copy(self)
+        twin.graph = self.graph.copy()
+        return twin
+
+    def save(self, path: PathLike) -> None:
+        """Write the diagram as JSON."""
+        from blockident.diagrams.file import save
+
+        save(self, Path(path))
+
+    @staticmethod
+    def load(path: PathLike) -> "Diagram":
+        """Read a JSON diagram. It holds values only: nothing in it is run or imported."""
+        from blockident.diagrams.file import load
+
+        return load(Path(path))
+
+    def _contents(self) -> tuple[object, ...]:
+        def locate(path: Path) -> Path:
+            return Path(os.path.realpath(self.folder / path))
+
+        blocks = {name: block.relocated(locate) for name, block in self.blocks.items()}
+        return self.timing, blocks, sorted(self.wires)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Diagram) and self._contents() == other._contents()
+
+    def __repr__(self) -> str:
+        return f"<Diagram of {listing(list(self.graph)) or 'nothing'}; dt={self.dt:g}>"
+
+
+def _check_entry(name: object, block: object) -> None:
+    if not (
+        isinstance(name, str)
+        and name[:1].isalnum()
+        and name.isprintable()
+        and len(name) <= LONGEST_NAME
+        and not {".", "/"} & set(name)
+    ):
+        rule = f"begin with a letter or digit, have no . or /, and end by {LONGEST_NAME} characters"
+        raise refuse("", f"a block's name must {rule}; got {shown(name)}.")
+    if not isinstance(block, Block):
+        raise refuse(name, f"must be a block, such as Gain(2.0); got {shown(block)}.")

@@ -1,0 +1,65 @@
+"""The order of work in a tick. It orders kernels, not blocks, so feedthrough is per port."""
+
+import functools
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import networkx as nx
+
+from blockident.blocks.block import Block, Kernel
+from blockident.diagrams.wires import Terminal
+from blockident.errors import Fault, InputError
+
+
+class Task(NamedTuple):
+    """One kernel of one block, with the inputs that it reads and the outputs that it writes."""
+
+    block: str
+    rank: int  # among its block's kernels
+    kernel: Kernel
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+
+
+@functools.cache
+def arguments(kernel: Kernel) -> tuple[str, ...]:
+    return tuple(inspect.signature(kernel).parameters)
+
+
+def schedule(blocks: Mapping[str, Block], sources: Mapping[Terminal, Terminal]) -> list[Task]:
+    """Every kernel, after its block's earlier kernels and after the writers of what it reads."""
+    tasks = [task for name, block in blocks.items() for task in _tasks(name, block)]
+    writers = {Terminal(t.block, port): i for i, t in enumerate(tasks) for port in t.writes}
+    after: nx.DiGraph[int] = nx.DiGraph()
+    after.add_nodes_from(range(len(tasks)))
+    for i, task in enumerate(tasks):
+        if task.rank:
+            after.add_edge(i - 1, i)
+        for target in (Terminal(task.block, port) for port in task.reads):
+            if (source := sources.get(target)) in writers:
+                after.add_edge(writers[source], i, wire=(source, target))
+    try:
+        return [tasks[i] for i in nx.lexicographical_topological_sort(after)]
+    except nx.NetworkXUnfeasible:
+        raise InputError(*_algebraic_loops(after)) from None
+
+
+def _tasks(name: str, block: Block) -> Iterator[Task]:
+    unwritten = set(block.outputs)
+    for rank, kernel in enumerate(block.kernels()):
+        names = arguments(kernel)
+        reads = tuple(port for argument in names for port in block.ports_of(argument))
+        writes = tuple(argument for argument in names if argument in unwritten)
+        unwritten -= set(writes)
+        yield Task(name, rank, kernel, reads, writes)
+
+
+def _algebraic_loops(after: "nx.DiGraph[int]") -> Iterator[Fault]:
+    for knot in nx.strongly_connected_components(after):
+        first = min(knot)
+        if len(knot) > 1 or after.has_edge(first, first):
+            cycle = (after.edges[edge] for edge in nx.find_cycle(after.subgraph(knot), first))
+            ports = [str(port) for edge in cycle for port in edge.get("wire", ())]
+            path = " -> ".join([*ports, ports[0]])
+            yield Fault("Algebraic loop", f"{path}. Put a UnitDelay on one of these wires.")

@@ -1,0 +1,85 @@
+"""How a kernel sees each of its arguments, as its annotations say."""
+
+import functools
+import math
+import typing
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blockident.blocks.block import Kernel
+from blockident.blocks.kernels import Vector
+from blockident.diagrams.schedule import arguments
+from blockident.errors import refuse
+
+Cell = type[np.float64] | type[np.int64]
+
+
+class NumberView(NamedTuple):
+    dtype: Cell
+
+
+class ArrayView(NamedTuple):
+    dtype: Cell
+    rank: int
+    writable: bool
+
+
+class RecordView(NamedTuple):
+    record: Any  # a NamedTuple class
+    names: tuple[str, ...]
+    fields: tuple["View", ...]
+
+
+View = NumberView | ArrayView | RecordView
+
+
+@functools.cache
+def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
+    hints = typing.get_type_hints(kernel, include_extras=True)
+    place = kernel.__qualname__
+    return tuple(_view(place, hints.get(n, Vector), n in writable) for n in arguments(kernel))
+
+
+def _view(place: str, hint: Any, writable: bool) -> View:
+    if hint in (float, int, bool):
+        return NumberView(np.float64 if hint is float else np.int64)
+    if typing.get_origin(hint) is typing.Annotated:
+        array, rank = typing.get_args(hint)
+        [dtype] = typing.get_args(typing.get_args(array)[1])
+        return ArrayView(dtype, rank, writable)
+    if hasattr(hint, "_fields"):
+        hints = typing.get_type_hints(hint, include_extras=True)
+        return RecordView(hint, hint._fields, tuple(_view(place, h, True) for h in hints.values()))
+    choices = "float, int, Vector, Matrix, Indices or a NamedTuple of these"
+    raise refuse(place, f"an argument is annotated {hint}. Use {choices}.")
+
+
+def seen_as(view: View, value: Any) -> Any:
+    """The same memory with the rank that the kernel expects: a number is an array of one."""
+    if isinstance(view, RecordView):
+        return view.record(*map(seen_as, view.fields, value))
+    if isinstance(view, NumberView):
+        return value.reshape(())
+    leading = (*value.shape, 1, 1)[: view.rank - 1]
+    seen = value.reshape(*leading, math.prod(value.shape[view.rank - 1 :]))
+    seen.flags.writeable = view.writable
+    return seen
+
+
+def words(value: Any) -> Iterator[int]:
+    """What a compiled kernel rebuilds its arguments from."""
+    if isinstance(value, tuple):
+        for field in value:
+            yield from words(field)
+    else:
+        yield value.__array_interface__["data"][0]
+        yield from value.shape
+
+
+def unpacked(value: Any) -> Any:
+    """What an uncompiled kernel gets in place of an argument."""
+    if isinstance(value, tuple):
+        return type(value)(*map(unpacked, value))
+    return value if value.ndim else value[()]

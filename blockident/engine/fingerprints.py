@@ -1,0 +1,51 @@
+"""Digests of code, together with everything that it calls or reads.
+
+numba's disk cache notices a change in a function's own file only, so compiled code is named by
+its fingerprint instead.
+"""
+
+import functools
+import hashlib
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+OWN_PACKAGE = __name__.partition(".")[0]
+
+
+def is_own(function: Any) -> bool:
+    return bool(function.__module__.partition(".")[0] == OWN_PACKAGE)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a Python function that numba does not know already."""
+    return isinstance(value, FunctionType) and not value.__module__.startswith("numpy")
+
+
+def references(function: Any) -> dict[str, Any]:
+    """The values outside a function that its code names."""
+    cells = (cell.cell_contents for cell in function.__closure__ or ())
+    scope = function.__globals__
+    named = {name: scope[name] for name in function.__code__.co_names if name in scope}
+    return named | dict(zip(function.__code__.co_freevars, cells, strict=True))
+
+
+def fingerprint(value: Any) -> str:
+    if is_plain(value):
+        return _of_own_function(value) if is_own(value) else _of_function(value)
+    if isinstance(value, CodeType):
+        value = (value.co_code, value.co_names, value.co_consts, value.co_argcount)
+    elif isinstance(value, np.ndarray):
+        value = (value.shape, str(value.dtype), value.tobytes())
+    elif isinstance(value, ModuleType):
+        value = value.__name__
+    text = " ".join(map(fingerprint, value)) if isinstance(value, tuple) else repr(value)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def _of_function(function: Any) -> str:
+    return fingerprint((function.__code__, function.__defaults__, *references(function).values()))
+
+
+_of_own_function = functools.cache(_of_function)

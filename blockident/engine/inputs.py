@@ -1,0 +1,66 @@
+"""Data from the caller, matched to a diagram's Inports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from blockident.blocks.block import Block
+from blockident.blocks.boundary import Inport
+from blockident.blocks.parameters import Floats, as_floats
+from blockident.blocks.ports import Signal
+from blockident.diagrams.diagram import Diagram
+from blockident.errors import listing, refuse, shown, unknown
+
+
+def wrap(block: Block, dt: float) -> tuple[Diagram, str]:
+    """A diagram of one block with an Inport on each input, and that block's name in it."""
+    diagram, name = Diagram(dt), type(block).__name__
+    ports = block.inputs.items()
+    inports = {port: diagram.add(port, Inport(kind=p.kind or "real")) for port, p in ports}
+    diagram.add(name, block, **inports)
+    return diagram, name
+
+
+def inports_of(diagram: Diagram) -> dict[str, Inport]:
+    return {name: block for name, block in diagram.blocks.items() if isinstance(block, Inport)}
+
+
+def as_arrays(given: Mapping[str, Any], inports: Mapping[str, Inport]) -> dict[str, Floats]:
+    if not hasattr(given, "keys"):
+        raise refuse("inputs", f'must map names to data, like {{"u": u}}; got {shown(given)}.')
+    arrays = {}
+    for name in given.keys():  # noqa: SIM118 (a DataFrame or an NPZ file will do too)
+        if name not in inports:
+            raise unknown("inputs", "input", name, inports)
+        try:
+            arrays[name] = as_floats(given[name])
+        except ValueError as error:
+            raise refuse(f"inputs.{name}", f"{error}; got {shown(given[name])}.") from None
+    if missing := [name for name in inports if name not in arrays]:
+        raise refuse(
+            "inputs", f"there is no data for {listing(missing)}. Give some for each input."
+        )
+    return arrays
+
+
+def frame_length(frames: Mapping[str, Floats]) -> int | None:
+    for name, frame in frames.items():
+        if frame.ndim == 0 or frame.size == 0:
+            raise refuse(f"inputs.{name}", f"must hold a row per sample; got {shown(frame)}.")
+    if len(lengths := {len(frame) for frame in frames.values()}) > 1:
+        each = ", ".join(f"{name} has {len(frame):,}" for name, frame in frames.items())
+        raise refuse("inputs", f"need the same number of rows, with time in front, but {each}.")
+    return min(lengths, default=None)
+
+
+def fitted(inport: Inport, data: Any, shape: tuple[int, ...]) -> Inport:
+    """The Inport with its shape and labels taken from data, where it has none."""
+    if inport.shape is not None:
+        return inport
+    columns = list(getattr(data, "columns", ()))
+    named = all(isinstance(c, str) for c in columns) and len(set(columns)) == len(columns) > 0
+    return inport.replace(shape=shape, labels=inport.labels or (columns if named else None))
+
+
+def check_sample(name: str, shape: tuple[int, ...], signal: Signal) -> None:
+    if shape != signal.shape and not (signal.size == 1 and set(shape) <= {1}):
+        raise refuse(f"inputs.{name}", f"each sample must be {signal}, but is {Signal(shape)}.")

@@ -1,0 +1,146 @@
+"""Where every signal and state lives, and each kernel bound to its part."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blockident.blocks.block import Feed, Kernel
+from blockident.blocks.kernels import DIVERGED, Halt, Indices, Vector, pick
+from blockident.blocks.parameters import Floats
+from blockident.diagrams.plan import Plan
+from blockident.diagrams.schedule import Task, arguments
+from blockident.diagrams.wires import Terminal
+from blockident.engine.arguments import RecordView, View, seen_as, views_of
+from blockident.engine.loop import DT, TIME
+from blockident.errors import unknown
+
+RUNAWAY = "the loop through this block diverged. Check its gains and signs."
+
+
+class Call(NamedTuple):
+    """A kernel and the arrays that it works on."""
+
+    block: str
+    kernel: Kernel
+    views: tuple[View, ...]
+    arguments: tuple[Any, ...]
+    shows: frozenset[Terminal]  # if any, it is needed only where one of these outputs is
+
+
+def watch(y: Vector) -> None:
+    """Stops a loop of gains and delays, where no single block could tell that it diverges."""
+    for i in range(len(y)):
+        if DIVERGED < abs(y[i]) < math.inf:
+            raise Halt(RUNAWAY)
+
+
+class Memory:
+    """Signals lie in one array, `cells`; everything else in `private`, by block and name."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.starts = {name: b.memory(plan.signals_of(name)) for name, b in plan.blocks.items()}
+        sizes = {output: signal.size for output, signal in plan.signals.items()}
+        for name, block in plan.blocks.items():
+            if isinstance(block, Feed) and block.filled not in block.outputs:
+                sizes[Terminal(name, block.filled)] = self.starts[name][block.filled].size
+        self.places: dict[Terminal, slice] = {}
+        end = DT + 1
+        for terminal, size in sizes.items():
+            self.places[terminal], end = slice(end, end + size), end + size
+        self.cells = np.zeros(end)
+        self.cells[DT] = plan.dt
+        for (name, port), place in self.places.items():
+            self.cells[place] = np.ravel(self.starts[name].get(port, 0.0))
+        self.private: dict[Terminal, Any] = {}
+        self.calls = [call for task in plan.tasks for call in self._bind(task)]
+
+    def indices(self, *terminals: Terminal) -> Indices:
+        spans = (np.r_[self.places[terminal]] for terminal in terminals)
+        return np.concatenate([np.zeros(0, dtype=np.int64), *spans])
+
+    def _signal(self, output: Terminal) -> Floats:
+        signal = self.plan.signals.get(output)
+        return self.cells[self.places[output]].reshape(signal.shape if signal else -1)
+
+    def _bind(self, task: Task) -> Iterator[Call]:
+        name, block = task.block, self.plan.blocks[task.block]
+        state = self.starts[name].keys() - block.outputs.keys()
+        views = views_of(task.kernel, frozenset({*task.writes, *state} & {*arguments(task.kernel)}))
+        values = []
+        for argument, view in zip(arguments(task.kernel), views, strict=True):
+            if block.ports_of(argument):
+                gathers, value = self._input(name, argument)
+                yield from gathers
+            else:
+                value = self._own(task, argument, view)
+            values.append(value)
+        on_demand = all(block.outputs[port].on_demand for port in task.writes)
+        shows = frozenset(Terminal(name, port) for port in task.writes if on_demand)
+        lists = [value for value in values if isinstance(value, list)]
+        for i in range(len(lists[0]) if lists else 1):
+            yield _call(name, task.kernel, views, [_item(v, i) for v in values], shows)
+        # Every loop holds a block that gives its output before it reads its input.
+        if len(task.reads) < len(block.inputs):
+            for output in sorted(self.plan.fed_back & {Terminal(name, p) for p in task.writes}):
+                yield _call(name, watch, views_of(watch, frozenset()), [self._signal(output)])
+
+    def _input(self, name: str, argument: str) -> tuple[list[Call], Floats]:
+        """A wire is read where it lies. Several wires, or a scalar to repeat, are gathered."""
+        block = self.plan.blocks[name]
+        sources = [self.plan.sources[Terminal(name, port)] for port in block.ports_of(argument)]
+        parts = [self.indices(source) for source in sources]
+        size = self._repeated_size(name, argument)
+        if block.ports_of(argument) == [argument] and size in (None, len(parts[0])):
+            return [], self._signal(sources[0])
+        indices = np.concatenate([np.broadcast_to(part, size or len(part)) for part in parts])
+        gathered = np.zeros(len(indices))
+        views = views_of(pick, frozenset({"target"}))
+        call = _call(name, pick, views, [self.cells, indices, gathered])
+        return [call], gathered.reshape(len(parts), size) if size else gathered
+
+    def _repeated_size(self, name: str, argument: str) -> int | None:
+        output = self.plan.blocks[name].channelwise().get(argument)
+        return self.plan.signals[Terminal(name, output)].size if output else None
+
+    def _own(self, task: Task, argument: str, view: View) -> Any:
+        """An output, state or parameter of the task's block, or the time."""
+        block, key = self.plan.blocks[task.block], Terminal(task.block, argument)
+        if key in self.places:
+            return self._signal(key)
+        if key not in self.private:
+            known = {"t": None, "dt": None} | dict(block) | self.starts[task.block]
+            if argument not in known:
+                names = [*block.inputs, *block.outputs, *known]
+                raise unknown(task.kernel.__qualname__, "port, state or parameter", argument, names)
+            if known[argument] is None and argument in ("t", "dt"):
+                return self.cells[TIME if argument == "t" else DT, ...]
+            value = known[argument]
+            if size := self._repeated_size(*key):
+                value = np.broadcast_to(np.ravel(value), size)
+            self.private[key] = _allocated(view, value)
+        return self.private[key]
+
+
+def _allocated(view: View, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_allocated(view, item) for item in value]
+    if isinstance(view, RecordView):
+        return view.record(*map(_allocated, view.fields, value))
+    return np.array(value, dtype=view.dtype, order="C")
+
+
+def _item(value: Any, i: int) -> Any:
+    return value[i] if isinstance(value, list) else value
+
+
+def _call(
+    block: str,
+    kernel: Kernel,
+    views: tuple[View, ...],
+    values: list[Any],
+    shows: frozenset[Terminal] = frozenset(),
+) -> Call:
+    return Call(block, kernel, views, tuple(map(seen_as, views, values)), shows)

@@ -1,0 +1,57 @@
+"""The names by which users reach signals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from blockident.blocks.boundary import Inport, Outport
+from blockident.blocks.ports import Signal
+from blockident.diagrams.plan import Plan
+from blockident.diagrams.wires import Terminal
+from blockident.errors import Fault, UnknownName, listing, unknown
+
+TIME = "time"
+
+
+@dataclass(frozen=True)
+class Names:
+    """Each signal by its own name, and the other spellings that lead to it."""
+
+    signals: Mapping[str, Signal]
+    aliases: Mapping[str, str]
+    spreads: Mapping[str, str]  # where a signal's standard errors are
+
+    def __getitem__(self, given: object) -> str:
+        name = str(given)
+        if name in self.signals:
+            return name
+        if name in self.aliases:
+            return self.aliases[name]
+        if ports := [own for own in self.signals if own.startswith(f"{name}.")]:
+            raise UnknownName(Fault(name, f"has several outputs. Name one: {listing(ports)}."))
+        raise unknown("", "signal", name, self.signals)
+
+
+def name_signals(plan: Plan, solo: str | None) -> tuple[Names, dict[str, Terminal]]:
+    """The names, and the output behind each.
+
+    An output is "block.port". Inports and Outports go by their own names, and the outputs of a
+    block that runs on its own (`solo`) by theirs. An input stands for the output that feeds it.
+    """
+    own = {output: output.port if output.block == solo else str(output) for output in plan.signals}
+    outports = {}
+    for name, block in plan.blocks.items():
+        if isinstance(block, Inport) and name != TIME:
+            own[Terminal(name, "y")] = name
+        elif isinstance(block, Outport):
+            target = Terminal(name, "u")
+            outports[str(target) if name == TIME else name] = plan.sources[target]
+    rank = {name: i for i, name in enumerate(plan.blocks)}
+    in_order = sorted(own, key=lambda output: rank[output.block])
+    outputs = {own[output]: output for output in in_order} | outports
+    aliases = {str(end): own[plan.sources.get(end, end)] for end in [*own, *plan.sources]}
+    for name, block in plan.blocks.items():
+        if len(ports := list(block.outputs or block.inputs)) == 1:
+            aliases[name] = aliases[f"{name}.{ports[0]}"]
+    signals = {name: replace(plan.signals[output], name=name) for name, output in outputs.items()}
+    spreads = {name: own[spread] for name, o in outputs.items() if (spread := plan.spread_of(o))}
+    return Names(signals, aliases, spreads), outputs

@@ -1,0 +1,38 @@
+"""Cutting a run into chunks short enough that Ctrl-C and progress reports are prompt."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+CHUNK_SECONDS = 0.1
+
+
+class Pace:
+    """`ticks` is the size of the next chunk. It grows while chunks are quick."""
+
+    def __init__(self) -> None:
+        self.ticks = 1
+
+    def start(self) -> None:
+        self._began = time.perf_counter()
+
+    def finish(self, ticks: int) -> None:
+        affordable = ticks * CHUNK_SECONDS / (time.perf_counter() - self._began + 1e-9)
+        self.ticks = max(1, int(min(affordable, 8 * self.ticks)))
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[list[int]]:
+    """Note Ctrl-C in a list instead of raising it, so that it cannot cut a chunk in two."""
+    presses: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield presses
+        return
+    signal.signal(signal.SIGINT, lambda number, frame: presses.append(number))
+    try:
+        yield presses
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

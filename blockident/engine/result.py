@@ -1,0 +1,139 @@
+"""What a run gives back."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blockident.blocks.block import Block
+from blockident.blocks.parameters import Floats
+from blockident.blocks.ports import Signal
+from blockident.data.files import PathLike
+from blockident.diagrams.diagram import Diagram
+from blockident.engine.names import TIME, Names
+from blockident.engine.recorder import typed
+from blockident.errors import Fault, UnknownName, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+B = TypeVar("B", bound=Block)
+
+
+def _not_recorded(name: str) -> UnknownName:
+    return UnknownName(Fault(name, f"was not recorded. Ask for it with record=[{name!r}]."))
+
+
+class Sample(Mapping[str, Any]):
+    """The signals at one sample, by name."""
+
+    def __init__(self, names: Names, places: Mapping[str, slice], cells: Floats) -> None:
+        self._names, self._places, self._cells = names, places, cells
+
+    def __getitem__(self, name: object) -> Any:
+        if (own := self._names[name]) not in self._places:
+            raise _not_recorded(own)
+        return typed(self._cells[self._places[own]], self._names.signals[own])[()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return f"Sample({dict(self)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Mapping[str, NDArray[Any]]):
+    """The recorded signals by name, each an array with time in front.
+
+    A name is "block.port", or "block" if it has one output. An input port stands for the signal
+    that feeds it. The run covered `steps` samples from sample `first` on.
+    """
+
+    recorded: Mapping[str, NDArray[Any]]
+    finals: Mapping[str, Any]
+    names: Names
+    inputs: Mapping[str, Floats]
+    diagram: Diagram | None  # None after `load`, if it had blocks that a file cannot hold
+    dt: float
+    seed: int
+    first: int
+    steps: int
+    decimation: int
+
+    def __getitem__(self, name: object) -> NDArray[Any]:
+        if (own := self.names[name]) not in self.recorded:
+            raise _not_recorded(own)
+        return self.recorded[own]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.recorded)
+
+    def __len__(self) -> int:
+        return len(self.recorded)
+
+    @functools.cached_property
+    def time(self) -> Floats:
+        """Of each recorded sample, in seconds."""
+        start = self.first + -self.first % self.decimation
+        return np.arange(start, self.first + self.steps, self.decimation, dtype=float) * self.dt
+
+    def final(self, name: object) -> Any:
+        """A signal's value at the last sample, whether or not it was recorded."""
+        return self.finals[self.names[name]]
+
+    def signal(self, name: object) -> Signal:
+        """A signal's shape, kind and labels."""
+        return self.names.signals[self.names[name]]
+
+    def labels(self, name: object) -> list[str]:
+        """A name for each channel of a signal, such as a1, a2, b1, b2."""
+        return self.signal(name).captions()
+
+    def blocks(self, sort: type[B]) -> dict[str, B]:
+        """The diagram's blocks of one class, by name."""
+        blocks = self.diagram.blocks if self.diagram else {}
+        return {name: block for name, block in blocks.items() if isinstance(block, sort)}
+
+    def spread(self, name: object) -> str | None:
+        """The name of the signal that holds this one's standard errors, if there is one."""
+        return self.names.spreads.get(self.names[name])
+
+    def columns(self, *names: object) -> dict[str, NDArray[Any]]:
+        """The named signals, or all, split into channels: `est.parameters[a1]`, ..."""
+        columns = {}
+        for name in names or self:
+            signal = self.signal(name)
+            channels = self[name].reshape(-1, signal.size).T
+            columns |= dict(zip(signal.channels(), channels, strict=True))
+        return columns
+
+    def to_frame(self, *names: object) -> "pd.DataFrame":
+        """The named signals, or all, with a column per channel and the time as the index."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns(*names), index=pd.Index(self.time, name=TIME))
+
+    def save(self, path: PathLike) -> None:
+        """Write a .csv, .npz or .mat file. `Result.load` opens the .npz again, whole."""
+        from blockident.engine.result_file import save
+
+        save(self, path)
+
+    @staticmethod
+    def load(path: PathLike) -> "Result":
+        from blockident.engine.result_file import load
+
+        return load(path)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.steps:,} samples: {listing(list(self)) or 'nothing recorded'}>"

@@ -1,0 +1,71 @@
+"""The block catalogue in words, drawn from the blocks themselves."""
+
+import inspect
+import json
+import textwrap
+from collections.abc import Mapping
+
+from pydantic.fields import FieldInfo
+
+from blockident.blocks.block import Block, declarations
+from blockident.blocks.catalogue import BLOCK_TYPES, FAMILIES
+from blockident.blocks.ports import Declaration, Input, Output
+from blockident.errors import unknown
+
+
+def overview() -> str:
+    lines = []
+    for family, blocks in FAMILIES.items():
+        lines += ["", family]
+        lines += [f"  {block.__name__:<14}{_doc(block).splitlines()[0]}" for block in blocks]
+    return "\n".join(lines[1:])
+
+
+def describe(title: str) -> str:
+    if (block := BLOCK_TYPES.get(title)) is None:
+        raise unknown("", "block type", title, BLOCK_TYPES)
+    lines = [title, "", _doc(block), "", *_ports(block), ""]
+    for name, field in _fields(block).items():
+        lines.append(f"{name} ({_default(field)})")
+        lines += textwrap.wrap(_meaning(field), 96, initial_indent="    ", subsequent_indent="    ")
+    return "\n".join(lines).strip()
+
+
+def markdown() -> str:
+    lines = ["# Block reference", "", "`blockident blocks NAME` prints the same for one block."]
+    for family, blocks in FAMILIES.items():
+        lines += ["", f"## {family}"]
+        for block in blocks:
+            lines += ["", f"### {block.__name__}", "", "```text", _doc(block), "```", ""]
+            lines += [f"- {line}" for line in _ports(block)]
+            if fields := _fields(block):
+                lines += ["", "| Parameter | Default | Meaning |", "|---|---|---|"]
+                lines += [f"| `{n}` | {_default(f)} | {_meaning(f)} |" for n, f in fields.items()]
+    return "\n".join(lines)
+
+
+def _doc(block: type[Block]) -> str:
+    return inspect.getdoc(block) or ""
+
+
+def _fields(block: type[Block]) -> Mapping[str, FieldInfo]:
+    return {name: block.model_fields[name] for name in block.parameter_names()}
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "optional" if field.default is None else json.dumps(field.default)
+
+
+def _meaning(field: FieldInfo) -> str:
+    return " ".join((field.description or "").split())
+
+
+def _ports(block: type[Block]) -> list[str]:
+    def spelt(port: Declaration) -> str:
+        name = f"{port}1, {port}2, ..." if isinstance(port, Input) and port.count else str(port)
+        return f"{name} (optional)" if port.when else name
+
+    sides = {"Inputs": declarations(block, Input), "Outputs": declarations(block, Output)}
+    return [f"{side}: {', '.join(map(spelt, p.values())) or 'none'}" for side, p in sides.items()]

@@ -1,0 +1,177 @@
+"""Scopes: signals against time, a panel each, on one time axis."""
+
+import io
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.parameters import Floats
+from blockident.blocks.sinks import Scope
+from blockident.data.files import PICTURES, PathLike, check_destination, replacing
+from blockident.engine.result import Result
+from blockident.errors import refuse
+from blockident.views.thinning import envelope, limits, start_up, thinned
+
+MOST_PANELS = 50
+MOST_LINES = 1000
+MOST_LABELS = 30
+LEGEND_ROWS = 10
+BAND = 2  # standard errors either side
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933", "#555555"]
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "text.parse_math": False,  # a label such as $x_ is the user's text
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.xmargin": 0,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "agg.path.chunksize": 1000,
+}
+
+
+class Picture(Figure):
+    """A matplotlib Figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+    def save(self, path: PathLike) -> None:
+        """Like `savefig`, but the file is written whole or not at all."""
+        suffix = check_destination(path, PICTURES)
+        with replacing(path) as file:
+            self.savefig(file, format=suffix[1:], dpi=150)
+
+
+class Panel(NamedTuple):
+    title: str
+    signals: list[str]
+    scope: Scope
+    truth: Floats | None = None  # a row for each sample, or one row for all
+
+
+def plot(result: Result, *signals: object, show: bool = False) -> Picture:
+    """A figure of the diagram's scopes, or of the named signals. `show` opens it in a window.
+
+    A diagram without scopes gets its estimators' parameters, or else all that was recorded.
+    """
+    panels = _panels(result, signals)
+    options: dict[str, Any] = {"figsize": (8, 0.7 + 2.2 * len(panels)), "layout": "constrained"}
+    with mpl.rc_context(STYLE):
+        if show:
+            from matplotlib import pyplot
+
+            figure = pyplot.figure(FigureClass=Picture, **options)
+        else:
+            figure = Picture(**options)
+        column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+        for axes, panel in zip(column, panels, strict=True):
+            _draw(axes, result, panel)
+        column[-1].set_xlabel("Time (s)")
+        figure.align_ylabels()
+    if show:
+        pyplot.show()
+    assert isinstance(figure, Picture)
+    return figure
+
+
+def _panels(result: Result, signals: tuple[object, ...]) -> list[Panel]:
+    scopes = result.blocks(Scope)
+    estimates = [f"{name}.parameters" for name in result.blocks(Estimator)]
+    names = [*map(str, signals)] or [*scopes] or [e for e in estimates if e in result] or [*result]
+    if not 0 < len(names) <= MOST_PANELS:
+        problem = f"a figure has from 1 to {MOST_PANELS} panels, not {len(names)}."
+        raise refuse("plot", f"{problem} Wire the signals to show to a Scope, or name them.")
+    panels = []
+    for name in names:
+        if (scope := scopes.get(name)) is None:
+            panels.append(Panel(result.names[name], [name], Scope()))
+            continue
+        truth = result[f"{name}.true"] if scope.truth_is_wired else scope.truth
+        inputs = [f"{name}.{port}" for port in scope.ports_of("u")]
+        panels.append(Panel(scope.title or name, inputs, scope, truth))
+    return panels
+
+
+def _draw(axes: Axes, result: Result, panel: Panel) -> None:
+    signals = [result.signal(name) for name in panel.signals]
+    if (channels := sum(signal.size for signal in signals)) > MOST_LINES:
+        problem = f"has {channels:,} channels, and a panel shows at most {MOST_LINES:,}."
+        raise refuse(panel.title, f"{problem} Pick some with a Select.")
+    time, lines = result.time, list[Line2D]()
+    settled, early, keys = list[Floats](), list[Floats](), dict[str, Artist]()
+    for name, signal in zip(panel.signals, signals, strict=True):
+        values = result[name].reshape(-1, signal.size).astype(float, copy=False)
+        skip = start_up(values) if signal.settles and len(values) else 0
+        spread = result.spread(name) if panel.scope.bands else None
+        for channel, column in enumerate(values.T):
+            line = _trace(axes, time, column, COLOURS[len(lines) % len(COLOURS)])
+            line.set_drawstyle("steps-post" if signal.kind == "boolean" else "default")
+            lines.append(line)
+            early.append(column[:skip])
+            settled.append(thinned(time[skip:], column[skip:])[1])
+            if spread in result:
+                width = BAND * result[spread][:, channel]
+                times, low, high = envelope(time, column - width, column + width)
+                axes.fill_between(times, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+                settled += [low[-1:], high[-1:]]
+                keys[f"±{BAND} standard errors"] = Patch(color="grey", alpha=0.3, linewidth=0)
+    if panel.truth is not None:
+        truth = np.broadcast_to(panel.truth.reshape(-1, channels), (len(time), channels))
+        for column in truth.T:
+            keys["true"] = _trace(axes, time, column, "black", linestyle=(0, (4, 3)), linewidth=0.7)
+            settled.append(np.asarray(keys["true"].get_ydata()))
+    if span := panel.scope.limits or limits(settled, early):
+        axes.set_ylim(*span)
+    if all(signal.kind == "boolean" for signal in signals):
+        axes.set_yticks([0, 1], ["false", "true"])
+    captions = [caption for signal in signals for caption in signal.captions()]
+    if len(set(captions)) < len(captions):
+        captions = [caption for signal in signals for caption in signal.channels()]
+    _annotate(axes, panel, dict(zip(captions, lines, strict=False)), keys)
+    alone = captions[0] if channels == 1 else signals[0].name if len(signals) == 1 else ""
+    axes.set_ylabel(panel.scope.ylabel or (alone if alone != panel.title else ""))
+
+
+def _trace(axes: Axes, time: Floats, values: Floats, colour: str, **style: Any) -> Line2D:
+    """A line that is thinned afresh whenever the reader zooms."""
+    [line] = axes.plot(*thinned(time, values), color=colour, **{"linewidth": 1.0} | style)
+
+    def refine(axes: Axes) -> None:
+        first, last = np.searchsorted(time, sorted(axes.get_xlim()))
+        visible = slice(max(first - 1, 0), last + 1)
+        line.set_data(*thinned(time[visible], values[visible]))
+
+    if len(line.get_xdata()) < len(time):
+        axes.callbacks.connect("xlim_changed", refine)
+    return line
+
+
+def _annotate(axes: Axes, panel: Panel, lines: dict[str, Line2D], keys: dict[str, Artist]) -> None:
+    axes.set_title(panel.title)
+    if len(lines) == 1 and not keys:
+        return
+    entries = [*lines.items()][:MOST_LABELS]
+    if unnamed := len(lines) - len(entries):
+        entries.append((f"and {unnamed} more", Line2D([], [], alpha=0)))
+    labels, handles = zip(*entries, *keys.items(), strict=True)
+    columns = -(-len(labels) // LEGEND_ROWS)
+    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)

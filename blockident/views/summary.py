@@ -1,0 +1,51 @@
+"""The end of a run in words and numbers."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.sinks import Display
+from blockident.engine.result import Result
+from blockident.errors import counted
+
+UNDETERMINED = "The data do not determine every parameter: too few rows, or too little excitation."
+HELD = "Forgetting is being held back, as the latest data do not excite every parameter."
+
+
+def summary(result: Result) -> str:
+    """Each estimator's final parameters with their standard errors, and each Display's value."""
+    parts = [f"{counted(result.steps, 'sample')}, {result.dt:g} s apart"]
+    for name, estimator in result.blocks(Estimator).items():
+        parts.append("\n".join([f"{name} ({type(estimator).__name__})", *_estimates(result, name)]))
+    for name in result.blocks(Display):
+        values = (f"{v:.6g}" if isinstance(v, float) else str(v) for v in _cells(result, name))
+        parts.append("\n".join([name, *table(list(zip(result.labels(name), values, strict=True)))]))
+    return "\n\n".join(parts)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Indented lines, with the first column to the left and the others to the right."""
+    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  " + "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows
+    ]
+
+
+def _cells(result: Result, name: str) -> list[float]:
+    return list(np.ravel(result.final(name)).tolist())
+
+
+def _estimates(result: Result, name: str) -> Iterator[str]:
+    labels, values = result.labels(f"{name}.parameters"), _cells(result, f"{name}.parameters")
+    errors = (
+        f"{e:.3g}" if math.isfinite(e) else "unknown" for e in _cells(result, f"{name}.stderr")
+    )
+    rows = zip(labels, (f"{value:#.6g}" for value in values), errors, strict=True)
+    yield from table([("parameter", "estimate", "standard error"), *rows])
+    if not all(_cells(result, f"{name}.valid")):
+        yield f"  {UNDETERMINED}"
+    if any(_cells(result, f"{name}.held")):
+        yield f"  {HELD}"
