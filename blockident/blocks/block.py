@@ -194,10 +194,15 @@ def check_labels(labels: tuple[str, ...] | None, size: int) -> None:
         raise refuse("labels", f"give {counted(size, 'distinct label')}, one per channel.")
 
 
-@functools.cache
 def declarations(owner: type, sort: type[Member]) -> dict[str, Member]:
+    """A block class's ports, state or kernels, with those that it inherits first."""
+    return {name: value for name, value in _body(owner).items() if isinstance(value, sort)}
+
+
+@functools.cache
+def _body(owner: type) -> dict[str, Any]:
     body = {name: value for base in reversed(owner.__mro__) for name, value in vars(base).items()}
-    return {name: value for name, value in body.items() if isinstance(value, sort)}
+    return {name: value for name, value in body.items() if isinstance(value, Declaration | kernel)}
 
 
 @functools.cache

@@ -5,13 +5,17 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from blockident.blocks.kernels import Indices
 from blockident.blocks.parameters import Array, Floats
 
 ROUNDING = 1e-12
 
 
-def as_matrix(covariance: Floats, size: int) -> Floats:
-    return covariance if covariance.ndim == 2 else np.diag(np.broadcast_to(covariance, size))
+def submatrix(covariance: Floats, channels: Indices) -> Floats:
+    """The covariance matrix of some of the channels."""
+    if covariance.ndim == 2:
+        return covariance[np.ix_(channels, channels)]
+    return np.diag(covariance[channels] if covariance.ndim else np.full(len(channels), covariance))
 
 
 def square_root(covariance: Floats) -> Floats:

@@ -17,7 +17,7 @@ MOST_DELAYED_VALUES = 100_000_000
 class UnitDelay(Block):
     """y[k] = u[k-1], and y[0] = initial."""
 
-    initial: Array = Field(default=0.0)
+    initial: Array = 0.0
     """The first output."""
 
     u = Input(kind=None)
@@ -38,7 +38,7 @@ class Delay(Block):
 
     samples: int = Field(ge=0)
     """The length of the delay. With 0 the block is a plain wire, and does not break a loop."""
-    initial: Array = Field(default=0.0)
+    initial: Array = 0.0
     """The output until the first input comes through."""
 
     u = Input(kind=None)

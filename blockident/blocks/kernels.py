@@ -14,6 +14,8 @@ Vector = Annotated[NDArray[np.float64], 1]
 Matrix = Annotated[NDArray[np.float64], 2]
 Matrices = Annotated[NDArray[np.float64], 3]
 Indices = Annotated[NDArray[np.int64], 1]
+# The length of a kernel's loops. They are also compiled for each small length, and so unrolled.
+Size = Annotated[int, "size"]
 
 # Far beyond any physical quantity, yet small enough that its square is still finite.
 DIVERGED = 1e100
@@ -26,7 +28,7 @@ else:
         """Marks a function in a block's body as one of its kernels."""
 
 
-__all__ = ["DIVERGED", "Halt", "Indices", "Matrices", "Matrix", "Vector", "kernel"]
+__all__ = ["DIVERGED", "Halt", "Indices", "Matrices", "Matrix", "Size", "Vector", "kernel"]
 
 
 class Halt(Exception):

@@ -1,10 +1,10 @@
 """Random signals."""
 
+import functools
 import math
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
 from blockident.blocks.block import Feed, Kernel
 from blockident.blocks.covariances import Covariance, square_root
@@ -17,11 +17,11 @@ from blockident.errors import refuse
 class WhiteNoise(Feed):
     """Independent samples of a given mean and spread."""
 
-    std: Nonnegative = Field(default=1.0)
+    std: Nonnegative = 1.0
     """The standard deviation, for all channels or for each."""
     shape: Shape = ()
     """Of one sample. It can be left out when `std`, `mean` or `covariance` shows it."""
-    mean: Array = Field(default=0.0)
+    mean: Array = 0.0
     """For all channels or for each."""
     covariance: Covariance | None = None
     """Of the channels, in place of `std`."""
@@ -48,7 +48,7 @@ class WhiteNoise(Feed):
         shapes |= {"std": self.std.shape, "mean": self.mean.shape}
         return {name: shape for name, shape in shapes.items() if shape}
 
-    @property
+    @functools.cached_property
     def sample_shape(self) -> tuple[int, ...]:
         return next(iter(self._shapes().values()), ())
 
@@ -73,7 +73,7 @@ class WhiteNoise(Feed):
         return memory | {"root": square_root(self.covariance)}
 
     def kernels(self) -> list[Kernel]:
-        return [self.mix if np.ndim(self.covariance) == 2 else self.scale]
+        return [self.scale if self.covariance is None or self.covariance.ndim < 2 else self.mix]
 
     @kernel
     def scale(draw: Vector, std: Vector, mean: Vector, y: Vector) -> None:

@@ -30,8 +30,8 @@ def as_floats(value: Any) -> Floats:
     try:
         if hasattr(value, "to_numpy") and np.asarray(value[:0]).dtype.kind not in "mMc":
             return np.asarray(value.to_numpy(dtype=float, na_value=np.nan))
-        if np.ma.isMaskedArray(value):
-            return np.asarray(value.astype(float).filled(np.nan))
+        if isinstance(value, np.ma.MaskedArray):
+            return np.asarray(np.ma.filled(value.astype(float), np.nan))
         if (array := np.asarray(value)).dtype.kind not in "mMc":
             return array.astype(float, copy=False)
     except (TypeError, ValueError, OverflowError):
@@ -84,8 +84,9 @@ def _few_channels(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
+# Anything array-like goes in, and a read-only float array comes out: hence Any.
 Samples = Annotated[
-    Floats,
+    Any,
     PlainValidator(_frozen),
     PlainSerializer(_to_json, when_used="json"),
     WithJsonSchema(_nested_schema("number", "null", "string")),

@@ -12,6 +12,8 @@ from blockident.blocks.parameters import PortCount
 from blockident.blocks.ports import Input, Kind, Output, Signal, Signals
 from blockident.errors import InputError, refuse, unknown
 
+MOST_JOINED = 100_000
+
 Channel = int | Annotated[str, Field(strict=True)]
 
 
@@ -28,7 +30,8 @@ class Mux(Block):
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         parts = inputs.values()
-        joined = Signal((sum(part.size for part in parts),))
+        if (size := sum(part.size for part in parts)) > MOST_JOINED:
+            raise refuse("", f"joins at most {MOST_JOINED:,} channels, not {size:,}.")
         labels = [caption for part in parts for caption in part.captions()]
         if len(set(labels)) < len(labels):
             labels = [f"{port}:{c}" for port, part in inputs.items() for c in part.captions()]
@@ -36,7 +39,7 @@ class Mux(Block):
             labels = list(self.labels)
         kind: Kind = "boolean" if all(part.kind == "boolean" for part in parts) else "real"
         settles = any(part.settles for part in parts)
-        return {"y": Signal(joined.shape, kind, tuple(labels), settles)}
+        return {"y": Signal((size,), kind, tuple(labels), settles)}
 
     def check(self, inputs: Signals) -> None:
         check_labels(self.labels, sum(part.size for part in inputs.values()))

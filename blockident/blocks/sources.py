@@ -37,9 +37,9 @@ class Step(Block):
 
     time: float = 0.0
     """When it steps, in seconds."""
-    before: Array = Field(default=0.0)
+    before: Array = 0.0
     """The value up to the step."""
-    after: Array = Field(default=1.0)
+    after: Array = 1.0
     """The value from the step on."""
 
     y = Output(like=("before", "after"))
@@ -53,11 +53,11 @@ class Step(Block):
 class Ramp(Block):
     """y = initial + slope * max(t - start, 0)."""
 
-    slope: Array = Field(default=1.0)
+    slope: Array = 1.0
     """The rise per second."""
     start: float = 0.0
     """When it begins to rise, in seconds."""
-    initial: Array = Field(default=0.0)
+    initial: Array = 0.0
     """The value until then."""
 
     y = Output(like=("slope", "initial"))
@@ -73,11 +73,11 @@ class Sine(Block):
 
     frequency: Array
     """In hertz."""
-    amplitude: Array = Field(default=1.0)
+    amplitude: Array = 1.0
     """Half the swing."""
-    phase: Array = Field(default=0.0)
+    phase: Array = 0.0
     """In radians."""
-    offset: Array = Field(default=0.0)
+    offset: Array = 0.0
     """The mean."""
 
     y = Output(like=("frequency", "amplitude", "phase", "offset"))

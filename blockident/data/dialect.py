@@ -26,7 +26,7 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _PLAIN = {
     decimal: str.maketrans(f"{decimal}{MINUS}dD", ".-ee", group + _GROUPING)
-    for decimal, group in [".,", ",."]
+    for decimal, group in [(".", ","), (",", ".")]
 }
 
 

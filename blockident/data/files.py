@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from blockident.errors import refuse
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TABLES = (".csv", ".npz", ".mat")
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -26,12 +27,13 @@ def read_text(path: PathLike, most_bytes: int) -> str:
             raise refuse(str(path), f"{problem}. Check the path.")
         if (size := path.stat().st_size) > most_bytes:
             raise refuse(str(path), f"its {size:,} bytes are over the limit of {most_bytes:,}.")
-        text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1.0)
     except OSError as error:
         raise refuse(str(path), f"cannot be read: {error.strerror}.") from None
-    if text is None:
+    if not readings:
         raise refuse(str(path), "this is not a text file. Save it as plain UTF-8 text.")
-    return str(text)
+    # In a short file of numbers, "Â°C" can rank above "°C".
+    return str(min(readings, key=lambda reading: reading.encoding != "utf_8"))
 
 
 def check_destination(path: PathLike, suffixes: Collection[str]) -> str:

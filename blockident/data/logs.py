@@ -112,7 +112,6 @@ def _table(lines: list[str], dialect: Dialect, width: int) -> pd.DataFrame:
         usecols=range(width + 1),
         index_col=False,
         skipinitialspace=True,
-        float_precision="round_trip",
         low_memory=False,
     )
     for name in table.select_dtypes(exclude=["number", "bool"]):

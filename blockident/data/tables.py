@@ -71,4 +71,4 @@ def write_mat(path: PathLike, variables: Mapping[str, Any]) -> None:
         if isinstance(value, np.ndarray) and value.nbytes > MOST_MAT_BYTES:
             raise refuse(str(path), f"{name} is over the 2 GB that MAT files hold. Save as .npz.")
     with replacing(path) as file:
-        savemat(file, dict(variables), oned_as="column", long_field_names=True)
+        savemat(file, dict(variables), oned_as="column", long_field_names=True)  # type: ignore[arg-type]

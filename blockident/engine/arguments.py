@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blockident.blocks.block import Kernel
-from blockident.blocks.kernels import Vector
+from blockident.blocks.kernels import Size, Vector
 from blockident.diagrams.schedule import arguments
 from blockident.errors import refuse
 
@@ -18,6 +18,7 @@ Cell = type[np.float64] | type[np.int64]
 
 class NumberView(NamedTuple):
     dtype: Cell
+    is_size: bool
 
 
 class ArrayView(NamedTuple):
@@ -43,8 +44,8 @@ def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
 
 
 def _view(place: str, hint: Any, writable: bool) -> View:
-    if hint in (float, int, bool):
-        return NumberView(np.float64 if hint is float else np.int64)
+    if hint in (float, int, bool, Size):
+        return NumberView(np.float64 if hint is float else np.int64, hint == Size)
     if typing.get_origin(hint) is typing.Annotated:
         array, rank = typing.get_args(hint)
         [dtype] = typing.get_args(typing.get_args(array)[1])

@@ -7,6 +7,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 
 from blockident.blocks.block import Kernel
@@ -26,12 +27,14 @@ def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
     """Where the adapter of this kernel is, compiling it only if no cache has it."""
     key = fingerprint((kernel, repr(views), JUMPS))
     if key not in _adapters:
-        scope = {"kernel": _jit(kernel, fingerprint(kernel)), "unpack": jumps.unpacker(views)}
+        scope = {"call_kernel": jumps.caller(_jit(kernel, fingerprint(kernel)), views)}
         adapter = _renamed(_adapter, f"{kernel.__name__}_{key}", scope)
         # A user's kernel may depend on things that no fingerprint sees, so it never goes to disk.
         own = is_own(kernel)
         try:
-            _adapters[key] = _compile(adapter, numba.none(jumps.ROW), own, _nrt=not own, **INNER)
+            with global_compiler_lock, jumps.eager_unrolling():
+                signature = numba.none(jumps.ROW)
+                _adapters[key] = _compile(adapter, signature, own, _nrt=not own, **INNER)
         except NumbaError as error:
             cure = "Keep it to loops over its arguments, and write only to outputs and state."
             raise refuse(kernel.__qualname__, f"does not compile. {cure}\n{error}") from None
@@ -53,7 +56,7 @@ def compiled_loop() -> Callable[..., None]:
 
 
 def _adapter(row: Any) -> None:
-    kernel(*unpack(row))  # type: ignore[name-defined]  # noqa: F821 (`address_of` supplies them)
+    call_kernel(row)  # type: ignore[name-defined]  # noqa: F821 (`address_of` supplies it)
 
 
 def _compile(function: Any, signature: Any, cache: bool, **options: Any) -> Any:

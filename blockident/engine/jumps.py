@@ -6,17 +6,20 @@ are called by numba's own convention, so an exception in a kernel reaches Python
 """
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from blockident.engine.arguments import ArrayView, NumberView, View
+from blockident.engine.arguments import ArrayView, NumberView, RecordView, View
 
 ROW = types.CPointer(types.int64)
 WORD = ir.IntType(64)
+UNROLLED_SIZES = range(1, 7)
 
 
 def _jump(typing: Any, table: Any, index: Any) -> Any:
@@ -39,32 +42,86 @@ def _jump(typing: Any, table: Any, index: Any) -> Any:
 jump = intrinsic(_jump)
 
 
-def unpacker(views: tuple[View, ...]) -> Any:
-    """A compiled function from a row to the tuple of a kernel's arguments."""
-    arguments = types.Tuple([_numba_type(view) for view in views])
+def caller(kernel: Any, views: tuple[View, ...]) -> Any:
+    """A compiled function that calls the kernel on the arguments that a row describes."""
+    argument_types = tuple(map(_numba_type, views))
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = (_word(builder, values[0], i) for i in itertools.count())
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        function = numba.typeof(kernel)
+        call = context.get_function(function, signature_of(context.typing_context))
+        arguments, sizes = _unpack(context, builder, values[0], views, None)
+        if not sizes:
+            call(builder, arguments)
+            return
+        general, done = builder.append_basic_block(), builder.append_basic_block()
+        switch = builder.switch(sizes[0], general)
+        for size in [*UNROLLED_SIZES, None]:
+            block = builder.append_basic_block() if size else general
+            if size:
+                switch.add_case(size, block)
+            with builder.goto_block(block):
+                call(builder, _unpack(context, builder, values[0], views, size)[0])
+                builder.branch(done)
+        builder.position_at_end(done)
 
-        def build(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [build(field) for field in kind])
-            cell = context.get_data_type(getattr(kind, "dtype", kind))
-            data = builder.inttoptr(next(words), cell.as_pointer())
-            if not isinstance(kind, types.Array):
-                return builder.load(data)
-            shape, strides = [next(words) for _ in range(kind.ndim)], [WORD(8)]
-            for length in reversed(shape[1:]):
-                strides.insert(0, builder.mul(strides[0], length))
-            array = context.make_array(kind)(context, builder)
-            context.populate_array(
-                array, data=data, shape=shape, strides=strides, itemsize=WORD(8), meminfo=None
-            )
-            return array._getvalue()
+    def signature_of(typing: Any) -> Any:
+        return typing.resolve_function_type(numba.typeof(kernel), argument_types, {})
 
-        return build(arguments)
+    def call_on_row(typing: Any, row: Any) -> Any:
+        with _unoptimised():
+            signature_of(typing)  # compiles the kernel and all that it calls
+        return types.void(ROW), generate
 
-    return intrinsic(lambda typing, row: (arguments(ROW), generate))
+    return intrinsic(call_on_row)
+
+
+@contextmanager
+def _unoptimised() -> Iterator[None]:
+    """Leave optimising to the adapter. A loop once tuned for any length is never unrolled."""
+    level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
+    try:
+        yield
+    finally:
+        numba.config.OPT = level
+
+
+@contextmanager
+def eager_unrolling() -> Iterator[None]:
+    """Let LLVM unroll whole nests of short loops, which halves the cost of a small covariance."""
+    binding.set_option("blockident", "-unroll-threshold=5000")
+    try:
+        yield
+    finally:
+        binding.set_option("blockident", "-unroll-threshold=300")  # its default
+
+
+def _unpack(
+    context: Any, builder: Any, row: Any, views: tuple[View, ...], size: int | None
+) -> tuple[list[Any], list[Any]]:
+    """The arguments and the Sizes among them. With `size`, the first of those is that constant."""
+    words = (_word(builder, row, i) for i in itertools.count())
+    sizes: list[Any] = []
+
+    def build(view: View) -> Any:
+        kind = _numba_type(view)
+        if isinstance(view, RecordView):
+            return context.make_tuple(builder, kind, [build(field) for field in view.fields])
+        cell = context.get_data_type(numba.typeof(view.dtype(0)))
+        data = builder.inttoptr(next(words), cell.as_pointer())
+        if isinstance(view, NumberView):
+            number = WORD(size) if view.is_size and size and not sizes else builder.load(data)
+            sizes.extend([number] if view.is_size else [])
+            return number
+        shape, strides = [next(words) for _ in range(view.rank)], [WORD(8)]
+        for length in reversed(shape[1:]):
+            strides.insert(0, builder.mul(strides[0], length))
+        array = context.make_array(kind)(context, builder)
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=WORD(8), meminfo=None
+        )
+        return array._getvalue()
+
+    return [build(view) for view in views], sizes
 
 
 def _numba_type(view: View) -> Any:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy import uint64 as unsigned  # as an index, it spares the test for a negative one
+
 from blockident.blocks.kernels import Indices, Matrix, Vector
 
 # The first cells of the signal memory, and the cells of the cursor.
@@ -38,7 +40,7 @@ def run(
     for tick in range(first, stop):
         memory[TIME] = tick * memory[DT]
         for c in range(len(fed)):
-            memory[fed[c]] = tape[tick - page_start, c]
+            memory[unsigned(fed[c])] = tape[unsigned(tick - page_start), c]
         for i in range(len(for_log)):
             if tick == due or not for_log[i]:
                 cursor[CALL] = i
@@ -46,6 +48,6 @@ def run(
         if tick == due:
             row = cursor[ROW]
             for c in range(len(logged)):
-                log[starts[c] + row * strides[c]] = memory[logged[c]]
+                log[unsigned(starts[c] + row * strides[c])] = memory[unsigned(logged[c])]
             cursor[ROW], due = row + 1, due + decimation
         cursor[TICK] = tick + 1

@@ -1,18 +1,22 @@
 """A checked diagram in memory, and the means to move it on."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from blockident.blocks.kernels import Halt, Indices
+from blockident.blocks.parameters import Floats
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.loop import CALL, ROW, TICK
 from blockident.engine.memory import Memory
+from blockident.engine.pacing import Pace, deferred_interrupt
 from blockident.engine.program import Program
 from blockident.engine.recorder import Recorder
 from blockident.engine.tape import Tape
 from blockident.errors import RunError, refuse
+
+Progress = Callable[[int, int], object]
 
 
 class Machine:
@@ -21,7 +25,7 @@ class Machine:
         self.tape = Tape(self.memory, seed, page)
         self.cursor = np.zeros(3, dtype=np.int64)
         self.failure: RunError | None = None
-        self.no_recorder = Recorder(self.memory, [], 0)
+        self._no_recorder = Recorder(self.memory, [], 0, 1)
         readouts = [call for call in self.memory.calls if call.shows]
         self._readout = Program(readouts, [False] * len(readouts), compiled)
 
@@ -46,37 +50,46 @@ class Machine:
                 problem = f"its data end after {length:,} samples, and {self.tick + steps:,}"
                 raise refuse(name, f"{problem} were asked for. Ask for fewer steps.")
 
-    def start_log(self) -> None:
+    def step(self, program: Program, values: Mapping[str, Floats]) -> None:
+        tick = self.tick
+        self.tape.prepare(tick)
+        self.tape.write(tick, 1, values)
+        self._run(program, self.cursor, tick + 1, self.tape.fed, self._no_recorder)
+
+    def play(
+        self,
+        program: Program,
+        frames: Mapping[str, Floats],
+        steps: int,
+        recorder: Recorder,
+        progress: Progress | None,
+    ) -> bool:
+        """Run chunk after chunk. Returns whether Ctrl-C was pressed."""
+        first, pace = self.tick, Pace()
         self.cursor[ROW] = 0
-
-    @property
-    def rows_logged(self) -> int:
-        return int(self.cursor[ROW])
-
-    def run(self, program: Program, stop: int, recorder: Recorder, decimation: int) -> None:
-        """Run to tick `stop`, which lies on the tape's present page."""
-        self._run(program, self.cursor, stop, self.tape.fed, recorder, decimation)
+        with deferred_interrupt() as presses:
+            while (done := self.tick - first) < steps and not presses:
+                tick = first + done
+                count = min(steps - done, self.tape.prepare(tick), pace.ticks)
+                self.tape.write(tick, count, {n: f[done : done + count] for n, f in frames.items()})
+                pace.start()
+                self._run(program, self.cursor, tick + count, self.tape.fed, recorder)
+                pace.finish(count)
+                if progress:
+                    progress(done + count, steps)
+        return bool(presses)
 
     def read_out(self) -> None:
         """Bring every on-demand output up to date, without moving on."""
-        cursor = np.array([max(self.tick - 1, 0), 0, 0])
-        self._run(self._readout, cursor, int(cursor[TICK]) + 1, cursor[:0], self.no_recorder, 1)
+        last, nothing = max(self.tick - 1, 0), self.tape.fed[:0]
+        self._run(self._readout, np.array([last, 0, 0]), last + 1, nothing, self._no_recorder)
 
     def _run(
-        self,
-        program: Program,
-        cursor: Indices,
-        stop: int,
-        fed: Indices,
-        recorder: Recorder,
-        decimation: int,
+        self, program: Program, cursor: Indices, stop: int, fed: Indices, recorder: Recorder
     ) -> None:
+        work = program.table, program.for_log, self.memory.cells
         try:
-            program.run(
-                *(program.table, program.for_log, self.memory.cells, cursor, stop),
-                *(self.tape.rows, fed),
-                *(recorder.log, recorder.logged, recorder.starts, recorder.strides, decimation),
-            )
+            program.run(*work, cursor, stop, self.tape.rows, fed, *recorder.arguments)
         except Exception as error:
             problem = str(error) if isinstance(error, Halt) else f"{type(error).__name__}: {error}"
             self.failure = RunError(problem, program.calls[cursor[CALL]].block, int(cursor[TICK]))

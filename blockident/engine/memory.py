@@ -111,7 +111,7 @@ class Memory:
         if key in self.places:
             return self._signal(key)
         if key not in self.private:
-            known = {"t": None, "dt": None} | dict(block) | self.starts[task.block]
+            known: dict[str, Any] = {"t": None, "dt": None} | dict(block) | self.starts[task.block]
             if argument not in known:
                 names = [*block.inputs, *block.outputs, *known]
                 raise unknown(task.kernel.__qualname__, "port, state or parameter", argument, names)

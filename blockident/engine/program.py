@@ -22,10 +22,11 @@ class Program:
         if compiled:
             from blockident.engine.compiler import address_of, compiled_loop  # slow to load
 
-            address = functools.cache(address_of)
+            distinct = {(call.kernel, call.views) for call in calls}
+            address = {key: address_of(*key) for key in distinct}
             self._rows = [np.fromiter(words(call.arguments), np.int64) for call in calls]
             entries = [
-                (address(call.kernel, call.views), row.ctypes.data)
+                (address[call.kernel, call.views], row.ctypes.data)
                 for call, row in zip(calls, self._rows, strict=True)
             ]
             self.table, self.run = np.array(entries, dtype=np.int64).reshape(-1, 2), compiled_loop()

@@ -17,7 +17,7 @@ ALWAYS_FITS = 50_000_000  # bytes
 USABLE_SHARE = 0.9  # of the free memory
 
 
-def choose(plan: Plan, asked: Iterable[Terminal] | None) -> set[Terminal]:
+def choose(plan: Plan, asked: Iterable[Terminal] | None) -> list[Terminal]:
     """What was asked for, or else all but the large outputs; and whatever feeds a sink."""
     chosen = {o for o in plan.signals if not plan.port(o).large} if asked is None else set(asked)
     for target, source in plan.sources.items():
@@ -25,7 +25,12 @@ def choose(plan: Plan, asked: Iterable[Terminal] | None) -> set[Terminal]:
             chosen.add(source)
             if sink.wants_spread() and (spread := plan.spread_of(source)):
                 chosen.add(spread)
-    return chosen
+    return [output for output in plan.signals if output in chosen]
+
+
+def kept_ticks(first: int, steps: int, decimation: int) -> range:
+    """Counted from the start of the run, so that frames join up."""
+    return range(first + -first % decimation, first + steps, decimation)
 
 
 def typed(cells: NDArray[np.float64], signal: Signal, *rows: int) -> NDArray[Any]:
@@ -37,7 +42,9 @@ def typed(cells: NDArray[np.float64], signal: Signal, *rows: int) -> NDArray[Any
 class Recorder:
     """One array, `log`, in which each signal has a stretch of `rows` samples to itself."""
 
-    def __init__(self, memory: Memory, outputs: Iterable[Terminal], rows: int) -> None:
+    def __init__(
+        self, memory: Memory, outputs: Iterable[Terminal], rows: int, decimation: int
+    ) -> None:
         self.signals: Mapping[Terminal, Signal] = {o: memory.plan.signals[o] for o in outputs}
         sizes = np.array([signal.size for signal in self.signals.values()], dtype=np.int64)
         self._check_room(rows)
@@ -47,9 +54,9 @@ class Recorder:
             raise self._too_large(rows, "this process may use") from None
         firsts = np.cumsum(sizes) - sizes
         self.firsts = dict(zip(self.signals, rows * firsts, strict=True))
-        self.logged = memory.indices(*self.signals)
-        self.strides = np.repeat(sizes, sizes)
-        self.starts = np.repeat((rows - 1) * firsts, sizes) + np.arange(sizes.sum())
+        starts = np.repeat((rows - 1) * firsts, sizes) + np.arange(sizes.sum())
+        logged, strides = memory.indices(*self.signals), np.repeat(sizes, sizes)
+        self.arguments = self.log, logged, starts, strides, decimation  # the loop's last ones
 
     def recording(self, output: Terminal, rows: int) -> NDArray[Any]:
         first, signal = self.firsts[output], self.signals[output]
@@ -69,7 +76,7 @@ class Recorder:
         widest = max(self.signals, key=lambda output: self.signals[output].size)
         return refuse(
             "record",
-            f"{rows:,} samples need {self._bytes(rows) / 1e9:,.1f} GB, more than {room}; the widest "
-            f"signal is {widest}. Name fewer signals with record=, or keep every nth sample with "
-            "decimation=n.",
+            f"{rows:,} samples need {self._bytes(rows) / 1e9:,.1f} GB, more than {room}. The "
+            f"widest signal is {widest}. Name fewer signals with record=, or keep every nth "
+            "sample with decimation=n.",
         )

@@ -14,7 +14,7 @@ from blockident.blocks.ports import Signal
 from blockident.data.files import PathLike
 from blockident.diagrams.diagram import Diagram
 from blockident.engine.names import TIME, Names
-from blockident.engine.recorder import typed
+from blockident.engine.recorder import kept_ticks, typed
 from blockident.errors import Fault, UnknownName, listing
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ class Result(Mapping[str, NDArray[Any]]):
     @functools.cached_property
     def time(self) -> Floats:
         """Of each recorded sample, in seconds."""
-        start = self.first + -self.first % self.decimation
-        return np.arange(start, self.first + self.steps, self.decimation, dtype=float) * self.dt
+        ticks = kept_ticks(self.first, self.steps, self.decimation)
+        return np.arange(ticks.start, ticks.stop, ticks.step, dtype=float) * self.dt
 
     def final(self, name: object) -> Any:
         """A signal's value at the last sample, whether or not it was recorded."""
@@ -107,7 +107,7 @@ class Result(Mapping[str, NDArray[Any]]):
 
     def columns(self, *names: object) -> dict[str, NDArray[Any]]:
         """The named signals, or all, split into channels: `est.parameters[a1]`, ..."""
-        columns = {}
+        columns: dict[str, NDArray[Any]] = {}
         for name in names or self:
             signal = self.signal(name)
             channels = self[name].reshape(-1, signal.size).T

@@ -42,7 +42,7 @@ def load(path: PathLike) -> Result:
             recorded={name: arrays[name] for name in signals if name in arrays},
             finals={name: np.array(value)[()] for name, value in about["finals"].items()},
             names=Names(signals, about["aliases"], about["spreads"]),
-            inputs={name: arrays.get(INPUT + name, arrays.get(name)) for name in about["inputs"]},
+            inputs={name: arrays[INPUT + name] for name in about["inputs"]},
             diagram=about["diagram"] and from_document(about["diagram"], Path(path).parent),
             **{name: about[name] for name in NUMBERS},
         )
@@ -67,11 +67,7 @@ def _arrays(result: Result, folder: Path) -> dict[str, Any]:
         "inputs": list(result.inputs),
         "diagram": to_document(diagram, folder) if diagram and storable else None,
     }
-    inputs = {
-        INPUT + name: frame
-        for name, frame in result.inputs.items()
-        if result.decimation > 1 or name not in result.recorded
-    }
+    inputs = {INPUT + name: frame for name, frame in result.inputs.items()}
     return {TIME: result.time, **result, **inputs, ABOUT: np.array(json.dumps(about).encode())}
 
 

@@ -1,11 +1,13 @@
 """The rows that Python prepares for the compiled loop: noise, stored data and inputs."""
 
 import hashlib
+from collections.abc import Mapping
 
 import numpy as np
 
 from blockident.blocks.block import Feed
 from blockident.blocks.boundary import Inport
+from blockident.blocks.parameters import Floats
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory
 
@@ -42,10 +44,16 @@ class Tape:
         self.lengths = {name: length for name, length in lengths.items() if length is not None}
         self.filled_to = 0
 
-    def turn_to(self, tick: int) -> None:
-        """Have the feeds fill the page that holds this tick."""
+    def prepare(self, tick: int) -> int:
+        """Have the feeds fill the page that holds this tick. Returns the ticks left on it."""
         if tick == self.filled_to:
             for name, feed in self.feeds.items():
                 values = feed.fill(tick, len(self.rows), self.streams[name])
-                self.columns[name][: len(values)] = values.reshape(len(values), -1)
+                self.write(tick, len(values), {name: values})
             self.filled_to += len(self.rows)
+        return self.filled_to - tick
+
+    def write(self, tick: int, count: int, frames: Mapping[str, Floats]) -> None:
+        row = tick % len(self.rows)
+        for name, frame in frames.items():
+            self.columns[name][row : row + count] = frame.reshape(count, -1)

@@ -67,5 +67,6 @@ def _ports(block: type[Block]) -> list[str]:
         name = f"{port}1, {port}2, ..." if isinstance(port, Input) and port.count else str(port)
         return f"{name} (optional)" if port.when else name
 
-    sides = {"Inputs": declarations(block, Input), "Outputs": declarations(block, Output)}
-    return [f"{side}: {', '.join(map(spelt, p.values())) or 'none'}" for side, p in sides.items()]
+    sides = {"Inputs": Input, "Outputs": Output}
+    ports = {side: map(spelt, declarations(block, sort).values()) for side, sort in sides.items()}
+    return [f"{side}: {', '.join(names) or 'none'}" for side, names in ports.items()]

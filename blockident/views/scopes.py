@@ -25,10 +25,11 @@ MOST_LABELS = 30
 LEGEND_ROWS = 10
 BAND = 2  # standard errors either side
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933", "#555555"]
+# Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
 STYLE: dict[Any, Any] = {
     "font.size": 9,
+    "lines.linewidth": 1.0,
     "text.parse_math": False,  # a label such as $x_ is the user's text
     "axes.formatter.use_mathtext": False,
     "axes.spines.top": False,
@@ -105,7 +106,7 @@ def _panels(result: Result, signals: tuple[object, ...]) -> list[Panel]:
         if (scope := scopes.get(name)) is None:
             panels.append(Panel(result.names[name], [name], Scope()))
             continue
-        truth = result[f"{name}.true"] if scope.truth_is_wired else scope.truth
+        truth = result[f"{name}.true"] if isinstance(scope.truth, str) else scope.truth
         inputs = [f"{name}.{port}" for port in scope.ports_of("u")]
         panels.append(Panel(scope.title or name, inputs, scope, truth))
     return panels
@@ -137,8 +138,10 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
     if panel.truth is not None:
         truth = np.broadcast_to(panel.truth.reshape(-1, channels), (len(time), channels))
         for column in truth.T:
-            keys["true"] = _trace(axes, time, column, "black", linestyle=(0, (4, 3)), linewidth=0.7)
-            settled.append(np.asarray(keys["true"].get_ydata()))
+            keys["true"] = line = _trace(
+                axes, time, column, "black", linestyle=(0, (4, 3)), linewidth=0.7
+            )
+            settled.append(np.asarray(line.get_ydata()))
     if span := panel.scope.limits or limits(settled, early):
         axes.set_ylim(*span)
     if all(signal.kind == "boolean" for signal in signals):
@@ -153,14 +156,15 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
 
 def _trace(axes: Axes, time: Floats, values: Floats, colour: str, **style: Any) -> Line2D:
     """A line that is thinned afresh whenever the reader zooms."""
-    [line] = axes.plot(*thinned(time, values), color=colour, **{"linewidth": 1.0} | style)
+    times, points = thinned(time, values)
+    [line] = axes.plot(times, points, color=colour, **style)
 
     def refine(axes: Axes) -> None:
         first, last = np.searchsorted(time, sorted(axes.get_xlim()))
         visible = slice(max(first - 1, 0), last + 1)
         line.set_data(*thinned(time[visible], values[visible]))
 
-    if len(line.get_xdata()) < len(time):
+    if len(times) < len(time):
         axes.callbacks.connect("xlim_changed", refine)
     return line
 

@@ -15,7 +15,7 @@ from blockident.blocks.estimators.regression import (
     Term,
     Tracking,
 )
-from blockident.blocks.kernels import Indices, Matrix, Vector, kernel
+from blockident.blocks.kernels import Indices, Matrix, Size, Vector, kernel
 from blockident.blocks.parameters import Order, Positive
 from blockident.blocks.ports import Input, Output, Signal, Signals, expect_vector
 from blockident.errors import counted, refuse
@@ -65,6 +65,8 @@ class RecursiveARX(Regression):
     B = Output(on_demand=True)
 
     def validate_together(self) -> None:
+        if len({len(orders) for orders in (self.nb, self.nk) if isinstance(orders, tuple)}) > 1:
+            raise refuse("nk", f"{self.nk} and nb = {self.nb} must list the same inputs.")
         if (self.process_noise is None) != (self.measurement_noise is None):
             raise refuse("", "Kalman tracking needs both process_noise and measurement_noise.")
         if self.process_noise is not None and self.forgetting < 1:
@@ -150,7 +152,8 @@ class RecursiveARX(Regression):
         for letter, _, lag, output, source in self._coefficients(signals):
             places[letter].append((lag * m + output) * (m if letter == "a" else r) + source)
         in_A, in_B = (np.array(indices, dtype=int) for indices in places.values())
-        return super().memory(signals) | dict(regressors=regressors, A=A, in_A=in_A, in_B=in_B)
+        lags = {"regressors": regressors, "channels": m + r}
+        return super().memory(signals) | lags | {"A": A, "in_A": in_A, "in_B": in_B}
 
     def kernels(self) -> list[Kernel]:
         # With a delay on every input, u is read last, so a controller may use this estimate.
@@ -159,8 +162,9 @@ class RecursiveARX(Regression):
         return [*look, *super().kernels(), self.read_polynomials, self.store]
 
     @kernel
-    def look(u: Vector, regressors: Matrix) -> None:
-        _write_inputs(u, regressors)
+    def look(u: Vector, channels: int, regressors: Matrix) -> None:
+        for j in range(len(u)):
+            regressors[0, channels - len(u) + j] = u[j]
 
     @kernel
     def read_polynomials(
@@ -172,16 +176,9 @@ class RecursiveARX(Regression):
             B[in_B[i]] = parameters[len(in_A) + i]
 
     @kernel
-    def store(u: Vector, y: Vector, regressors: Matrix) -> None:
-        _write_inputs(u, regressors)
-        for j in range(len(y)):
-            regressors[0, j] = -y[j]
+    def store(u: Vector, y: Vector, channels: Size, regressors: Matrix) -> None:
+        for j in range(channels):
+            regressors[0, j] = -y[j] if j < len(y) else u[j - len(y)]
         for lag in range(len(regressors) - 1, 0, -1):
-            for j in range(len(y) + len(u)):
+            for j in range(channels):
                 regressors[lag, j] = regressors[lag - 1, j]
-
-
-def _write_inputs(u: Vector, regressors: Matrix) -> None:
-    first = regressors.shape[1] - 1 - len(u)
-    for j in range(len(u)):
-        regressors[0, first + j] = u[j]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.blocks.covariances import square_root
-from blockident.blocks.kernels import Indices, Matrix, Vector, clear
+from blockident.blocks.kernels import Indices, Matrix, Size, Vector, clear
 from blockident.blocks.parameters import Floats
 
 UNUSABLE = 1e150  # its square would overflow
@@ -23,6 +23,7 @@ LEVEL_RUN = 8  # so many values in a row set a column's level, which a spike the
 
 
 class Factor(NamedTuple):
+    n: Size
     U: Matrix  # with z as its last column
     d: Vector
     peak: Vector  # the most that d has sustained; 0 while the parameter is undetermined
@@ -46,23 +47,24 @@ class Floor(NamedTuple):
 def new_factor(initial: Floats, covariance: Floats | None) -> Factor:
     """A factor that holds the prior with this mean and covariance, or no prior."""
     n = len(initial)
-    U, d = np.eye(n), np.zeros(n)
+    U: Floats = np.eye(n)
+    d: Floats = np.zeros(n)
     if covariance is not None:
         # P = R R' with R upper triangular, so inverse(P) = U' diag(d) U for U = diag(R) / R.
         R = square_root(covariance[::-1, ::-1])[::-1, ::-1]
-        U, d = np.linalg.inv(R / np.diag(R)), np.diag(R) ** -2
+        U, d = np.linalg.inv(R / np.diag(R)).astype(float), np.diag(R) ** -2
     # Exactly n rows fit the noise exactly, which can put the estimate anywhere.
     wanted = np.array([n + 1 if covariance is None else 0])
     U = np.column_stack([U, U @ initial])
-    return Factor(U, d, d.copy(), np.zeros(n), initial, np.zeros(1), np.zeros(2), wanted)
+    return Factor(n, U, d, d.copy(), np.zeros(n), initial, np.zeros(1), np.zeros(2), wanted)
 
 
 def new_floor(n: int, fraction: float) -> Floor:
     return Floor(fraction, np.zeros(n), np.zeros(n), np.zeros(n, dtype=int), np.zeros(n))
 
 
-def usable(x: Vector) -> bool:
-    for i in range(len(x)):  # noqa: SIM110 (generators do not compile)
+def usable(f: Factor, x: Vector) -> bool:
+    for i in range(f.n + 1):  # noqa: SIM110 (generators do not compile)
         if not abs(x[i]) < UNUSABLE:
             return False
     return True
@@ -71,7 +73,7 @@ def usable(x: Vector) -> bool:
 def measure(f: Factor, x: Vector, lam: float) -> None:
     """Note the size of each regressor in the row x = [phi, y]."""
     nonzero = False
-    for i in range(len(f.d)):
+    for i in range(f.n):
         if x[i] != 0.0:
             f.size[i] = max(lam * f.size[i], abs(x[i]))
             nonzero = True
@@ -85,7 +87,7 @@ def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float) -> bool
     The floor never moves the estimate. It only keeps the covariance from winding up.
     """
     held = False
-    for i in range(len(f.d)):
+    for i in range(f.n):
         _follow_level(floor, i, abs(x[i]))
         level, sustained = floor.level[i], f.peak[i]
         if level > 0.0:
@@ -114,7 +116,7 @@ def _follow_level(floor: Floor, i: int, value: float) -> None:
 
 def absorb(f: Factor, x: Vector, lam: float) -> float:
     """Rotate the row x = [phi, y] into the factor, using x up. Returns the normalised error."""
-    n, w = len(f.d), 1.0
+    n, w = f.n, 1.0
     for i in range(n):
         xi = x[i]
         q = w * xi * xi
@@ -133,7 +135,7 @@ def absorb(f: Factor, x: Vector, lam: float) -> float:
     f.J[0] = lam * f.J[0] + w * x[n] * x[n]
     f.W[0] = lam * f.W[0] + 1.0
     f.W[1] = lam * lam * f.W[1] + 1.0
-    return x[n] * math.sqrt(w)
+    return float(x[n]) * math.sqrt(w)
 
 
 def _follow_peak(f: Factor, i: int, q: float, lam: float) -> None:
@@ -146,7 +148,7 @@ def _follow_peak(f: Factor, i: int, q: float, lam: float) -> None:
 
 def diffuse(f: Factor, g: Vector, b: Vector) -> None:
     """P <- P + g g', leaving the estimate where it is. b is room for n + 1 numbers."""
-    n = last = len(f.d)
+    n = last = f.n
     while g[last - 1] == 0.0:
         last -= 1
     clear(b)
@@ -171,7 +173,7 @@ def known(f: Factor, i: int) -> bool:
 
 def solve(f: Factor, theta: Vector) -> bool:
     """U theta = z. An undetermined parameter keeps theta0. Returns whether there is none."""
-    n, valid = len(f.d), True
+    n, valid = f.n, True
     for i in range(n - 1, -1, -1):
         if known(f, i):
             value = f.U[i, n]
@@ -185,17 +187,19 @@ def solve(f: Factor, theta: Vector) -> bool:
 
 def invert(f: Factor, V: Matrix) -> None:
     """Put inverse(U) above the diagonal of V and 1 / d on it, over the determined parameters."""
-    n = len(f.d)
+    n = f.n
     for i in range(n - 1, -1, -1):
-        for k in range(i, n):
-            V[i, k] = 0.0
         if known(f, i):
             V[i, i] = 1.0 / f.d[i]
+            for k in range(i + 1, n):
+                V[i, k] = -f.U[i, k]
             for j in range(i + 1, n):
-                if known(f, j):
-                    V[i, j] -= f.U[i, j]
-                    for k in range(j + 1, n):
-                        V[i, k] -= f.U[i, j] * V[j, k]
+                u = f.U[i, j]
+                for k in range(j + 1, n):
+                    V[i, k] -= u * V[j, k]
+        else:
+            for k in range(i, n):
+                V[i, k] = 0.0
 
 
 def covariance_entry(f: Factor, V: Matrix, i: int, j: int) -> float:
@@ -203,7 +207,7 @@ def covariance_entry(f: Factor, V: Matrix, i: int, j: int) -> float:
     if i == j and not known(f, i):
         return math.inf
     total = V[j, j] * (1.0 if i == j else V[i, j])
-    for k in range(j + 1, len(f.d)):
+    for k in range(j + 1, f.n):
         total += V[i, k] * V[k, k] * V[j, k]
     return float(total)
 
@@ -217,6 +221,6 @@ def variance_scale(f: Factor) -> float:
     if f.W[0] == 0.0:
         return math.inf
     k, freedom = f.W[1] / f.W[0], f.W[0]
-    for i in range(len(f.d)):
+    for i in range(f.n):
         freedom -= k * known(f, i)
     return float(k * f.J[0] / freedom) if freedom > 0.0 else math.inf

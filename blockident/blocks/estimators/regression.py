@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.block import Kernel
-from blockident.blocks.covariances import DefiniteCovariance, as_matrix, square_root
+from blockident.blocks.covariances import DefiniteCovariance, square_root, submatrix
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.factor import (
     Factor,
@@ -24,7 +24,7 @@ from blockident.blocks.estimators.factor import (
     usable,
     variance_scale,
 )
-from blockident.blocks.kernels import Indices, Matrix, Vector, dot, kernel, pick
+from blockident.blocks.kernels import Indices, Matrix, Vector, kernel
 from blockident.blocks.parameters import Array, Floats
 from blockident.blocks.ports import Signals
 from blockident.errors import counted, refuse
@@ -78,7 +78,7 @@ class Fit(NamedTuple):
 class Regression(Estimator):
     """y[k] = regressors[k]' theta + noise, solved by least squares as the rows arrive."""
 
-    initial_parameters: Array = Field(default=0.0)
+    initial_parameters: Array = 0.0
     """What `parameters` shows until the data determine it; with a covariance, the prior mean."""
     initial_covariance: DefiniteCovariance | None = None
     """A prior, which gives the textbook recursion. With none, the estimate is least squares."""
@@ -120,11 +120,11 @@ class Regression(Estimator):
         n, tracking = len(slots), self.tracking()
         noise = 0.0
         if tracking.measurement_noise is not None:
-            noise = np.broadcast_to(tracking.measurement_noise, outputs)[output]
+            noise = float(np.broadcast_to(tracking.measurement_noise, outputs)[output])
 
         def own(covariance: Floats) -> Floats:
             """This output's part, for unit residual variance."""
-            return as_matrix(covariance, len(terms))[np.ix_(slots, slots)] / (noise or 1.0)
+            return submatrix(covariance, slots) / (noise or 1.0)
 
         theta = np.broadcast_to(self.initial_parameters, len(terms))[slots]
         prior = None if self.initial_covariance is None else own(self.initial_covariance)
@@ -153,8 +153,11 @@ class Regression(Estimator):
 
     @kernel
     def predict(fit: Fit, regressors: Vector, prediction: Vector) -> None:
-        pick(regressors, fit.columns, fit.row)
-        prediction[fit.output] = dot(fit.theta, fit.row)
+        total = 0.0
+        for i in range(fit.factor.n):
+            fit.row[i] = regressors[fit.columns[i]]
+            total += fit.theta[i] * fit.row[i]
+        prediction[fit.output] = total
 
     @kernel
     def wander(fit: Fit) -> None:
@@ -172,10 +175,10 @@ class Regression(Estimator):
         valid: Vector,
         held: Vector,
     ) -> None:
-        j, n = fit.output, len(fit.theta)
+        j, n = fit.output, fit.factor.n
         fit.row[n] = y[j]
         error[j], normalized_error[j] = y[j] - prediction[j], 0.0
-        if not usable(fit.row):
+        if not usable(fit.factor, fit.row):
             error[j] = normalized_error[j] = math.nan
         elif fit.warm_up[0] == 0:
             measure(fit.factor, fit.row, fit.lam)
@@ -190,8 +193,8 @@ class Regression(Estimator):
     @kernel
     def read_covariance(fit: Fit, covariance: Matrix) -> None:
         invert(fit.factor, fit.V)
-        for i in range(len(fit.slots)):
-            for j in range(i, len(fit.slots)):
+        for i in range(fit.factor.n):
+            for j in range(i, fit.factor.n):
                 row, column = fit.slots[i], fit.slots[j]
                 entry = covariance_entry(fit.factor, fit.V, i, j)
                 covariance[row, column] = covariance[column, row] = entry
@@ -200,7 +203,7 @@ class Regression(Estimator):
     def read_stderr(fit: Fit, stderr: Vector) -> None:
         invert(fit.factor, fit.V)
         scale = fit.noise if fit.noise > 0.0 else variance_scale(fit.factor)
-        for i in range(len(fit.slots)):
+        for i in range(fit.factor.n):
             P = covariance_entry(fit.factor, fit.V, i, i)
             stderr[fit.slots[i]] = math.sqrt(scale * P) if math.inf > P else P
 

@@ -1,0 +1,100 @@
+"""A diagram under way: its machine, the names of its signals, and what is recorded."""
+
+import functools
+from collections.abc import Mapping
+
+from blockident.blocks.parameters import Floats
+from blockident.diagrams.diagram import Diagram, End, Seed, Settings, Steps
+from blockident.engine.machine import Machine, Progress
+from blockident.engine.names import name_signals
+from blockident.engine.program import Program
+from blockident.engine.recorder import Recorder, choose, kept_ticks
+from blockident.engine.result import Result, Sample
+from blockident.errors import Interrupted, RunError, refuse
+
+
+class Options(Settings):
+    steps: Steps | None = None
+    seed: Seed | None = None
+    decimation: Steps = 1
+    chunk: Steps | None = None
+    compiled: bool = True
+
+
+class Run:
+    """A diagram whose shapes are all known, under way."""
+
+    def __init__(
+        self, diagram: Diagram, solo: str | None, record: list[End] | None, options: Options
+    ) -> None:
+        plan = diagram.check()
+        self.diagram, self.decimation = diagram, options.decimation
+        self.seed = diagram.timing.seed if options.seed is None else options.seed
+        self.names, self.outputs = name_signals(plan, solo)
+        asked = None if record is None else [self.outputs[self.names[name]] for name in record]
+        self.recorded = choose(plan, asked)
+        # A single sample is small, so without `record` it holds the large outputs too.
+        self.stepped = set(plan.signals if record is None else self.recorded)
+        self.machine = Machine(plan, self.seed, options.chunk, options.compiled)
+        self.places = {name: self.machine.memory.places[o] for name, o in self.outputs.items()}
+        self.frame_program = self.machine.program(self.recorded)
+
+    @functools.cached_property
+    def step_program(self) -> Program:
+        return self.machine.program(self.stepped)
+
+    @functools.cached_property
+    def step_places(self) -> dict[str, slice]:
+        return {name: self.places[name] for name, o in self.outputs.items() if o in self.stepped}
+
+    def step(self, values: Mapping[str, Floats]) -> Sample:
+        self.machine.check_data(1)
+        self.machine.step(self.step_program, values)
+        return Sample(self.names, self.step_places, self.machine.memory.cells.copy())
+
+    def advance(
+        self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
+    ) -> Result:
+        self.machine.check_data(steps)
+        first = self.machine.tick
+        rows = len(kept_ticks(first, steps, self.decimation))
+        recorder = Recorder(self.machine.memory, self.recorded, rows, self.decimation)
+        try:
+            interrupted = self.machine.play(self.frame_program, frames, steps, recorder, progress)
+        except RunError as error:
+            error.result = self._result(recorder, frames, first)
+            raise
+        result = self._result(recorder, frames, first)
+        if interrupted:
+            raise Interrupted(result)
+        return result
+
+    def natural_length(self) -> int:
+        """The diagram's `steps`, or else what is left of its shortest stored data."""
+        stored = self.machine.tape.lengths.values()
+        if not (self.diagram.steps or stored):
+            raise refuse("steps", "nothing says when this run ends. Give a number of steps.")
+        return self.diagram.steps or max(min(stored) - self.machine.tick, 1)
+
+    def _result(self, recorder: Recorder, frames: Mapping[str, Floats], first: int) -> Result:
+        self.machine.read_out()
+        steps = self.machine.tick - first
+        rows = len(kept_ticks(first, steps, self.decimation))
+        outputs = self.outputs.items()
+        recorded = {n: recorder.recording(o, rows) for n, o in outputs if o in recorder.signals}
+        finals = dict(Sample(self.names, self.places, self.machine.memory.cells.copy()))
+        if self.machine.failure and rows and self.decimation == 1:
+            # The memory is part-way through the sample that failed.
+            finals |= {name: values[-1] for name, values in recorded.items()}
+        return Result(
+            recorded=recorded,
+            finals=finals,
+            names=self.names,
+            inputs={name: frame[:steps] for name, frame in frames.items()},
+            diagram=self.diagram,
+            dt=self.diagram.dt,
+            seed=self.seed,
+            first=first,
+            steps=steps,
+            decimation=self.decimation,
+        )

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+import blockident as bi
+from tests.support import refused, run
+
+
+class Lag(bi.Block):
+    """x+ = pole x + u, with the outputs x and x + u."""
+
+    pole: float = 0.5
+    u = bi.Input()
+    state = bi.Output(like=u)
+    total = bi.Output(like=u)
+    x = bi.State(like=u)
+
+    @bi.kernel
+    def emit(x, state):
+        state[0] = x[0]
+
+    @bi.kernel
+    def store(pole: float, u, x, total):
+        total[0] = x[0] + u[0]
+        x[0] = pole * x[0] + u[0]
+
+
+def closed_through(port):
+    d = bi.Diagram()
+    miss = d.add("miss", bi.Sum("+-"), u1=d.add("one", bi.Constant(1)))
+    d.add("lag", Lag(), u=miss)
+    d.connect(f"lag.{port}", "miss.u2")
+    return d
+
+
+def test_feedthrough_is_per_port():
+    assert bi.simulate(closed_through("state"), 4)["lag.state"].tolist() == [0, 1, 0.5, 0.75]
+    with refused("Algebraic loop", "lag.total -> miss.u2"):
+        closed_through("total").check()
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_users_kernel_has_bounds_checks(compiled):
+    class Overrun(bi.Block):
+        u = bi.Input()
+        y = bi.Output()
+
+        @bi.kernel
+        def emit(u, y):
+            y[int(u[0])] = 1.0
+
+    with refused("Overrun, sample 2: IndexError", error=bi.RunError):
+        bi.simulate(Overrun(), inputs={"u": [0, 0, 5]}, compiled=compiled)
+
+
+def test_a_kernel_cannot_write_to_its_input():
+    class Vandal(bi.Block):
+        u = bi.Input()
+
+        @bi.kernel
+        def spoil(u):
+            u[0] = 0.0
+
+    with refused("Vandal.spoil", "does not compile"):
+        run(Vandal(), u=[1.0])
+
+
+def test_a_kernel_argument_must_name_something():
+    class Typo(bi.Block):
+        gain: float = 1.0
+        y = bi.Output()
+
+        @bi.kernel
+        def emit(gian: float, y): ...
+
+    with refused("Typo.emit", "'gian'", "Did you mean 'gain'"):
+        run(Typo(), 1)
+
+
+@pytest.mark.parametrize(
+    ("build", "phrases"),
+    [
+        (lambda: bi.RLS(forgeting=0.9), ["RLS.forgeting", "Did you mean 'forgetting'"]),
+        (lambda: bi.RLS(1.5), ["RLS.forgetting", "less than or equal to 1", "1.5"]),
+        (lambda: bi.RLS(0), ["RLS.forgetting", "greater than 0"]),
+        (lambda: bi.RLS(initial_covariance=[[1, 2], [2, 1]]), ["positive definite"]),
+        (lambda: bi.RKF(process_noise=1), ["RKF.measurement_noise", "required"]),
+        (lambda: bi.RKF(-1, 1), ["RKF.process_noise", "negative"]),
+        (lambda: bi.Gain("two"), ["Gain.gain", "real number", "'two'"]),
+        (lambda: bi.Gain(1j), ["Gain.gain", "real number"]),
+        (lambda: bi.Gain([[1, 2], [3]]), ["Gain.gain", "equal length"]),
+        (lambda: bi.Gain(np.nan), ["Gain.gain", "finite"]),
+        (lambda: bi.Gain(1, 2), ["Gain", "too many values"]),
+        (lambda: bi.Sum("+*"), ["Sum.signs", "'+*'"]),
+        (lambda: bi.ARX([2, 1], [1]), ["ARX.A", "must begin with 1", "2.0"]),
+        (lambda: bi.ARX([np.eye(2)], [0, 1]), ["ARX.B", "(lags, 2, inputs)", "(2,)"]),
+        (lambda: bi.RecursiveARX(2, [1, -1]), ["RecursiveARX.nb[1]", "-1"]),
+        (lambda: bi.RecursiveARX(2.5, 1), ["RecursiveARX.na", "integer", "2.5"]),
+        (lambda: bi.WhiteNoise(std=[1, 2], shape=3), ["WhiteNoise.std", "2", "3"]),
+        (lambda: bi.WhiteNoise(shape=(10**4, 10**4)), ["WhiteNoise.shape", "at most"]),
+        (lambda: setattr(bi.Gain(1), "gain", 2), ["frozen", "replace(gain="]),
+    ],
+)
+def test_bad_parameters_are_refused_by_name(build, phrases):
+    with refused(*phrases):
+        build()
+
+
+def test_a_block_keeps_its_own_frozen_copy_of_an_array():
+    values = np.array([1.0, 2.0])
+    block = bi.Gain(values)
+    values[0] = 9
+    assert block == bi.Gain([1, 2]) != block.replace(gain=3)
+    assert not block.gain.flags.writeable
+
+
+def test_positional_values_follow_the_documented_order():
+    assert repr(bi.RLS(0.9, 1, 10)) == (
+        "RLS(forgetting=0.9, initial_parameters=1.0, initial_covariance=10.0)"
+    )

@@ -1,0 +1,114 @@
+"""What every block promises. A new block gets these tests by having an entry in CASES."""
+
+import json
+
+import jsonschema
+import numpy as np
+import pytest
+
+import blockident as bi
+from blockident.blocks.catalogue import BLOCK_TYPES
+from blockident.diagrams.schema import diagram_schema
+from tests.support import ROOT, assert_same
+
+STEPS = 60
+A2 = [np.eye(2), [[-0.5, 0.2], [0.1, -0.3]]]
+
+# A block, and the shape of each input that is not a scalar.
+CASES = [
+    (bi.Constant([[1, 2], [3, 4]]), {}),
+    (bi.Step(time=1, before=[0, 1], after=2), {}),
+    (bi.Ramp(slope=[1, -2], start=0.5), {}),
+    (bi.Sine([0.3, 1], phase=0.2, offset=1), {}),
+    (bi.WhiteNoise(shape=(2, 2), mean=1, distribution="uniform"), {}),
+    (bi.WhiteNoise(covariance=[[2, 1], [1, 1]], stream="shared"), {}),
+    (bi.FromArray([[0.1, np.nan], [np.inf, -np.inf]] * STEPS, labels=["p", "q"]), {}),
+    (bi.FromFile(ROOT / "examples" / "heater.csv", [2, "time (s)"]), {}),
+    (bi.Inport(shape=2), {}),
+    (bi.Gain(0.1), {"u": (2, 3)}),
+    (bi.Gain([[1, 2, 0], [4, 5, 6]]), {"u": 3}),
+    (bi.Sum("+-+"), {"u2": 2}),
+    (bi.Product("*/"), {"u1": 2, "u2": 2}),
+    (bi.Mux(3), {"u1": 2, "u3": (2, 2)}),
+    (bi.Select([2, 0]), {"u": 3}),
+    (bi.Convert("boolean"), {}),
+    (bi.Convert(), {}),
+    (bi.UnitDelay([1, 2]), {}),
+    (bi.Delay(3, initial=[1, 2]), {"u": 2}),
+    (bi.Delay(0), {}),
+    (bi.TappedDelay(3, initial=None), {"u": 2}),
+    (bi.TappedDelay(2, include_current=True), {}),
+    (bi.FIR([0.5, 0.25]), {}),
+    (bi.ARX([1, -0.5], [0, 1]), {}),
+    (bi.ARX(A2, np.ones((2, 2, 3))), {"u": 3, "e": 2}),
+    (bi.RLS(0.9), {"regressors": 3}),
+    (bi.RLS(1, 0.5, 100, mask=[[1, 0, 1], [1, 1, 1]]), {"regressors": 3, "y": 2}),
+    (bi.RKF([[0.2, 0.1], [0.1, 0.1]], 0.5), {"regressors": 2}),
+    (bi.RecursiveARX(2, 2, intercept=True, forgetting=0.95), {}),
+    (bi.RecursiveARX(2, [1, 3], [0, 2]), {"u": 2, "y": 2}),
+    (bi.RecursiveARX(1, 1, structure="miso", process_noise=0.1, measurement_noise=1), {"y": 2}),
+    (bi.Scope(2, truth="wired"), {"true": 2}),
+    (bi.Scope(truth=[1, 2], limits=(0, 3)), {"u": 2}),
+    (bi.Display(), {}),
+    (bi.Outport(), {}),
+]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: type(case[0]).__name__)
+def diagram(request):
+    block, shapes = request.param
+    d = bi.Diagram(dt=0.1, steps=STEPS, seed=3)
+    noise = {port: bi.WhiteNoise(shape=shapes.get(port, ())) for port in block.inputs}
+    d.add("it", block, **{port: d.add(f"into {port}", noise[port]) for port in noise})
+    return d
+
+
+def simulate(diagram, **options):
+    ramp = np.arange(2.0 * STEPS).reshape(-1, 2)
+    inputs = {"it": ramp} if isinstance(diagram["it"], bi.Inport) else {}
+    outputs = map(str, diagram.check().signals)
+    return bi.simulate(diagram, inputs=inputs, record=outputs, **options)
+
+
+def test_every_block_type_has_a_case():
+    assert {type(block) for block, _ in CASES} == set(BLOCK_TYPES.values())
+
+
+@pytest.mark.parametrize("title", BLOCK_TYPES)
+def test_is_public_and_explains_its_parameters(title):
+    block = getattr(bi, title)
+    assert block is BLOCK_TYPES[title]
+    assert block.__doc__
+    assert all(field.description for field in block.model_fields.values())
+
+
+def test_compiled_equals_uncompiled(diagram):
+    compiled, plain = simulate(diagram), simulate(diagram, compiled=False)
+    for name in compiled:  # sin and tanh may round differently in the last place
+        np.testing.assert_allclose(compiled[name], plain[name], rtol=1e-14, err_msg=name)
+
+
+def test_a_second_run_is_the_same(diagram):
+    assert_same(simulate(diagram), simulate(diagram))
+
+
+@pytest.mark.parametrize("chunk", [1, 7])
+def test_chunk_size_changes_nothing(diagram, chunk):
+    assert_same(simulate(diagram), simulate(diagram, chunk=chunk))
+
+
+def test_json_round_trip(diagram, tmp_path):
+    diagram.save(first := tmp_path / "first.json")
+    loaded = bi.Diagram.load(first)
+    loaded.save(second := tmp_path / "second.json")
+    assert loaded == diagram
+    assert first.read_bytes() == second.read_bytes()
+    assert_same(simulate(diagram), simulate(loaded))
+    jsonschema.Draft202012Validator(diagram_schema()).validate(json.loads(first.read_text()))
+
+
+def test_final_values_need_no_recording(diagram):
+    inputs = simulate(diagram).inputs
+    recorded, bare = simulate(diagram), bi.simulate(diagram, inputs=inputs, record=[])
+    for name in recorded:
+        np.testing.assert_array_equal(bare.final(name), recorded[name][-1], err_msg=name)

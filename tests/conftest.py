@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def measured():
+    """The folder of third-party logs, which the repository may not hold."""
+    if "BLOCKIDENT_DATA" not in os.environ:
+        pytest.skip("set BLOCKIDENT_DATA to the folder of measured logs (see docs/development.md)")
+    return Path(os.environ["BLOCKIDENT_DATA"])

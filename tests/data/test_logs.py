@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import blockident as bi
+from tests.support import refused
+
+CLEAN = "u,T °C\n1,20.5\n-2.25,1021\n3,0.125\n"
+VALUES = [[1, 20.5], [-2.25, 1021], [3, 0.125]]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, encoding="utf-8"):
+        (file := tmp_path / "log.txt").write_bytes(text.encode(encoding))
+        return file
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        GERMAN,
+        GERMAN.replace("1021", "1.021,0"),
+        GERMAN.replace(";", "\t"),
+        *[CLEAN.replace(",", separator) for separator in [";", "\t", "|", ", ", " , ", "    "]],
+        *[CLEAN.replace("\n", end) for end in ["\r\n", "\r", "\n\n", ",\n", "\n,\n"]],
+        CLEAN.replace("1021", '"1,021.0"').replace("-", "\N{MINUS SIGN}"),
+        '"u","T °C"\n"1","20,5"\n"-2,25","1021"\n"3","0,125"',
+        "Rig 3, run 12\nRate,100\n\n" + CLEAN,
+        "Heater test,\n,\n" + CLEAN + "End of log\n",
+        "# logger 2.1\n# " + CLEAN.replace("\n3", "\n# paused\n3"),
+        CLEAN.replace("C\n", "C\nV,degC\n"),
+        CLEAN.replace("C\n", "C\n[furlong],[-]\n"),
+    ],
+)
+def test_a_log_reads_the_same_however_it_was_saved(write, text):
+    table = bi.read_log(write(text))
+    assert list(table) == ["u", "T °C"]
+    assert_array_equal(table, VALUES)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(write, encoding):
+    assert list(bi.read_log(write(CLEAN, encoding))) == ["u", "T °C"]
+
+
+def test_without_a_header_the_first_row_is_data(write):
+    table = bi.read_log(write("  1.0\t 20.5\t\n -2.25\t 1021\t\n 3\t 0.125\t\n"))
+    assert list(table) == [1, 2]
+    assert_array_equal(table, VALUES)
+
+
+@pytest.mark.parametrize("word", ["", "NaN", "n/a", "#N/A", "ERR", "-"])
+def test_missing_samples_keep_their_rows(write, word):
+    table = bi.read_log(write(f"u,y\n{word},1\n2,{word}\n3,4\n5,6\n"))
+    assert_array_equal(table, [[np.nan, 1], [2, np.nan], [3, 4], [5, 6]])
+
+
+def test_a_text_column_is_kept_as_text(write):
+    table = bi.read_log(write("when;u\n01.02.2024 10:00;1,5\n01.02.2024 10:01;2\n"))
+    assert table.to_dict("list") == {
+        "when": ["01.02.2024 10:00", "01.02.2024 10:01"],
+        "u": [1.5, 2],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "phrases"),
+    [
+        (CLEAN, "T C", ["no column 'T C'", "Did you mean 'T °C'"]),
+        (CLEAN, 3, ["no column 3", "only 2"]),
+        (CLEAN, [1, "v"], ["no column 'v'"]),
+        ("u,u\n1,2\n", "u", ["columns 1 and 2"]),
+        (CLEAN.replace("1021", "1O21"), 2, ["line 3, column 'T °C'", "'1O21'"]),
+        (CLEAN.replace("20.5", "2O.5"), 2, ["line 2, column 'T °C'", "'2O.5'"]),
+        (CLEAN.replace("2.25", "2,25"), 1, ["line 3", "3 cells", "have 2"]),
+        ("1 2 3\n4 6\n7 8 9\n", 1, ["line 2", "2 cells", "have 3"]),
+        ("u\ty\n1,234\t5\n2,000\t6\n", 1, ["'1,234'", "decimal="]),
+        ("y\n20,5\n21,25\n", 1, ["'20,5'", "separator="]),
+        ("u,y\n", 1, ["no rows of numbers"]),
+        ("", 1, ["no rows of numbers"]),
+    ],
+)
+def test_what_cannot_be_read_is_named(write, text, column, phrases):
+    with refused("log.txt", *phrases):
+        bi.simulate(bi.FromFile(write(text), column))
+
+
+def test_options_settle_an_ambiguity(write):
+    assert bi.read_log(write("y\n20,5\n21,25\n"), separator=";")["y"].tolist() == [20.5, 21.25]
+    assert bi.read_log(write("u\ty\n1,234\t5\n"), decimal=".")["u"].tolist() == [1234]
+
+
+def test_columns_by_name_in_any_case_and_by_number(write):
+    result = bi.simulate(bi.FromFile(write(CLEAN), ["t °c", 1]))
+    assert_array_equal(result["y"], np.fliplr(VALUES))
+    assert result.labels("y") == ["T °C", "u"]
+
+
+def test_a_changed_file_is_read_again(write):
+    block = bi.FromFile(write("1\n2\n"))
+    assert bi.simulate(block)["y"].tolist() == [1, 2]
+    write("3\n")
+    assert bi.simulate(block)["y"].tolist() == [3]
+
+
+def test_a_missing_file(tmp_path):
+    with refused("nowhere.csv", "no such file"):
+        bi.read_log(tmp_path / "nowhere.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "first"),
+    [
+        ("hair_dryer/dryer.dat", (1000, 2), 1),
+        ("gas_furnace/gas-furnace.csv", (296, 2), "InputGasRate"),
+        ("cascaded_tanks/dataBenchmark.csv", (1024, 5), "uEst"),
+        ("cd_player_arm/CD_player_arm.dat", (2048, 4), 1),
+        ("ced/DATAUNIF.csv", (500, 4), "u11"),
+        ("building/demo_data.csv", (792, 5), 1),
+    ],
+)
+def test_measured_logs(measured, name, shape, first):
+    table = bi.read_log(measured / name)
+    assert (table.shape, table.columns[0]) == (shape, first)

@@ -1,0 +1,69 @@
+"""Diagrams, data and independent truth that several test files use."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import blockident as bi
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "tests" / "samples"
+A, B = [1, -1.5, 0.7], [0, 1, 0.5]
+THETA = np.array([-1.5, 0.7, 1, 0.5])
+
+
+def refused(*phrases, error=bi.InputError):
+    """Expect an error whose message holds these phrases, in order."""
+    return pytest.raises(error, match="(?s)" + ".*".join(map(re.escape, phrases)))
+
+
+def run(block, steps=None, **inputs):
+    return bi.simulate(block, steps, inputs=inputs)
+
+
+def identification(**options):
+    d = bi.Diagram(dt=0.1)
+    u = d.add("u", bi.WhiteNoise())
+    e = d.add("e", bi.WhiteNoise(std=0.1))
+    plant = d.add("plant", bi.ARX(A=A, B=B), u=u, e=e)
+    est = d.add("est", bi.RecursiveARX(na=2, nb=2, nk=1, **options), u=u, y=plant)
+    d.add("scope", bi.Scope(), u=est.parameters)
+    return d
+
+
+def plant_output(u, e):
+    return lfilter(B, A, u) + lfilter([1], A, e)
+
+
+def lagged(x, lags):
+    """A column x[k - lag] for each lag, with zeros before the start."""
+    return np.column_stack([np.concatenate([np.zeros(lag), x])[: len(x)] for lag in lags])
+
+
+def least_squares(X, y):
+    return np.linalg.lstsq(X, y, rcond=None)[0]
+
+
+def textbook(X, y, P, theta=0.0, lam=1.0, Q=0.0, R=1.0):
+    """The covariance recursion that RLS and the Kalman filter share: histories of theta and P."""
+    theta, thetas, Ps = theta + np.zeros(X.shape[1]), [], []
+    for phi, target in zip(X, y, strict=True):
+        P = P / lam + Q
+        S = R + phi @ P @ phi
+        K = P @ phi / S
+        theta, P = theta + K * (target - phi @ theta), P - np.outer(K, K) * S
+        thetas.append(theta)
+        Ps.append(P)
+    return np.array(thetas), np.array(Ps)
+
+
+def assert_same(result, other):
+    """The same signals, bit for bit."""
+    assert set(result) == set(other)
+    for name in result:
+        np.testing.assert_array_equal(result[name], other[name], err_msg=name, strict=True)
+    for name in result.finals:
+        np.testing.assert_array_equal(result.final(name), other.final(name), err_msg=name)

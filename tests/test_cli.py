@@ -1,0 +1,90 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import blockident as bi
+from blockident.blocks.catalogue import BLOCK_TYPES
+from blockident.cli import app
+from tests.support import ROOT, identification
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def blockident(command):
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+
+
+def test_run_prints_the_estimates_and_writes_files(folder):
+    done = blockident("run identify_arx.json --steps 200 --seed 4 --out r.npz --plot r.png")
+    expected = bi.simulate(bi.Diagram.load("identify_arx.json"), 200, seed=4)
+    assert done.exit_code == 0
+    np.testing.assert_array_equal(np.load("r.npz")["est.parameters"], expected["est.parameters"])
+    [row] = [line.split()[1:] for line in done.stdout.splitlines() if line.startswith("  b2")]
+    finals = [expected.final("est.parameters")[3], expected.final("est.stderr")[3]]
+    assert list(map(float, row)) == pytest.approx(finals, rel=5e-3)
+    assert (folder / "r.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("command", "phrase"),
+    [
+        ("run nothing.json", "no such file"),
+        ("check heater.csv", "line 1"),
+        ("run identify_arx.json --steps -5", "steps"),
+        ("run identify_arx.json --out r.xlsx", ".csv, .npz, .mat"),
+        ("run identify_arx.json --plot missing/r.png", "no folder"),
+        ("run identify_arx.json --steps 1000000000000 --out r.npz", "decimation"),
+        ("run measured_log.json --out heater.csv", "reads this file"),
+        ("blocks Gian", "Did you mean 'Gain'"),
+    ],
+)
+def test_bad_input_exits_with_2_and_touches_nothing(folder, command, phrase):
+    before = {path: path.read_bytes() for path in folder.glob("*.*")}
+    done = blockident(command)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert phrase in done.stderr
+    assert before == {path: path.read_bytes() for path in folder.glob("*.*")}
+
+
+def test_a_failed_run_exits_with_1_and_saves_what_it_has():
+    d = identification()
+    d.replace("plant", bi.ARX([1, -2], [0, 1]))
+    d.save("unstable.json")
+    done = blockident("run unstable.json --steps 1000 --out r.npz --plot r.png")
+    assert done.exit_code == 1
+    assert f"plant, sample {len(np.load('r.npz')['time'])}: the output diverged" in done.stderr
+
+
+def test_an_estimate_that_the_data_do_not_determine_says_so():
+    d = identification()
+    d.replace("u", bi.Constant(1))
+    d.save("flat.json")
+    assert "do not determine" in blockident("run flat.json --steps 100").stdout
+
+
+def test_check_blocks_and_schema():
+    assert "6 blocks and 7 wires, no faults" in blockident("check identify_arx.json").stdout
+    assert set(BLOCK_TYPES) <= set(blockident("blocks").stdout.split())
+    assert "forgetting (1.0)" in blockident("blocks RLS").stdout
+    assert set(json.loads(blockident("schema").stdout)["$defs"]) == set(BLOCK_TYPES)
+
+
+@pytest.mark.parametrize(
+    ("command", "unloaded"),
+    [("--help", {"numpy", "pydantic"}), ("check identify_arx.json", {"numba", "pandas", "scipy"})],
+)
+def test_quick_commands_load_no_heavy_library(command, unloaded):
+    python = [sys.executable, "-X", "importtime", "-m", "blockident", *command.split()]
+    imports = subprocess.run(python, capture_output=True, text=True, check=True).stderr
+    assert "typer" in imports.split()
+    assert not unloaded & set(imports.split())
