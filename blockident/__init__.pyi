@@ -14,8 +14,8 @@ from .blocks.dynamics import FIR as FIR
 from .blocks.estimators.arx import RecursiveARX as RecursiveARX
 from .blocks.estimators.rls import RKF as RKF
 from .blocks.estimators.rls import RLS as RLS
+from .blocks.kernels import Counts as Counts
 from .blocks.kernels import Halt as Halt
-from .blocks.kernels import Indices as Indices
 from .blocks.kernels import Matrix as Matrix
 from .blocks.kernels import Vector as Vector
 from .blocks.kernels import kernel as kernel

@@ -1,8 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
 import json
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from blockident.engine.result import Result
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-QUIET_SECONDS = 1.0  # a shorter run shows no progress bar
 
 app = typer.Typer(
     help="Block diagrams for online system identification.",
@@ -41,18 +39,16 @@ def run(
 ) -> None:
     """Run a diagram, and print each estimator's final parameters."""
     import blockident as bi
+    from blockident.views.progress import progress_report
 
     with _reported():
         diagram = bi.Diagram.load(file)
         _check_destinations(diagram, file, out, plot)
-        if not (
-            record
-            or out
-            or (plot and not any(isinstance(b, bi.Scope) for b in diagram.blocks.values()))
-        ):
-            record = []  # nothing would be seen of it
+        scoped = any(isinstance(block, bi.Scope) for block in diagram.blocks.values())
+        if not (record or out or (plot and not scoped)):
+            record = []  # nothing but the scopes and the final values would be seen
         try:
-            with _progress_bar() as progress:
+            with progress_report() as progress:
                 result = bi.simulate(
                     diagram,
                     steps,
@@ -113,29 +109,6 @@ def _reported() -> Iterator[None]:
     except KeyboardInterrupt as stop:
         typer.echo(f"Interrupted: {stop}" if str(stop) else "Interrupted.", err=True)
         raise typer.Exit(INTERRUPTED) from None
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task, began = bar.add_task("Running"), None
-
-    def show(done: int, total: int) -> None:
-        nonlocal began
-        began = began or time.monotonic()
-        if time.monotonic() - began > QUIET_SECONDS:
-            bar.start()
-            bar.update(task, completed=done, total=total)
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
 def _check_destinations(

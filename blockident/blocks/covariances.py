@@ -5,13 +5,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
-from blockident.blocks.kernels import Indices
+from blockident.blocks.kernels import Counts
 from blockident.blocks.parameters import Array, Floats
 
 ROUNDING = 1e-12
 
 
-def submatrix(covariance: Floats, channels: Indices) -> Floats:
+def submatrix(covariance: Floats, channels: Counts) -> Floats:
     """The covariance matrix of some of the channels."""
     if covariance.ndim == 2:
         return covariance[np.ix_(channels, channels)]

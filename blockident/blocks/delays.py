@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.block import Block, Kernel
-from blockident.blocks.kernels import Indices, Matrix, Vector, copy, kernel, push
+from blockident.blocks.kernels import Counts, Matrix, Vector, copy, kernel, push
 from blockident.blocks.parameters import MOST_LAGS, Array
 from blockident.blocks.ports import Input, Output, Signal, Signals, State, expect_vector
 from blockident.errors import refuse
@@ -57,11 +57,11 @@ class Delay(Block):
         return [self.emit, self.store] if self.samples else [self.relay]
 
     @kernel
-    def emit(ring: Matrix, oldest: Indices, y: Vector) -> None:
+    def emit(ring: Matrix, oldest: Counts, y: Vector) -> None:
         copy(ring[oldest[0]], y)
 
     @kernel
-    def store(u: Vector, ring: Matrix, oldest: Indices) -> None:
+    def store(u: Vector, ring: Matrix, oldest: Counts) -> None:
         copy(u, ring[oldest[0]])
         oldest[0] = oldest[0] + 1 if oldest[0] + 1 < len(ring) else 0
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 Vector = Annotated[NDArray[np.float64], 1]
 Matrix = Annotated[NDArray[np.float64], 2]
 Matrices = Annotated[NDArray[np.float64], 3]
-Indices = Annotated[NDArray[np.int64], 1]
+Counts = Annotated[NDArray[np.int64], 1]
+Indices = Annotated[NDArray[np.uint64], 1]  # unsigned, which spares the test for a negative one
 # The length of a kernel's loops. They are also compiled for each small length, and so unrolled.
 Size = Annotated[int, "size"]
 
@@ -28,7 +29,17 @@ else:
         """Marks a function in a block's body as one of its kernels."""
 
 
-__all__ = ["DIVERGED", "Halt", "Indices", "Matrices", "Matrix", "Size", "Vector", "kernel"]
+__all__ = [
+    "DIVERGED",
+    "Counts",
+    "Halt",
+    "Indices",
+    "Matrices",
+    "Matrix",
+    "Size",
+    "Vector",
+    "kernel",
+]
 
 
 class Halt(Exception):

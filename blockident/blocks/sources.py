@@ -12,7 +12,7 @@ from blockident.blocks.block import Block, Feed, check_labels
 from blockident.blocks.kernels import Vector, kernel
 from blockident.blocks.parameters import Array, Floats, Samples
 from blockident.blocks.ports import Output, Signal, Signals
-from blockident.errors import refuse
+from blockident.errors import InputError, refuse
 
 Column = Annotated[int, Field(ge=1)] | Annotated[str, Field(strict=True)]
 
@@ -143,7 +143,10 @@ class FromFile(Recording):
     def _rows(self) -> tuple[Floats, tuple[str, ...] | None]:
         from blockident.data.logs import read_columns  # pandas is slow to load
 
-        return read_columns(self.path, self.columns, self.separator, self.decimal)
+        try:
+            return read_columns(self.path, self.columns, self.separator, self.decimal)
+        except InputError as error:  # the place in the file is no parameter of this block
+            raise refuse("", str(error)) from None
 
     def rows(self) -> tuple[Floats, tuple[str, ...] | None]:
         return self._rows

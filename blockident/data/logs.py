@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from blockident.data.dialect import SPACES, Dialect, detect
 from blockident.data.files import PathLike, read_text
-from blockident.data.preamble import COMMENT, read_preamble
+from blockident.data.preamble import COMMENT, Layout
 from blockident.errors import InputError, counted, refuse, shown, unknown
 
 MOST_BYTES = 4_000_000_000
@@ -23,6 +23,7 @@ CHARACTERS_STUDIED = 200_000
 Decimal = Literal[".", ","]
 Column = int | str
 
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|min|max|std)\W*$", re.IGNORECASE)
 _HAS_CONTENT = re.compile(r"[^\s,;|\"\x1a]")
 
 
@@ -84,21 +85,25 @@ def _parse(lines: list[str], separator: str | None, decimal: Decimal | None) -> 
     spread = filled[studied :: len(filled) // studied + 1]
     sample = [lines[i].rstrip("\n") for i in filled[:studied] + spread]
     dialect = detect([line for line in sample if not COMMENT.match(line)], separator, decimal)
-    start, names = read_preamble(sample, dialect)
-    rows = [i for i in filled[start:] if not COMMENT.match(lines[i])]
-    while _is_footer(dialect.split(lines[rows[-1]]), dialect):
+    layout = Layout(sample, dialect)
+    rows = [i for i in filled[layout.start :] if not COMMENT.match(lines[i])]
+    while len(rows) > 1 and _is_footer(dialect.split(lines[rows[-1]]), dialect):
         rows.pop()
-    width = max(len(dialect.split(line)) for line in sample[start:] if not COMMENT.match(line))
-    if width > MOST_COLUMNS:
+    if (width := max(layout.width, len(layout.names))) > MOST_COLUMNS:
         problem = f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}."
         raise refuse("", f"{problem} Save it with one row per sample.")
-    table = _table([lines[i] for i in rows], dialect, max(width, len(names)))
+    table = _table([lines[i] for i in rows], dialect, width)
+    if len(table) != len(rows):
+        number = next((i + 1 for i in rows if lines[i].count('"') % 2), rows[0] + 1)
+        raise refuse(f"line {number}", "a quotation mark is not closed. Keep each row on one line.")
     log = Log(table, [i + 1 for i in rows], dialect)
-    _check_widths(log, lines, len(names))
-    return log._replace(table=_named(table, names))
+    _check_widths(log, lines, width)
+    return log._replace(table=_named(table, layout.names))
 
 
 def _is_footer(cells: list[str], dialect: Dialect) -> bool:
+    if _TOTAL.match(next(filter(None, cells), "")):
+        return True
     return any(map(dialect.is_text, cells)) and not any(map(dialect.is_number, cells))
 
 
@@ -122,23 +127,19 @@ def _table(lines: list[str], dialect: Dialect, width: int) -> pd.DataFrame:
     return table
 
 
-def _check_widths(log: Log, lines: list[str], named: int) -> None:
+def _check_widths(log: Log, lines: list[str], width: int) -> None:
     """Refuse rows whose cells may have slipped into the wrong columns."""
-    present = log.table.notna().to_numpy()
-    widths = np.where(present.any(axis=1), present.shape[1] - present[:, ::-1].argmax(axis=1), 0)
-    usual = max(named, int(np.median(widths)))
-    for row in np.flatnonzero(widths != usual).tolist():
-        number = log.lines[row]
-        cells = len(log.dialect.split(lines[number - 1]))
-        cut_short = row == len(widths) - 1 and cells < usual  # the logger stopped mid-line
-        uneven = log.dialect.separator == SPACES and cells < usual and not cut_short
-        if uneven or (
-            widths[row] > usual
-            and (named or widths[row] == present.shape[1] or (widths > usual).sum() == 1)
-        ):
-            problem = f"has {counted(cells, 'cell')} where the others have {usual}"
+    suspect = log.table.iloc[:, width].notna().to_numpy()
+    if log.dialect.separator == SPACES:  # where an empty cell leaves no trace
+        suspect = suspect | log.table.iloc[:, width - 1].isna().to_numpy()
+    for row in np.flatnonzero(suspect).tolist():
+        line = lines[log.lines[row] - 1].strip("\n")
+        cells = len(log.dialect.split(line))
+        cut_short = row == len(suspect) - 1  # the logger stopped mid-line
+        if cells > width or (cells < width and not cut_short):
+            problem = f"has {counted(cells, 'cell')} where the others have {width}: {shown(line)}."
             cure = "Mend it, and write NaN for a missing value."
-            raise refuse(f"line {number}", f"{problem}: {shown(lines[number - 1].strip())}. {cure}")
+            raise refuse(f"line {log.lines[row]}", f"{problem} {cure}")
 
 
 def _named(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

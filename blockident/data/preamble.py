@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from statistics import mode
 
 from blockident.data.dialect import SPACES, Dialect
 from blockident.errors import refuse, shown
@@ -14,62 +15,70 @@ _BASE_UNIT = (
 _UNIT = re.compile(rf"[\[(].*[\])]|[-1]?|([µumckM]?({_BASE_UNIT})(\^?[23²³])?[/*]?){{1,4}}")
 
 
-def read_preamble(lines: Sequence[str], dialect: Dialect) -> tuple[int, list[str]]:
-    """The index of the first line of data, and the column names if there are any."""
-    rows = [
-        dialect.split(COMMENT.sub("", line, 1) if COMMENT.match(line) else line) for line in lines
-    ]
-    body = [i for i, row in enumerate(rows) if not COMMENT.match(lines[i])]
-    body = [i for i in body if any(map(dialect.is_number, rows[i]))]
-    if not body:
-        raise refuse("", "there are no rows of numbers. Is it a log saved as delimited text?")
-    late = [rows[i] for i in body[len(body) // 2 :]]
-    [(width, _)] = Counter(map(_width, late)).most_common(1)
-    votes = Counter(j for row in late for j, cell in enumerate(row) if dialect.is_number(cell))
-    numeric = [j for j, count in votes.items() if 2 * count >= max(votes.values())]
+class Layout:
+    """Found from some lines: data begin at `start`, with `width` cells under these `names`."""
 
-    def cells(i: int) -> list[str]:
-        return [rows[i][j] for j in numeric if j < len(rows[i])]
+    def __init__(self, lines: Sequence[str], dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._lines = [line[m.end() :] if (m := COMMENT.match(line)) else line for line in lines]
+        self._rows = [dialect.split(line) for line in self._lines]
+        uncommented = (i for i, line in enumerate(lines) if not COMMENT.match(line))
+        self._body = [i for i in uncommented if any(map(dialect.is_number, self._rows[i]))]
+        if not self._body:
+            raise refuse("", "there are no rows of numbers. Is it a log saved as delimited text?")
+        late = [self._rows[i] for i in self._body[len(self._body) // 2 :]]
+        self.width = mode(len(self._rows[i]) for i in reversed(self._body))
+        votes = Counter(j for row in late for j, cell in enumerate(row) if dialect.is_number(cell))
+        self._numeric = sorted(j for j, count in votes.items() if 2 * count >= max(votes.values()))
+        self.start = next(filter(self._is_clean, self._body), self._body[0])
+        while self._is_spoilt_data(self.start - 1):
+            self.start -= 1
+        headers = [names for i in range(self.start) if (names := self._names(i))]
+        if len(headers) > 1 and all(map(_UNIT.fullmatch, headers[-1])):
+            headers.pop()
+        self.names = headers[-1] if headers else []
+        if self.start and not self.names and dialect.separator == ",":
+            self._refuse_split_decimals()
 
-    def names(i: int) -> list[str]:
-        """Line i as column names, if it could be that."""
-        row = rows[i]
-        if dialect.separator == SPACES and len(row) > width:
-            row = re.split(r"\s{2,}|\t", lines[i].strip())  # aligned names with blanks in them
-        worded = any(map(dialect.is_text, row))
-        too_wide = dialect.separator == SPACES and len(row) > width
-        return (
-            row if worded and not too_wide and all(row[j:][:1] > [""] for j in numeric[-1:]) else []
+    def _measurements(self, i: int) -> list[str]:
+        return [self._rows[i][j] for j in self._numeric if j < len(self._rows[i])]
+
+    def _is_numbered_header(self, i: int) -> bool:
+        """The ",0,1,2" that pandas writes above columns without names."""
+        return self.width > 2 and self._rows[i] == ["", *map(str, range(self.width - 1))]
+
+    def _is_clean(self, i: int) -> bool:
+        cells = self._measurements(i)
+        whole = len(cells) == len(self._numeric) and not any(map(self._dialect.is_text, cells))
+        return whole and not self._is_numbered_header(i)
+
+    def _is_spoilt_data(self, i: int) -> bool:
+        """A first row with a stray word in it must not pass for a header and go unseen."""
+        numbers = (
+            [*filter(self._dialect.is_number, self._measurements(i))] if i in self._body else []
         )
+        under_names = i > 0 and i - 1 not in self._body and self._names(i - 1)
+        measured = len(self._rows[i]) == self.width and not all(map(str.isdigit, numbers))
+        return bool(numbers and (under_names or measured))
 
-    clean = (i for i in body if len(cells(i)) == len(numeric))
-    start = next((i for i in clean if not any(map(dialect.is_text, cells(i)))), body[0])
-    # A row with a stray word among its measurements is still data, and must not go unseen.
-    while start - 1 in body and len(rows[start - 1]) >= width - 1:
-        numbers = [cell for cell in cells(start - 1) if dialect.is_number(cell)]
-        under_names = start > 1 and start - 2 not in body and names(start - 2)
-        if not numbers or not (
-            under_names or (len(numbers) > 1 and not all(map(str.isdigit, numbers)))
-        ):
-            break
-        start -= 1
-    headers = [header for i in range(start) if (header := names(i))]
-    if len(headers) > 1 and all(map(_UNIT.fullmatch, headers[-1])):
-        headers.pop()
-    if (
-        not headers
-        and start
-        and (dialect, width, len(rows[start - 1])) == (Dialect(",", "."), 2, 1)
-    ):
-        _refuse_if_one_column([lines[i] for i in body if i >= start])
-    return start, headers[-1] if headers else []
+    def _names(self, i: int) -> list[str]:
+        """Line i as column names, if it could be that."""
+        row = self._rows[i]
+        if self._dialect.separator == SPACES and len(row) > self.width:
+            row = re.split(r"\s{2,}|\t", self._lines[i].strip())  # aligned names that hold blanks
+            row = row if len(row) == self.width else []
+        worded = any(map(self._dialect.is_text, row)) or self._is_numbered_header(i)
+        return row if worded and any(row[self._numeric[-1] :]) else []
 
-
-def _width(row: list[str]) -> int:
-    return max((j + 1 for j, cell in enumerate(row) if cell), default=0)
-
-
-def _refuse_if_one_column(lines: list[str]) -> None:
-    if all(re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line.strip()) for line in lines):
-        problem = f"{shown(lines[0])} may be two numbers, or one with a decimal comma."
-        raise refuse("", f"{problem} Give separator=';' for one, or a name for each column.")
+    def _refuse_split_decimals(self) -> None:
+        """Whole numbers under too few names may be decimals, cut in two at their commas."""
+        cells = (cell for i in self._body if i >= self.start for cell in self._measurements(i))
+        too_few = (
+            len(self._rows[self.start - 1]) < self.width <= 2 * len(self._rows[self.start - 1])
+        )
+        if too_few and not any("." in cell for cell in cells):
+            line = max(self._lines[self.start :], key=lambda line: line.count(","))
+            problem = f"in {shown(line)}, a comma may separate cells or mark decimals."
+            raise refuse(
+                "", f"{problem} Name every column; or, if there is one, give separator=';'."
+            )

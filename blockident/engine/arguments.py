@@ -13,7 +13,7 @@ from blockident.blocks.kernels import Size, Vector
 from blockident.diagrams.schedule import arguments
 from blockident.errors import refuse
 
-Cell = type[np.float64] | type[np.int64]
+Cell = type[np.float64] | type[np.int64] | type[np.uint64]
 
 
 class NumberView(NamedTuple):
@@ -53,7 +53,7 @@ def _view(place: str, hint: Any, writable: bool) -> View:
     if hasattr(hint, "_fields"):
         hints = typing.get_type_hints(hint, include_extras=True)
         return RecordView(hint, hint._fields, tuple(_view(place, h, True) for h in hints.values()))
-    choices = "float, int, Vector, Matrix, Indices or a NamedTuple of these"
+    choices = "float, int, Vector, Matrix, Counts or a NamedTuple of these"
     raise refuse(place, f"an argument is annotated {hint}. Use {choices}.")
 
 

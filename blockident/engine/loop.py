@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from numpy import uint64 as unsigned  # as an index, it spares the test for a negative one
+import numpy as np
 
-from blockident.blocks.kernels import Indices, Matrix, Vector
+from blockident.blocks.kernels import Counts, Indices, Matrix, Vector
 
 # The first cells of the signal memory, and the cells of the cursor.
 TIME, DT = 0, 1
@@ -18,9 +18,9 @@ def invoke(calls: Any, i: int) -> None:
 
 def run(
     calls: Any,
-    for_log: Indices,
+    for_log: Counts,
     memory: Vector,
-    cursor: Indices,
+    cursor: Counts,
     stop: int,
     tape: Matrix,
     fed: Indices,
@@ -40,14 +40,15 @@ def run(
     for tick in range(first, stop):
         memory[TIME] = tick * memory[DT]
         for c in range(len(fed)):
-            memory[unsigned(fed[c])] = tape[unsigned(tick - page_start), c]
+            memory[fed[c]] = tape[tick - page_start, c]
         for i in range(len(for_log)):
             if tick == due or not for_log[i]:
                 cursor[CALL] = i
                 invoke(calls, i)
         if tick == due:
-            row = cursor[ROW]
+            row = np.uint64(cursor[ROW])
             for c in range(len(logged)):
-                log[unsigned(starts[c] + row * strides[c])] = memory[unsigned(logged[c])]
-            cursor[ROW], due = row + 1, due + decimation
+                log[starts[c] + row * strides[c]] = memory[logged[c]]
+            cursor[ROW] += 1
+            due += decimation
         cursor[TICK] = tick + 1

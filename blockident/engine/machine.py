@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from blockident.blocks.kernels import Halt, Indices
+from blockident.blocks.kernels import Counts, Halt, Indices
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
@@ -85,7 +85,7 @@ class Machine:
         self._run(self._readout, np.array([last, 0, 0]), last + 1, nothing, self._no_recorder)
 
     def _run(
-        self, program: Program, cursor: Indices, stop: int, fed: Indices, recorder: Recorder
+        self, program: Program, cursor: Counts, stop: int, fed: Indices, recorder: Recorder
     ) -> None:
         work = program.table, program.for_log, self.memory.cells
         try:

@@ -59,7 +59,7 @@ class Memory:
 
     def indices(self, *terminals: Terminal) -> Indices:
         spans = (np.r_[self.places[terminal]] for terminal in terminals)
-        return np.concatenate([np.zeros(0, dtype=np.int64), *spans])
+        return np.concatenate([np.zeros(0), *spans]).astype(np.uint64)
 
     def _signal(self, output: Terminal) -> Floats:
         signal = self.plan.signals.get(output)

@@ -55,8 +55,8 @@ class Recorder:
         firsts = np.cumsum(sizes) - sizes
         self.firsts = dict(zip(self.signals, rows * firsts, strict=True))
         starts = np.repeat((rows - 1) * firsts, sizes) + np.arange(sizes.sum())
-        logged, strides = memory.indices(*self.signals), np.repeat(sizes, sizes)
-        self.arguments = self.log, logged, starts, strides, decimation  # the loop's last ones
+        logged, strides = memory.indices(*self.signals), np.repeat(sizes, sizes).astype(np.uint64)
+        self.arguments = self.log, logged, starts.astype(np.uint64), strides, decimation
 
     def recording(self, output: Terminal, rows: int) -> NDArray[Any]:
         first, signal = self.firsts[output], self.signals[output]

@@ -30,6 +30,7 @@ def write(tmp_path):
         *[CLEAN.replace("\n", end) for end in ["\r\n", "\r", "\n\n", ",\n", "\n,\n"]],
         CLEAN.replace("1021", '"1,021.0"').replace("-", "\N{MINUS SIGN}"),
         '"u","T °C"\n"1","20,5"\n"-2,25","1021"\n"3","0,125"',
+        CLEAN + "Total:,1041.625\n",
         "Rig 3, run 12\nRate,100\n\n" + CLEAN,
         "Heater test,\n,\n" + CLEAN + "End of log\n",
         "# logger 2.1\n# " + CLEAN.replace("\n3", "\n# paused\n3"),
@@ -52,6 +53,10 @@ def test_without_a_header_the_first_row_is_data(write):
     table = bi.read_log(write("  1.0\t 20.5\t\n -2.25\t 1021\t\n 3\t 0.125\t\n"))
     assert list(table) == [1, 2]
     assert_array_equal(table, VALUES)
+
+
+def test_the_numbers_that_pandas_puts_on_top_are_not_data(write):
+    assert_array_equal(bi.read_log(write(",0,1\n0,0.5,2\n1,1.5,3\n")), [[0, 0.5, 2], [1, 1.5, 3]])
 
 
 @pytest.mark.parametrize("word", ["", "NaN", "n/a", "#N/A", "ERR", "-"])
@@ -81,6 +86,8 @@ def test_a_text_column_is_kept_as_text(write):
         ("1 2 3\n4 6\n7 8 9\n", 1, ["line 2", "2 cells", "have 3"]),
         ("u\ty\n1,234\t5\n2,000\t6\n", 1, ["'1,234'", "decimal="]),
         ("y\n20,5\n21,25\n", 1, ["'20,5'", "separator="]),
+        ('u,note\n1,"a\n2,b\n3,c"\n', 1, ["line 2", "quotation mark"]),
+        ("u,y\n1,5,2,25\n3,5,4,75\n", 1, ["'1,5,2,25'", "decimals"]),
         ("u,y\n", 1, ["no rows of numbers"]),
         ("", 1, ["no rows of numbers"]),
     ],

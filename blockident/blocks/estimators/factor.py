@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.blocks.covariances import square_root
-from blockident.blocks.kernels import Indices, Matrix, Size, Vector, clear
+from blockident.blocks.kernels import Counts, Matrix, Size, Vector, clear
 from blockident.blocks.parameters import Floats
 
 UNUSABLE = 1e150  # its square would overflow
@@ -31,7 +31,7 @@ class Factor(NamedTuple):
     initial: Vector  # theta0
     J: Vector  # the weighted sum of squared residuals
     W: Vector  # the sum of the rows' weights, and of their squares
-    wanted: Indices  # nonzero rows still needed before the estimate is worth showing
+    wanted: Counts  # nonzero rows still needed before the estimate is worth showing
 
 
 class Floor(NamedTuple):
@@ -40,7 +40,7 @@ class Floor(NamedTuple):
     fraction: float
     level: Vector  # the most that each column has sustained
     least: Vector  # the smallest value in the present run of LEVEL_RUN
-    run: Indices  # how far that run has got
+    run: Counts  # how far that run has got
     J: Vector  # the factor's J when each direction was last well excited
 
 

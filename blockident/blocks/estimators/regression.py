@@ -24,7 +24,7 @@ from blockident.blocks.estimators.factor import (
     usable,
     variance_scale,
 )
-from blockident.blocks.kernels import Indices, Matrix, Vector, kernel
+from blockident.blocks.kernels import Counts, Indices, Matrix, Vector, kernel
 from blockident.blocks.parameters import Array, Floats
 from blockident.blocks.ports import Signals
 from blockident.errors import counted, refuse
@@ -69,7 +69,7 @@ class Fit(NamedTuple):
     lam: float
     drift: Matrix  # rows g, with the sum of g g' the process noise over the measurement noise
     noise: float  # the measurement noise where it is given, or else 0
-    warm_up: Indices  # samples left to pass over
+    warm_up: Counts  # samples left to pass over
     row: Vector  # [phi, y]
     spare: Vector
     V: Matrix
@@ -214,7 +214,7 @@ def _check_one_each(name: str, value: Floats | None, count: int, noun: str) -> N
         raise refuse(name, f"{problem} Give one number for all, or one for each.")
 
 
-def _check_matrix(name: str, matrix: Floats, outputs: Indices) -> None:
+def _check_matrix(name: str, matrix: Floats, outputs: Counts) -> None:
     if len(matrix) != len(outputs):
         problem = f"has shape {matrix.shape}, but there are {counted(len(outputs), 'parameter')}."
         raise refuse(name, f"{problem} Give a row and a column for each.")

@@ -1,0 +1,1 @@
+"""Speed and memory, measured. `make benchmark` runs every part."""

@@ -1,0 +1,10 @@
+"""python -m benchmarks [PART ...] prints each part as a Markdown table."""
+
+import importlib
+import sys
+
+PARTS = ["speed", "scale"]
+
+for part in sys.argv[1:] or PARTS:
+    importlib.import_module(f"benchmarks.{part}").main()
+    print()

@@ -1,0 +1,56 @@
+"""Start-up, large diagrams, long runs and large pictures."""
+
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import blockident as bi
+from benchmarks.speed import diagram
+from benchmarks.timing import best_seconds, header, row
+
+ROOT = Path(__file__).parent.parent
+LONG_RUN = """
+import blockident as bi, pathlib, re
+from benchmarks.speed import diagram
+bi.simulate(diagram(), 10**8, record=[])
+print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+"""
+
+
+def chain(count: int) -> bi.Diagram:
+    d = bi.Diagram()
+    last = d.add("source", bi.WhiteNoise())
+    kinds = [bi.Gain(0.5), bi.UnitDelay(), bi.ARX([1, -0.5], [0, 1], noise=False), bi.Sum("+-")]
+    for i in range(count - 1):
+        block = kinds[i % len(kinds)]
+        last = d.add(f"block {i}", block, **dict.fromkeys(block.inputs, last))
+    return d
+
+
+def python(*arguments: str, **environment: str) -> str:
+    command = [sys.executable, *arguments]
+    return subprocess.check_output(command, cwd=ROOT, env=os.environ | environment, text=True)
+
+
+def main() -> None:
+    run = ["-m", "blockident", "run", "examples/identify_arx.json"]
+    header("Job", "Cost")
+    row("`blockident --help`", f"{best_seconds(lambda: python(*run[:2], '--help')):.2f} s")
+    with tempfile.TemporaryDirectory() as cache:
+        began = time.perf_counter()
+        python(*run, NUMBA_CACHE_DIR=cache)
+        row("`blockident run`, the very first time", f"{time.perf_counter() - began:.1f} s")
+        picture = ["--plot", f"{cache}/scope.png"]
+        row("`blockident run`, later", f"{best_seconds(lambda: python(*run)):.1f} s")
+        row("the same with `--plot`", f"{best_seconds(lambda: python(*run, *picture)):.1f} s")
+    ready = best_seconds(lambda: bi.simulate(chain(1000), 1))
+    row("Build, check and start 1,000 blocks", f"{ready:.2f} s")
+    if sys.platform == "linux":
+        row("Peak memory of 1e8 steps, unrecorded", f"{int(python('-c', LONG_RUN)) / 1e3:.0f} MB")
+    result = bi.simulate(diagram(), 10**6)
+    drawing = best_seconds(lambda: bi.plot(result).savefig(io.BytesIO()), repeats=2)
+    row("Draw 4 estimates with bands, 1e6 samples each", f"{drawing:.2f} s")

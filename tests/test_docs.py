@@ -1,0 +1,64 @@
+"""The docs and the examples run, and what is made from the code is up to date."""
+
+import json
+import re
+import runpy
+import shutil
+
+import numpy as np
+import pytest
+
+import blockident as bi
+from blockident.diagrams.schema import diagram_schema
+from blockident.views import reference
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    shutil.copy(EXAMPLES / "heater.csv", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
+    text, scope = page.read_text("utf-8"), {"__name__": "__main__"}
+    for language, snippet in re.findall(r"```(python|json)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(snippet, scope)
+        else:
+            (tmp_path / "snippet.json").write_text(snippet, "utf-8")
+            assert bi.simulate(bi.Diagram.load("snippet.json")).steps
+    for link in re.findall(r"\]\(([^)#]+)[^)]*\)", text):
+        assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+def test_a_python_example_prints_and_draws(script, tmp_path, capsys):
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
+    assert (tmp_path / f"{script.stem}.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("identify_arx", [-1.5, 0.7, 1, 0.5]),
+        ("closed_loop", [-0.9, 0.25]),
+        ("measured_log", [-1.4, 0.45, 0.03, 1.05]),
+    ],
+)
+def test_a_json_example_finds_its_plant(name, truth):
+    result = bi.simulate(bi.Diagram.load(EXAMPLES / f"{name}.json"))
+    assert np.all(abs(result.final("est.parameters") - truth) < 4 * result.final("est.stderr"))
+
+
+def test_generated_pages_are_current():
+    assert (ROOT / "docs/blocks.md").read_text("utf-8") == reference.markdown() + "\n", "make docs"
+    schema = json.loads((ROOT / "docs/diagram.schema.json").read_bytes())
+    assert schema["$defs"].keys() == diagram_schema()["$defs"].keys()
+    for title, definition in diagram_schema()["$defs"].items():
+        assert definition["properties"].keys() == schema["$defs"][title]["properties"].keys()
