@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blockident.errors import BlockidentError, InputError, Interrupted, RunError, counted, refuse
+from blockident.errors import BlockidentError, InputError, Interrupted, RunError, counted
 
 if TYPE_CHECKING:
     from blockident.diagrams.diagram import Diagram
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(
-    help="Block diagrams for online system identification.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,6 +24,23 @@ app = typer.Typer(
 )
 
 DiagramFile = Annotated[Path, typer.Argument(metavar="DIAGRAM.json", help="A diagram file.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"blockident {version('blockident')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Block diagrams for online system identification."""
 
 
 @app.command()
@@ -43,7 +59,7 @@ def run(
 
     with _reported():
         diagram = bi.Diagram.load(file)
-        _check_destinations(diagram, file, out, plot)
+        _check_destinations(diagram, out, plot)
         scoped = any(isinstance(block, bi.Scope) for block in diagram.blocks.values())
         if not (record or out or (plot and not scoped)):
             record = []  # nothing but the scopes and the final values would be seen
@@ -70,7 +86,9 @@ def check(file: DiagramFile) -> None:
     import blockident as bi
 
     with _reported():
-        plan = bi.Diagram.load(file).check()
+        diagram = bi.Diagram.load(file)
+        plan = diagram.check()
+        plan.check_length(diagram.steps or 1)
         sizes = f"{counted(len(plan.blocks), 'block')} and {counted(len(plan.sources), 'wire')}"
         typer.echo(f"{file}: {sizes}, no faults.")
 
@@ -111,18 +129,13 @@ def _reported() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _check_destinations(
-    diagram: "Diagram", file: Path, out: Path | None, plot: Path | None
-) -> None:
+def _check_destinations(diagram: "Diagram", out: Path | None, plot: Path | None) -> None:
     from blockident.data.files import PICTURES, TABLES, check_destination
 
-    logs = (path for block in diagram.blocks.values() for path in block.paths().values())
-    sources = [source for source in (file, *map(diagram.folder.joinpath, logs)) if source.exists()]
     for path, suffixes in [(out, TABLES), (plot, PICTURES)]:
         if path:
             check_destination(path, suffixes)
-            if path.exists() and any(map(path.samefile, sources)):
-                raise refuse(str(path), "the diagram reads this file. Choose another name.")
+            diagram.protect_logs(path)
 
 
 def _deliver(result: "Result", out: Path | None, plot: Path | None) -> None:

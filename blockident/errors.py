@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 MOST_FAULTS_SHOWN = 20
@@ -75,11 +75,15 @@ def refuse(place: str, problem: str) -> InputError:
     return InputError(Fault(place, problem))
 
 
-def unknown(place: str, what: str, name: object, known: Iterable[str]) -> UnknownName:
-    """The error for a name that is not among the known ones, with the nearest of them."""
+def unknown(
+    place: str, what: str, name: object, known: Iterable[str], why: Mapping[str, str] | None = None
+) -> UnknownName:
+    """The error for a name that is not among the known ones: why not, or the nearest of them."""
     by_spelling = {option.casefold(): option for option in known}
     nearest = difflib.get_close_matches(str(name)[:100].casefold(), by_spelling, n=1)
-    if nearest:
+    if why and why.get(str(name)):
+        cure = why[str(name)]
+    elif nearest:
         cure = f"Did you mean {by_spelling[nearest[0]]!r}?"
     elif by_spelling:
         cure = f"Choose from {listing(list(by_spelling.values()))}."

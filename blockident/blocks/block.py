@@ -79,6 +79,10 @@ class Block(BaseModel):
             for name, state in self.declared(State).items()
         }
 
+    def picks(self, signals: Signals) -> list[int] | None:
+        """If its output is just some channels of its one input, which ones."""
+        return None
+
     def channelwise(self) -> dict[str, str]:
         """The inputs and parameters whose scalars are repeated, and the output that they match."""
         return {model: name for name, port in self.outputs.items() for model in port.models}
@@ -91,6 +95,11 @@ class Block(BaseModel):
     @functools.cached_property
     def outputs(self) -> dict[str, Output]:
         return self.declared(Output)
+
+    def absent_outputs(self) -> dict[str, str]:
+        """The outputs that others of its class have, and why this one has not."""
+        every = declarations(type(self), Output).items()
+        return {name: port.hint for name, port in every if name not in self.outputs}
 
     def declared(self, sort: type[Declared]) -> dict[str, Declared]:
         members = declarations(type(self), sort).items()

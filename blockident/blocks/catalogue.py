@@ -3,22 +3,50 @@
 from blockident.blocks.arithmetic import Gain, Product, Sum
 from blockident.blocks.block import Block
 from blockident.blocks.boundary import Inport, Outport
+from blockident.blocks.cascades import Hammerstein, HammersteinWiener, Wiener
 from blockident.blocks.delays import Delay, TappedDelay, UnitDelay
-from blockident.blocks.dynamics import ARX, FIR
+from blockident.blocks.dynamics import ARX, FIR, PolynomialPlant, VaryingARX
 from blockident.blocks.estimators.arx import RecursiveARX
+from blockident.blocks.estimators.cararma import RecursiveCARARMA
+from blockident.blocks.estimators.iml import IML
+from blockident.blocks.estimators.miesg import MIESG
 from blockident.blocks.estimators.rls import RKF, RLS
-from blockident.blocks.noise import WhiteNoise
+from blockident.blocks.excitation import PRBS, Chirp, Multisine, RandomBinary
+from blockident.blocks.noise import ARMANoise, WhiteNoise
+from blockident.blocks.nonlinearities import (
+    Abs,
+    BasisExpansion,
+    DeadZone,
+    LookupTable,
+    Polynomial,
+    Quantizer,
+    Relay,
+    Saturation,
+    Tanh,
+)
 from blockident.blocks.routing import Convert, Mux, Select
 from blockident.blocks.sinks import Display, Scope
 from blockident.blocks.sources import Constant, FromArray, FromFile, Ramp, Sine, Step
 
 FAMILIES: dict[str, list[type[Block]]] = {
-    "Sources": [Constant, Step, Ramp, Sine, WhiteNoise, FromArray, FromFile, Inport],
+    "Sources": [Constant, Step, Ramp, Sine, FromArray, FromFile, Inport],
+    "Noise and excitation": [WhiteNoise, ARMANoise, PRBS, RandomBinary, Multisine, Chirp],
     "Arithmetic": [Gain, Sum, Product],
     "Routing": [Mux, Select, Convert],
     "Delays": [UnitDelay, Delay, TappedDelay],
-    "Plants": [FIR, ARX],
-    "Estimators": [RLS, RKF, RecursiveARX],
+    "Nonlinearities": [
+        Polynomial,
+        BasisExpansion,
+        Saturation,
+        DeadZone,
+        Relay,
+        LookupTable,
+        Quantizer,
+        Abs,
+        Tanh,
+    ],
+    "Plants": [FIR, ARX, PolynomialPlant, VaryingARX, Hammerstein, Wiener, HammersteinWiener],
+    "Estimators": [RLS, RKF, RecursiveARX, MIESG, RecursiveCARARMA, IML],
     "Sinks": [Scope, Display, Outport],
 }
 

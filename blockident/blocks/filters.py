@@ -20,15 +20,20 @@ class Filter(NamedTuple):
     past_y: Vector
 
 
-def new_filter(numerator: Floats, denominator: Floats, outputs: int) -> Filter:
-    """A filter at rest. numerator[0] multiplies the input that it took last."""
-    forward, feedback = _side_by_side(numerator, outputs), -_side_by_side(denominator[1:], outputs)
+def new_filter(numerator: Floats, denominator: Floats) -> Filter:
+    """A filter at rest, from lists of matrices. numerator[0] multiplies the last input taken."""
+    forward, feedback = _side_by_side(numerator), -_side_by_side(denominator[1:])
     return Filter(forward, feedback, np.zeros(forward.shape[1]), np.zeros(feedback.shape[1]))
 
 
-def _side_by_side(polynomial: Floats, rows: int) -> Floats:
-    blocks = [coefficient.reshape(rows, -1) for coefficient in polynomial]
-    return np.hstack([np.zeros((rows, 0)), *blocks])
+def _side_by_side(polynomial: Floats) -> Floats:
+    lags, rows, columns = polynomial.shape
+    return polynomial.transpose(1, 0, 2).reshape(rows, lags * columns)
+
+
+def as_matrices(polynomial: Floats, channels: int) -> Floats:
+    """A polynomial of numbers acts on every channel alike."""
+    return polynomial if polynomial.ndim == 3 else polynomial[:, None, None] * np.eye(channels)
 
 
 def take(f: Filter, u: Vector) -> None:
@@ -51,11 +56,17 @@ def respond(f: Filter, y: Vector) -> None:
         push(f.past_y, y)
 
 
-def check_monic(name: str, polynomial: Floats) -> None:
-    """Refuse all but [1, p1, ...] and [I, P1, ...]."""
+def feed(f: Filter, u: Vector, y: Vector) -> None:
+    take(f, u)
+    respond(f, y)
+
+
+def check_monic(name: str, polynomial: Floats, channels: tuple[int, ...]) -> None:
+    """Refuse all but [1, p1, ...] and, for a vector of so many channels, [I, P1, ...]."""
     shape = polynomial.shape
-    if not (len(shape) == 1 or (len(shape) == 3 and shape[1] == shape[2])):
-        form = "a list of numbers, or of square matrices, one for each lag from 0"
+    if len(shape) != 1 and (len(shape) != 3 or shape[1:] != channels * 2):
+        matrices = f"{channels[0]} by {channels[0]}" if channels else "square"
+        form = f"a list of numbers, or of {matrices} matrices, one for each lag from 0"
         raise refuse(name, f"must be {form}; got shape {shape}.")
     first = np.atleast_2d(polynomial[0])
     if not np.array_equal(first, np.eye(len(first))):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Vector = Annotated[NDArray[np.float64], 1]
 Matrix = Annotated[NDArray[np.float64], 2]
 Matrices = Annotated[NDArray[np.float64], 3]
+IndexMatrix = Annotated[NDArray[np.uint64], 2]
 Counts = Annotated[NDArray[np.int64], 1]
 Indices = Annotated[NDArray[np.uint64], 1]  # unsigned, which spares the test for a negative one
 # The length of a kernel's loops. They are also compiled for each small length, and so unrolled.
@@ -33,6 +34,7 @@ __all__ = [
     "DIVERGED",
     "Counts",
     "Halt",
+    "IndexMatrix",
     "Indices",
     "Matrices",
     "Matrix",
@@ -90,3 +92,8 @@ def push(past: Vector, newest: Vector) -> None:
         past[i] = past[i - len(newest)]
     for i in range(min(len(newest), len(past))):
         past[i] = newest[i]
+
+
+def push_one(past: Vector, newest: float) -> None:
+    for i in range(len(past)):
+        past[i], newest = newest, past[i]

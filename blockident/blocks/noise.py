@@ -8,7 +8,8 @@ import numpy as np
 
 from blockident.blocks.block import Feed, Kernel
 from blockident.blocks.covariances import Covariance, square_root
-from blockident.blocks.kernels import Matrix, Vector, accumulate, copy, kernel
+from blockident.blocks.filters import Filter, as_matrices, check_monic, feed, new_filter
+from blockident.blocks.kernels import Matrix, Vector, accumulate, clear, copy, kernel
 from blockident.blocks.parameters import Array, Floats, Nonnegative, Shape
 from blockident.blocks.ports import Output, Signal, Signals, State
 from blockident.errors import refuse
@@ -84,3 +85,43 @@ class WhiteNoise(Feed):
     def mix(draw: Vector, root: Matrix, mean: Vector, y: Vector) -> None:
         copy(mean, y)
         accumulate(root, draw, y)
+
+
+class ARMANoise(WhiteNoise):
+    """y = C(q)/D(q) e, from rest, where e is white noise as WhiteNoise makes it.
+
+    With several channels, C and D are lists of matrices, D(q) y = C(q) e, or lists of numbers
+    that act on every channel alike. `mean` is added to the output.
+    """
+
+    C: Array = (1,)
+    """The moving average: [1, c1, c2, ...]."""
+    D: Array = (1,)
+    """The autoregression: [1, d1, d2, ...]."""
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        matrices = {"C": self.C, "D": self.D}.items()
+        return super()._shapes() | {name: P.shape[1:2] for name, P in matrices if P.ndim == 3}
+
+    def validate_together(self) -> None:
+        super().validate_together()
+        check_monic("C", self.C, self.sample_shape)
+        check_monic("D", self.D, self.sample_shape)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        m = signals["y"].size
+        memory = super().memory(signals)
+        std: Any = memory.get("std", self.std)
+        root: Any = memory.get("root", np.eye(m) * std.ravel())
+        colour = new_filter(as_matrices(self.C, m) @ root, as_matrices(self.D, m))
+        return memory | {"colour": colour}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.tint]
+
+    @kernel
+    def tint(draw: Vector, colour: Filter, mean: Vector, y: Vector) -> None:
+        clear(y)
+        feed(colour, draw, y)
+        for i in range(len(y)):
+            y[i] += mean[i]

@@ -28,7 +28,9 @@ Floats = NDArray[np.float64]
 def as_floats(value: Any) -> Floats:
     """Real numbers of any container as an array, without a copy where none is needed."""
     try:
-        if hasattr(value, "to_numpy") and np.asarray(value[:0]).dtype.kind not in "mMc":
+        if hasattr(value, "dtypes") and hasattr(value, "iloc"):  # pandas
+            if any(dtype.kind in "mMc" for dtype in np.ravel(np.array(value.dtypes, dtype=object))):
+                raise TypeError
             return np.asarray(value.to_numpy(dtype=float, na_value=np.nan))
         if isinstance(value, np.ma.MaskedArray):
             return np.asarray(np.ma.filled(value.astype(float), np.nan))

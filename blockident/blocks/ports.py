@@ -70,9 +70,13 @@ def expect_vector(inputs: Signals, *ports: str) -> None:
 
 @dataclass(kw_only=True, eq=False)
 class Declaration:
-    """A named part of a block. With `when`, it exists only if that attribute is true."""
+    """A named part of a block. With `when`, it exists only if that attribute is true.
+
+    hint: added to the error about an input that is left open, or an output that does not exist.
+    """
 
     when: str | None = None
+    hint: str = ""
     name: str = field(default="", init=False)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -89,12 +93,10 @@ class Input(Declaration):
     kind: what it accepts; None accepts both.
     count: an attribute that gives a number of ports, `u1`, `u2`, ..., or None for the plain
         `u`. A kernel's `u` then holds them all, one after another.
-    hint: added to the error when the port is left open.
     """
 
     kind: Kind | None = "real"
     count: str | None = None
-    hint: str = ""
 
 
 Like = Declaration | str | tuple[Declaration | str, ...]

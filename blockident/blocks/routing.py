@@ -81,10 +81,13 @@ class Select(Block):
         return {"y": replace(u, shape=shape, labels=labels if distinct else None)}
 
     def check(self, inputs: Signals) -> None:
-        self._indices(inputs["u"])
+        self.picks(inputs)
+
+    def picks(self, signals: Signals) -> list[int]:
+        return self._indices(signals["u"])
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        return {"indices": np.array(self._indices(signals["u"]))}
+        return {"indices": np.array(self.picks(signals))}
 
     @kernel
     def choose(u: Vector, indices: Indices, y: Vector) -> None:

@@ -128,7 +128,7 @@ class FromArray(Recording):
 
 
 class FromFile(Recording):
-    """y[k] = row k of a measured log. An empty cell is a missing sample."""
+    """y[k] = row k of a measured log. NaN marks a missing sample."""
 
     path: Path
     """A delimited text file. In a diagram file, it is relative to that file."""
@@ -138,13 +138,17 @@ class FromFile(Recording):
     """Between cells; " " means any blanks. It is found from the file unless given."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. It is found from the file unless given."""
+    header: bool | None = None
+    """Whether the columns have names. It is found from the file unless given."""
 
     @functools.cached_property
     def _rows(self) -> tuple[Floats, tuple[str, ...] | None]:
-        from blockident.data.logs import read_columns  # pandas is slow to load
+        from blockident.data.logs import Hints, read_columns  # pandas is slow to load
 
         try:
-            return read_columns(self.path, self.columns, self.separator, self.decimal)
+            return read_columns(
+                self.path, self.columns, Hints(self.separator, self.decimal, self.header)
+            )
         except InputError as error:  # the place in the file is no parameter of this block
             raise refuse("", str(error)) from None
 

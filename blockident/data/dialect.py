@@ -10,9 +10,10 @@ from blockident.errors import refuse, shown
 SPACES = " "  # as a separator: any run of blanks
 MISSING = frozenset(
     {"", "-", "--", "---", "?", "na", "n/a", "nan", "-nan", "nil", "none", "null", "missing"}
-    | {"bad", "err", "error", "fault", "invalid", "ovf", "overflow", "timeout"}
+    | {"bad", "err", "error", "fault", "invalid", "ol", "ovf", "overflow", "timeout"}
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
 )
+_WORDS = dict.fromkeys(MISSING, float("nan")) | {"true": 1.0, "false": 0.0}
 MINUS = "\N{MINUS SIGN}"
 _GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 
@@ -20,7 +21,7 @@ _GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTAT
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GROUPING}]\d{{3}})+)"
     digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eEdD][-+]?\d+)?"
-    return re.compile(rf"[-+{MINUS}]?(?:{digits}|(?i:inf|infinity))", re.ASCII)
+    return re.compile(rf"[-+{MINUS}]?(?:{digits}|(?i:inf|infinity))|(?i:true|false)", re.ASCII)
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -48,12 +49,13 @@ class Dialect(NamedTuple):
 
     def value(self, cell: str) -> float:
         """Of a cell that is not text."""
-        return float("nan" if cell.lower() in MISSING else cell.translate(_PLAIN[self.decimal]))
+        word = cell.lower()
+        return _WORDS[word] if word in _WORDS else float(cell.translate(_PLAIN[self.decimal]))
 
 
 def detect(lines: Sequence[str], separator: str | None, decimal: str | None) -> Dialect:
     """The dialect that finds the most numbers in these lines, and then the least text."""
-    numeric = [line for line in lines if re.search(r"\d", line)]
+    numeric = [line.replace(",\t", ",") for line in lines if re.search(r"\d", line)]
     # Unlike commas and blanks, these never stand inside a number or a date.
     sure = [mark for mark in ";\t|" if 2 * sum(mark in line for line in numeric) > len(numeric)]
     separators = [separator] if separator else sure or [",", SPACES]

@@ -4,11 +4,11 @@ import os
 import secrets
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from blockident.errors import refuse
+from blockident.errors import refuse, shown
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TABLES = (".csv", ".npz", ".mat")
@@ -17,10 +17,16 @@ PICTURES = (".png", ".svg", ".pdf")
 PathLike = str | os.PathLike[str]
 
 
-def read_text(path: PathLike, most_bytes: int) -> str:
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise refuse("", f"expected the path of a file; got {shown(path)}.")
+    return Path(os.path.expanduser(path))
+
+
+def read_text(path: PathLike, most_bytes: int, form: str) -> str:
     import charset_normalizer
 
-    path = Path(path)
+    path = as_path(path)
     try:
         if not path.is_file():
             problem = "this is a folder" if path.is_dir() else "there is no such file"
@@ -30,20 +36,24 @@ def read_text(path: PathLike, most_bytes: int) -> str:
         readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1.0)
     except OSError as error:
         raise refuse(str(path), f"cannot be read: {error.strerror}.") from None
-    if not readings:
-        raise refuse(str(path), "this is not a text file. Save it as plain UTF-8 text.")
-    # In a short file of numbers, "Â°C" can rank above "°C".
-    return str(min(readings, key=lambda reading: reading.encoding != "utf_8"))
+    if not readings or "\0" in (text := str(min(readings, key=_is_not_utf_8))):
+        raise refuse(str(path), f"this is not a text file. Save it as {form}.")
+    return text
+
+
+def _is_not_utf_8(reading: Any) -> bool:
+    """In a short file of numbers, "Â°C" can rank above "°C"."""
+    return bool(reading.encoding != "utf_8")
 
 
 def check_destination(path: PathLike, suffixes: Collection[str]) -> str:
     """Refuse a path that cannot be written, before any work is spent. Returns its suffix."""
-    path = Path(path)
+    path = as_path(path)
     if (suffix := path.suffix.lower()) not in suffixes:
         raise refuse(str(path), f"the name must end in one of {', '.join(suffixes)}.")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise refuse(str(path), f"there is no folder {path.parent}. Create it first.")
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
+    if os.path.isdir(path) or not os.access(path.parent, os.W_OK):
         raise refuse(str(path), "cannot be written. Choose another place.")
     return suffix
 
@@ -51,7 +61,7 @@ def check_destination(path: PathLike, suffixes: Collection[str]) -> str:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once it is complete."""
-    target = Path(path).resolve()
+    target = as_path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
@@ -64,4 +74,5 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     except OSError as error:
         raise refuse(str(path), f"cannot be written: {error.strerror}.") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -1,4 +1,4 @@
-"""What stands above the data in a text log: titles, comments, column names and units."""
+"""What stands around the data in a text log: titles, comments, names, units and totals."""
 
 import re
 from collections import Counter
@@ -9,76 +9,120 @@ from blockident.data.dialect import SPACES, Dialect
 from blockident.errors import refuse, shown
 
 COMMENT = re.compile(r"\s*(#(?!N/A|DIV/0|VALUE!|NUM!|REF!)|%|//)+\s*")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|m(in|ax)(imum)?|std)\W*$", re.I)
 _BASE_UNIT = (
-    "s|sec|min|h|Hz|V|A|W|Wh|J|N|Nm|Pa|bar|psi|m|g|[lL]|K|°?[CF]|deg ?[CF]?|°|rad|rpm|ohm|%"
+    "s|sec|min|h|Hz|V|A|W|Wh|J|N|Pa|bar|psi|m|g|[lL]|K|°[CF]?|deg ?[CF]?|rad|rev|rpm|ppm|%"
+    "|(?i:seconds?|volts?|amp(ere)?s?|watts?|ohms?|degrees?|celsius|kelvin|percent)"
 )
-_UNIT = re.compile(rf"[\[(].*[\])]|[-1]?|([µumckM]?({_BASE_UNIT})(\^?[23²³])?[/*]?){{1,4}}")
+_UNIT = re.compile(rf"[\[(].*[\])]|-|([µumckM]?({_BASE_UNIT})(\^?[23²³])?[/*]?){{1,4}}")
 
 
 class Layout:
-    """Found from some lines: data begin at `start`, with `width` cells under these `names`."""
+    """Found from some lines: data begin at `start`, with `width` cells under these `names`.
 
-    def __init__(self, lines: Sequence[str], dialect: Dialect) -> None:
+    Only words are ever passed over. A row that may hold a measurement stays, so that a fault in
+    it becomes an error and never shifts the samples.
+    """
+
+    def __init__(self, lines: Sequence[str], dialect: Dialect, header: bool | None) -> None:
         self._dialect = dialect
+        self._comments = {i for i, line in enumerate(lines) if COMMENT.match(line)}
         self._lines = [line[m.end() :] if (m := COMMENT.match(line)) else line for line in lines]
         self._rows = [dialect.split(line) for line in self._lines]
-        uncommented = (i for i, line in enumerate(lines) if not COMMENT.match(line))
-        self._body = [i for i in uncommented if any(map(dialect.is_number, self._rows[i]))]
-        if not self._body:
+        plain = [i for i in range(len(lines)) if i not in self._comments]
+        body = [i for i in plain if any(map(dialect.is_number, self._rows[i]))]
+        if not body:
             raise refuse("", "there are no rows of numbers. Is it a log saved as delimited text?")
-        late = [self._rows[i] for i in self._body[len(self._body) // 2 :]]
-        self.width = mode(len(self._rows[i]) for i in reversed(self._body))
-        votes = Counter(j for row in late for j, cell in enumerate(row) if dialect.is_number(cell))
-        self._numeric = sorted(j for j, count in votes.items() if 2 * count >= max(votes.values()))
-        self.start = next(filter(self._is_clean, self._body), self._body[0])
-        while self._is_spoilt_data(self.start - 1):
-            self.start -= 1
-        headers = [names for i in range(self.start) if (names := self._names(i))]
-        if len(headers) > 1 and all(map(_UNIT.fullmatch, headers[-1])):
-            headers.pop()
-        self.names = headers[-1] if headers else []
-        if self.start and not self.names and dialect.separator == ",":
+        self._study([self._rows[i] for i in body])
+        clean = next((i for i in body if self._is_clean(self._rows[i])), body[0])
+        above = (i for i in range(clean) if i in self._comments or self._is_words(self._rows[i]))
+        self.start = max(above, default=-1) + 1
+        self.names = [] if header is False else self._find_names()
+        if not self.names and (self._has_numbered_header(clean) if header is None else header):
+            self.names, self.start = self._rows[self.start], self.start + 1
+        if self.start and not self.names and header is None and dialect.separator == ",":
             self._refuse_split_decimals()
 
-    def _measurements(self, i: int) -> list[str]:
-        return [self._rows[i][j] for j in self._numeric if j < len(self._rows[i])]
+    def is_footer(self, line: str) -> bool:
+        row = self._dialect.split(line)
+        total = _TOTAL.match(next(filter(None, row), "")) and not self._is_stamped(row)
+        return bool(total) or self._is_words(row)
 
-    def _is_numbered_header(self, i: int) -> bool:
-        """The ",0,1,2" that pandas writes above columns without names."""
-        return self.width > 2 and self._rows[i] == ["", *map(str, range(self.width - 1))]
+    def _study(self, rows: list[list[str]]) -> None:
+        """Learn what a row of data looks like, from the later rows."""
+        self.width = mode(map(len, reversed(rows)))
+        late = rows[len(rows) // 2 :]
+        cells = [(j, cell) for row in late for j, cell in enumerate(row)]
+        votes = Counter(j for j, cell in cells if self._dialect.is_number(cell))
+        self._numeric = sorted(j for j, count in votes.items() if 2 * count >= max(votes.values()))
+        texts = Counter(_look(j, cell) for j, cell in cells if self._dialect.is_text(cell))
+        self._stamps = {look for look, n in texts.items() if n > 2 and look[0] not in self._numeric}
 
-    def _is_clean(self, i: int) -> bool:
-        cells = self._measurements(i)
-        whole = len(cells) == len(self._numeric) and not any(map(self._dialect.is_text, cells))
-        return whole and not self._is_numbered_header(i)
+    def _measurements(self, row: list[str]) -> list[str]:
+        return [row[j] for j in self._numeric if j < len(row)]
 
-    def _is_spoilt_data(self, i: int) -> bool:
-        """A first row with a stray word in it must not pass for a header and go unseen."""
-        numbers = (
-            [*filter(self._dialect.is_number, self._measurements(i))] if i in self._body else []
-        )
-        under_names = i > 0 and i - 1 not in self._body and self._names(i - 1)
-        measured = len(self._rows[i]) == self.width and not all(map(str.isdigit, numbers))
-        return bool(numbers and (under_names or measured))
+    def _is_clean(self, row: list[str]) -> bool:
+        cells = self._measurements(row)
+        return len(cells) == len(self._numeric) and not any(map(self._dialect.is_text, cells))
 
-    def _names(self, i: int) -> list[str]:
-        """Line i as column names, if it could be that."""
+    def _is_stamped(self, row: list[str]) -> bool:
+        """Whether it has text as the data do, such as a time of day."""
+        return any(_look(j, cell) in self._stamps for j, cell in enumerate(row))
+
+    def _is_words(self, row: list[str]) -> bool:
+        if self._is_stamped(row) or not any(map(self._dialect.is_text, row)):
+            return False
+        prose = self._dialect.separator == SPACES and len(row) != self.width
+        return prose or not any(map(self._dialect.is_number, self._measurements(row)))
+
+    def _find_names(self) -> list[str]:
+        found = {i: names for i in range(self.start) if (names := self._as_names(i))}
+        headers = [names for i, names in found.items() if i not in self._comments]
+        headers = headers or list(found.values())
+        if len(headers) > 1 and _are_units(headers[-1]):
+            headers.pop()
+        return headers[-1] if headers else []
+
+    def _as_names(self, i: int) -> list[str]:
         row = self._rows[i]
         if self._dialect.separator == SPACES and len(row) > self.width:
             row = re.split(r"\s{2,}|\t", self._lines[i].strip())  # aligned names that hold blanks
             row = row if len(row) == self.width else []
-        worded = any(map(self._dialect.is_text, row)) or self._is_numbered_header(i)
+        worded = not any(map(self._dialect.is_number, self._measurements(row)))
         return row if worded and any(row[self._numeric[-1] :]) else []
+
+    def _has_numbered_header(self, clean: int) -> bool:
+        """Whether the first row is names that are numbers: time,1,2 or the 0,1,2 of pandas."""
+        row, below = self._rows[self.start], self._rows[self.start + 1 :]
+        numbers = [cell for cell in row if self._dialect.is_number(cell)]
+        if any(map(self._dialect.is_text, row)):
+            return (
+                self.start == clean - 1 and "".join(numbers).isdigit() and not self._is_stamped(row)
+            )
+        if numbers != [*map(str, range(len(numbers)))] or not below:
+            return False
+        if row == ["", *numbers] and below[0][:1] == ["0"]:
+            return True
+        if row == numbers and not any(
+            cell.lstrip("-").isdigit() for later in below for cell in later
+        ):
+            problem = f"the first row, {shown(self._lines[self.start])}, may be names or a sample."
+            raise refuse("", f"{problem} Give header=True or header=False.")
+        return False
 
     def _refuse_split_decimals(self) -> None:
         """Whole numbers under too few names may be decimals, cut in two at their commas."""
-        cells = (cell for i in self._body if i >= self.start for cell in self._measurements(i))
-        too_few = (
-            len(self._rows[self.start - 1]) < self.width <= 2 * len(self._rows[self.start - 1])
-        )
-        if too_few and not any("." in cell for cell in cells):
-            line = max(self._lines[self.start :], key=lambda line: line.count(","))
+        names, lines = len(self._rows[self.start - 1]), self._lines[self.start :]
+        if names < self.width <= 2 * names and not any("." in line for line in lines):
+            line = max(lines, key=lambda line: line.count(","))
             problem = f"in {shown(line)}, a comma may separate cells or mark decimals."
-            raise refuse(
-                "", f"{problem} Name every column; or, if there is one, give separator=';'."
-            )
+            raise refuse("", f"{problem} Give header=False, or for one column separator=';'.")
+
+
+def _look(column: int, cell: str) -> tuple[int, str]:
+    return column, re.sub(r"\d+", "0", cell)
+
+
+def _are_units(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in cells) >= len(cells)

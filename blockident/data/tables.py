@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blockident.data.files import PathLike, replacing
+from blockident.data.files import PathLike, as_path, replacing
 from blockident.errors import refuse
 
 CELLS_AT_A_TIME = 200_000
@@ -43,7 +43,10 @@ def write_npz(path: PathLike, arrays: Arrays) -> None:
 
 def read_npz(path: PathLike) -> dict[str, NDArray[Any]]:
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        with (
+            as_path(path).open("rb") as file,
+            np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
+        ):
             return dict(archive)
     except OSError as error:
         raise refuse(str(path), f"cannot be read: {error.strerror}.") from None

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from blockident.blocks.block import Block
 from blockident.blocks.parameters import explain
-from blockident.data.files import PathLike
+from blockident.data.files import PathLike, as_path
 from blockident.diagrams.plan import Plan, make_plan
 from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
 from blockident.errors import InputError, listing, refuse, shown, unknown
@@ -31,7 +31,8 @@ class Settings(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            raise InputError(*explain(error, type(self).model_fields, "key")) from None
+            keys = [field.alias or name for name, field in type(self).model_fields.items()]
+            raise InputError(*explain(error, keys, "key")) from None
 
 
 class Timing(Settings):
@@ -44,13 +45,13 @@ class Handle:
     """A block in a diagram. Its attributes are its ports, and it stands for its only port."""
 
     def __init__(self, name: str, block: Block) -> None:
-        self._name, self._ports = name, [*block.outputs, *block.inputs]
+        self._name, self._block, self._ports = name, block, [*block.outputs, *block.inputs]
 
     def __getattr__(self, port: str) -> Terminal:
         if port.startswith("_"):
             raise AttributeError(port)
         if port not in self._ports:
-            raise unknown(self._name, "port", port, self._ports)
+            raise unknown(self._name, "port", port, self._ports, self._block.absent_outputs())
         return Terminal(self._name, port)
 
     def __dir__(self) -> list[str]:
@@ -109,18 +110,19 @@ class Diagram:
         start, end = self.terminal(source, "output"), self.terminal(target, "input")
         self.graph.add_edge(start.block, end.block, source_port=start.port, target_port=end.port)
 
-    def replace(self, name: str, block: Block) -> None:
+    def replace(self, name: Handle | str, block: Block) -> None:
         """Put another block in the place of the named one, keeping its wires."""
-        _check_entry(name, block)
-        if name not in self.graph:
-            raise unknown("", "block", name, self.graph)
-        self.graph.nodes[name]["block"] = block
+        node = self._node(name)
+        _check_entry(str(name), block)
+        node["block"] = block
 
-    def __getitem__(self, name: str) -> Block:
-        if name not in self.graph:
+    def __getitem__(self, name: Handle | str) -> Block:
+        return self._node(name)["block"]
+
+    def _node(self, name: Handle | str) -> dict[str, Block]:
+        if str(name) not in self.graph:
             raise unknown("", "block", name, self.graph)
-        block: Block = self.graph.nodes[name]["block"]
-        return block
+        return self.graph.nodes[str(name)]
 
     def terminal(self, end: End, side: Literal["input", "output"]) -> Terminal:
         if not isinstance(end, End):
@@ -130,7 +132,7 @@ class Diagram:
         block = self[name]
         ports = list(block.inputs if side == "input" else block.outputs)
         if dot and port not in ports:
-            raise unknown(name, side, port, ports)
+            raise unknown(name, side, port, ports, block.absent_outputs())
         if not dot and len(ports) != 1:
             choice = listing([Terminal(name, port) for port in ports])
             problem = f"has several {side}s. Name one: {choice}." if ports else f"has no {side}."
@@ -150,14 +152,23 @@ class Diagram:
         """Write the diagram as JSON."""
         from blockident.diagrams.file import save
 
-        save(self, Path(path))
+        save(self, as_path(path))
 
     @staticmethod
     def load(path: PathLike) -> "Diagram":
         """Read a JSON diagram. It holds values only: nothing in it is run or imported."""
         from blockident.diagrams.file import load
 
-        return load(Path(path))
+        return load(as_path(path))
+
+    def protect_logs(self, destination: PathLike) -> None:
+        """Refuse to write over a file that the diagram reads."""
+        target = as_path(destination)
+        for name, block in self.blocks.items():
+            for path in block.paths().values():
+                log = self.folder / as_path(path)
+                if os.path.exists(log) and os.path.exists(target) and log.samefile(target):
+                    raise refuse(str(destination), f"{name} reads this file. Choose another name.")
 
     def _contents(self) -> tuple[object, ...]:
         def locate(path: Path) -> Path:

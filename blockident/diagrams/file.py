@@ -10,7 +10,7 @@ from pydantic import Field
 
 from blockident.blocks.block import Block
 from blockident.blocks.catalogue import BLOCK_TYPES
-from blockident.data.files import read_text, replacing
+from blockident.data.files import as_path, read_text, replacing
 from blockident.diagrams.diagram import MOST_BLOCKS, Diagram, Timing
 from blockident.errors import Fault, InputError, refuse, shown, unknown
 
@@ -28,13 +28,14 @@ class Document(Timing):
 
 
 def save(diagram: Diagram, path: Path) -> None:
+    diagram.protect_logs(path)
     text = _layout(to_document(diagram, path.parent))
     with replacing(path) as file:
         file.write(text.encode())
 
 
 def load(path: Path) -> Diagram:
-    text = read_text(path, MOST_BYTES)
+    text = read_text(path, MOST_BYTES, "JSON")
     try:
         return from_document(_parse(text), path.parent)
     except InputError as error:
@@ -45,7 +46,7 @@ def to_document(diagram: Diagram, folder: Path) -> dict[str, Any]:
     """The diagram as JSON values, for a file in `folder`."""
 
     def rebase(path: Path) -> Path:
-        if path.is_absolute():
+        if as_path(path).is_absolute():
             return path
         target = diagram.folder / path
         return Path(os.path.relpath(target.parent.resolve() / target.name, folder.resolve()))

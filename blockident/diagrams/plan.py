@@ -1,13 +1,15 @@
 """A diagram with everything checked and settled: what the engine runs."""
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import networkx as nx
 
-from blockident.blocks.block import Block
+from blockident.blocks.block import Block, Feed
 from blockident.blocks.ports import Output, Signal
+from blockident.data.files import as_path
 from blockident.diagrams.schedule import Task, schedule
 from blockident.diagrams.shapes import Inference
 from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
@@ -29,13 +31,32 @@ class Plan:
         inputs = {port: self.signals[self.sources[Terminal(name, port)]] for port in block.inputs}
         return inputs | {port: self.signals[Terminal(name, port)] for port in block.outputs}
 
+    @functools.cached_property
+    def lengths(self) -> dict[str, int]:
+        """How many samples each block with stored data has."""
+        lengths = {name: b.length() for name, b in self.blocks.items() if isinstance(b, Feed)}
+        return {name: length for name, length in lengths.items() if length is not None}
+
+    def check_length(self, steps: int) -> None:
+        for name, length in self.lengths.items():
+            if steps > length:
+                problem = f"its data end after {length:,} samples, and {steps:,} were asked for."
+                raise refuse(name, f"{problem} Ask for fewer steps.")
+
     def port(self, output: Terminal) -> Output:
         return self.blocks[output.block].outputs[output.port]
 
-    def spread_of(self, output: Terminal) -> Terminal | None:
-        """The output that holds this one's standard errors."""
-        spread = self.port(output).spread
-        return Terminal(output.block, spread) if spread else None
+    def spread_of(self, output: Terminal) -> tuple[Terminal, list[int]] | None:
+        """The output that holds this one's standard errors, and its channel for each of ours."""
+        spread = Terminal(output.block, self.port(output).spread or "")
+        if spread in self.signals:
+            return spread, list(range(self.signals[spread].size))
+        block = self.blocks[output.block]
+        if self.signals[output].settles and (picks := block.picks(self.signals_of(output.block))):
+            [port] = block.inputs
+            if upstream := self.spread_of(self.sources[Terminal(output.block, port)]):
+                return upstream[0], [upstream[1][i] for i in picks]
+        return None
 
     def __repr__(self) -> str:
         return f"<Plan of {len(self.blocks)} blocks and {len(self.sources)} wires>"
@@ -44,7 +65,11 @@ class Plan:
 def make_plan(graph: Graph, folder: Path, dt: float) -> Plan:
     if not graph:
         raise refuse("", "the diagram has no blocks. Add some.")
-    blocks = {name: block.relocated(folder.joinpath) for name, block in blocks_of(graph).items()}
+
+    def locate(path: Path) -> Path:
+        return folder / as_path(path)
+
+    blocks = {name: block.relocated(locate) for name, block in blocks_of(graph).items()}
     sources, faults = _drivers(graph, blocks)
     inference = Inference(graph, blocks, sources)
     faults += inference.faults

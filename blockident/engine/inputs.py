@@ -32,7 +32,7 @@ def as_arrays(given: Mapping[str, Any], inports: Mapping[str, Inport]) -> dict[s
         if name not in inports:
             raise unknown("inputs", "input", name, inports)
         try:
-            arrays[name] = as_floats(given[name])
+            arrays[name] = as_floats(_in_order(name, given[name], inports[name].labels))
         except ValueError as error:
             raise refuse(f"inputs.{name}", f"{error}; got {shown(given[name])}.") from None
     if missing := [name for name in inports if name not in arrays]:
@@ -40,6 +40,31 @@ def as_arrays(given: Mapping[str, Any], inports: Mapping[str, Inport]) -> dict[s
             "inputs", f"there is no data for {listing(missing)}. Give some for each input."
         )
     return arrays
+
+
+def _in_order(name: str, data: Any, labels: tuple[str, ...] | None) -> Any:
+    """A DataFrame's columns, or a Series' entries, go to the channels of the same name."""
+    if labels is None or len(labels) == 1 or not hasattr(data, "axes"):
+        return data
+    given = list(data.axes[-1])
+    if not set(given) & set(labels):
+        return data
+    if sorted(map(str, given)) != sorted(labels):
+        raise refuse(f"inputs.{name}", f"must have {listing(labels)}, but has {listing(given)}.")
+    return data[list(labels)]
+
+
+def refuse_row_vectors(frames: Mapping[str, Floats]) -> None:
+    """Signals from MAT files often come as one row each."""
+    shapes = {frame.shape for frame in frames.values()}
+    if (
+        len(frames) > 1
+        and len(shapes) == 1
+        and (shape := min(shapes))[:1] == (1,)
+        and shape[-1] > 1
+    ):
+        problem = f"each has shape {shape}, which is a single sample."
+        raise refuse("inputs", f"{problem} Transpose them, so that time runs down the rows.")
 
 
 def frame_length(frames: Mapping[str, Floats]) -> int | None:

@@ -1,6 +1,7 @@
 """A checked diagram in memory, and the means to move it on."""
 
 from collections.abc import Callable, Collection, Mapping
+from typing import NoReturn
 
 import numpy as np
 
@@ -45,10 +46,10 @@ class Machine:
         """Refuse to run past the end of stored data, or on from a failure."""
         if self.failure:
             raise self.failure
-        for name, length in self.tape.lengths.items():
-            if self.tick + steps > length:
-                problem = f"its data end after {length:,} samples, and {self.tick + steps:,}"
-                raise refuse(name, f"{problem} were asked for. Ask for fewer steps.")
+        self.memory.plan.check_length(self.tick + steps)
+
+    def __reduce__(self) -> NoReturn:
+        raise refuse("", "a Simulation holds machine addresses, so it cannot be copied or pickled.")
 
     def step(self, program: Program, values: Mapping[str, Floats]) -> None:
         tick = self.tick

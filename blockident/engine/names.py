@@ -1,7 +1,8 @@
 """The names by which users reach signals."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from blockident.blocks.boundary import Inport, Outport
 from blockident.blocks.ports import Signal
@@ -18,7 +19,8 @@ class Names:
 
     signals: Mapping[str, Signal]
     aliases: Mapping[str, str]
-    spreads: Mapping[str, str]  # where a signal's standard errors are
+    spreads: Mapping[str, Any]  # [signal, channels] where a signal's standard errors are
+    absent: Mapping[str, str] = field(default_factory=dict, compare=False)  # and why
 
     def __getitem__(self, given: object) -> str:
         name = str(given)
@@ -28,7 +30,7 @@ class Names:
             return self.aliases[name]
         if ports := [own for own in self.signals if own.startswith(f"{name}.")]:
             raise UnknownName(Fault(name, f"has several outputs. Name one: {listing(ports)}."))
-        raise unknown("", "signal", name, self.signals)
+        raise unknown("", "signal", name, self.signals, self.absent)
 
 
 def name_signals(plan: Plan, solo: str | None) -> tuple[Names, dict[str, Terminal]]:
@@ -53,5 +55,10 @@ def name_signals(plan: Plan, solo: str | None) -> tuple[Names, dict[str, Termina
         if len(ports := list(block.outputs or block.inputs)) == 1:
             aliases[name] = aliases[f"{name}.{ports[0]}"]
     signals = {name: replace(plan.signals[output], name=name) for name, output in outputs.items()}
-    spreads = {name: own[spread] for name, o in outputs.items() if (spread := plan.spread_of(o))}
-    return Names(signals, aliases, spreads), outputs
+    spreads = {n: [own[s[0]], s[1]] for n, o in outputs.items() if (s := plan.spread_of(o))}
+    absent = {
+        port if name == solo else f"{name}.{port}": why
+        for name, block in plan.blocks.items()
+        for port, why in block.absent_outputs().items()
+    }
+    return Names(signals, aliases, spreads, absent), outputs

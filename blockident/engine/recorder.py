@@ -24,7 +24,7 @@ def choose(plan: Plan, asked: Iterable[Terminal] | None) -> list[Terminal]:
         if isinstance(sink := plan.blocks[target.block], Sink):
             chosen.add(source)
             if sink.wants_spread() and (spread := plan.spread_of(source)):
-                chosen.add(spread)
+                chosen.add(spread[0])
     return [output for output in plan.signals if output in chosen]
 
 
@@ -77,6 +77,6 @@ class Recorder:
         return refuse(
             "record",
             f"{rows:,} samples need {self._bytes(rows) / 1e9:,.1f} GB, more than {room}. The "
-            f"widest signal is {widest}. Name fewer signals with record=, or keep every nth "
-            "sample with decimation=n.",
+            f"widest signal is {widest}. Name fewer signals with record= (--record), or keep "
+            "every nth sample with decimation=n (--decimation).",
         )

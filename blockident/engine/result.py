@@ -15,7 +15,7 @@ from blockident.data.files import PathLike
 from blockident.diagrams.diagram import Diagram
 from blockident.engine.names import TIME, Names
 from blockident.engine.recorder import kept_ticks, typed
-from blockident.errors import Fault, UnknownName, listing
+from blockident.errors import Fault, UnknownName, listing, refuse, shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +25,16 @@ B = TypeVar("B", bound=Block)
 
 def _not_recorded(name: str) -> UnknownName:
     return UnknownName(Fault(name, f"was not recorded. Ask for it with record=[{name!r}]."))
+
+
+def flattened(names: tuple[object, ...]) -> list[str]:
+    """Names given one by one, or in a list."""
+    return [str(n) for name in names for n in (name if isinstance(name, list) else [name])]
+
+
+def check_result(result: object) -> None:
+    if not isinstance(result, Result):
+        raise refuse("", f"expected a Result, as simulate gives; got {shown(result)}.")
 
 
 class Sample(Mapping[str, Any]):
@@ -101,14 +111,15 @@ class Result(Mapping[str, NDArray[Any]]):
         blocks = self.diagram.blocks if self.diagram else {}
         return {name: block for name, block in blocks.items() if isinstance(block, sort)}
 
-    def spread(self, name: object) -> str | None:
-        """The name of the signal that holds this one's standard errors, if there is one."""
-        return self.names.spreads.get(self.names[name])
+    def spread(self, name: object) -> Floats | None:
+        """The standard errors of a signal, a column per channel, if they were recorded."""
+        source, channels = self.names.spreads.get(self.names[name], ("", []))
+        return self.recorded[source][:, channels] if source in self.recorded else None
 
     def columns(self, *names: object) -> dict[str, NDArray[Any]]:
         """The named signals, or all, split into channels: `est.parameters[a1]`, ..."""
         columns: dict[str, NDArray[Any]] = {}
-        for name in names or self:
+        for name in flattened(names) or self:
             signal = self.signal(name)
             channels = self[name].reshape(-1, signal.size).T
             columns |= dict(zip(signal.channels(), channels, strict=True))

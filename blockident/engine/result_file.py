@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from blockident.blocks.ports import Signal
-from blockident.data.files import TABLES, PathLike, check_destination
+from blockident.data.files import TABLES, PathLike, as_path, check_destination
 from blockident.data.tables import matlab_names, read_npz, write_csv, write_mat, write_npz
 from blockident.diagrams.file import from_document, is_storable, to_document
 from blockident.engine.names import TIME, Names
@@ -22,11 +22,13 @@ NUMBERS = ("dt", "seed", "first", "steps", "decimation")
 
 
 def save(result: Result, path: PathLike) -> None:
+    if result.diagram:
+        result.diagram.protect_logs(path)
     match check_destination(path, TABLES):
         case ".csv":
             write_csv(path, {TIME: result.time} | result.columns())
         case ".npz":
-            write_npz(path, _arrays(result, Path(path).parent))
+            write_npz(path, _arrays(result, as_path(path).parent))
         case ".mat":
             write_mat(path, _variables(result))
 
@@ -43,7 +45,7 @@ def load(path: PathLike) -> Result:
             finals={name: np.array(value)[()] for name, value in about["finals"].items()},
             names=Names(signals, about["aliases"], about["spreads"]),
             inputs={name: arrays[INPUT + name] for name in about["inputs"]},
-            diagram=about["diagram"] and from_document(about["diagram"], Path(path).parent),
+            diagram=about["diagram"] and from_document(about["diagram"], as_path(path).parent),
             **{name: about[name] for name in NUMBERS},
         )
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):

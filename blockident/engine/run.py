@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Mapping
 
+from pydantic import Field
+
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.diagram import Diagram, End, Seed, Settings, Steps
 from blockident.engine.machine import Machine, Progress
@@ -17,8 +19,9 @@ class Options(Settings):
     steps: Steps | None = None
     seed: Seed | None = None
     decimation: Steps = 1
-    chunk: Steps | None = None
+    chunk: int | None = Field(default=None, ge=1, le=1_000_000)
     compiled: bool = True
+    progress: Progress | None = None
 
 
 class Run:
@@ -71,7 +74,7 @@ class Run:
 
     def natural_length(self) -> int:
         """The diagram's `steps`, or else what is left of its shortest stored data."""
-        stored = self.machine.tape.lengths.values()
+        stored = self.machine.memory.plan.lengths.values()
         if not (self.diagram.steps or stored):
             raise refuse("steps", "nothing says when this run ends. Give a number of steps.")
         return self.diagram.steps or max(min(stored) - self.machine.tick, 1)
@@ -86,11 +89,13 @@ class Run:
         if self.machine.failure and rows and self.decimation == 1:
             # The memory is part-way through the sample that failed.
             finals |= {name: values[-1] for name, values in recorded.items()}
+        whole = recorded if self.decimation == 1 else {}
         return Result(
             recorded=recorded,
             finals=finals,
             names=self.names,
-            inputs={name: frame[:steps] for name, frame in frames.items()},
+            # Recorded copies where they are whole, as the caller may use its arrays again.
+            inputs={name: whole.get(name, frame[:steps]) for name, frame in frames.items()},
             diagram=self.diagram,
             dt=self.diagram.dt,
             seed=self.seed,

@@ -5,7 +5,15 @@ from typing import Any
 
 from blockident.blocks.block import Block
 from blockident.diagrams.diagram import Diagram, End
-from blockident.engine.inputs import as_arrays, check_sample, fitted, frame_length, inports_of, wrap
+from blockident.engine.inputs import (
+    as_arrays,
+    check_sample,
+    fitted,
+    frame_length,
+    inports_of,
+    refuse_row_vectors,
+    wrap,
+)
 from blockident.engine.machine import Progress
 from blockident.engine.result import Result, Sample
 from blockident.engine.run import Options, Run
@@ -37,7 +45,11 @@ class Simulation:
     ) -> None:
         self._options = Options(seed=seed, decimation=decimation, chunk=chunk, compiled=compiled)
         self._diagram, self._solo = _as_diagram(system, dt)
-        record = [record] if isinstance(record, End) else record
+        record = (
+            [record]
+            if isinstance(record, End) or not isinstance(record, Iterable | None)
+            else record
+        )
         self._record = None if record is None else list(record)
         self._inports = inports_of(self._diagram)
         self._run: Run | None = None
@@ -68,11 +80,13 @@ class Simulation:
         """
         given = {} if inputs is None else inputs
         frames = as_arrays(given, self._inports)
-        rows, steps = frame_length(frames), Options(steps=steps).steps
+        rows, steps = frame_length(frames), Options(steps=steps, progress=progress).steps
         if rows and steps and steps > rows:
             raise refuse(
                 "steps", f"is {steps:,}, but the inputs have {rows:,} rows. Ask for fewer."
             )
+        if self._run is None:
+            refuse_row_vectors(frames)
         run = self._ready(given, {name: frame.shape[1:] for name, frame in frames.items()})
         return run.advance(frames, steps or rows or run.natural_length(), progress)
 
@@ -83,6 +97,7 @@ class Simulation:
             for name, shape in shapes.items():
                 diagram.replace(name, fitted(self._inports[name], data[name], shape))
             self._run = Run(diagram, self._solo, self._record, self._options)
+            self._inports = inports_of(diagram)
         for name, shape in shapes.items():
             check_sample(name, shape, self._run.names.signals[self._run.names[name]])
         return self._run

@@ -40,8 +40,6 @@ class Tape:
             name: random_stream(seed, feed.stream_name() or name)
             for name, feed in self.feeds.items()
         }
-        lengths = {name: feed.length() for name, feed in self.feeds.items()}
-        self.lengths = {name: length for name, length in lengths.items() if length is not None}
         self.filled_to = 0
 
     def prepare(self, tick: int) -> int:

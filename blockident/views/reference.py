@@ -17,7 +17,7 @@ def overview() -> str:
     lines = []
     for family, blocks in FAMILIES.items():
         lines += ["", family]
-        lines += [f"  {block.__name__:<14}{_doc(block).splitlines()[0]}" for block in blocks]
+        lines += [f"  {block.__name__:<19}{_doc(block).splitlines()[0]}" for block in blocks]
     return "\n".join(lines[1:])
 
 
@@ -63,10 +63,20 @@ def _meaning(field: FieldInfo) -> str:
 
 
 def _ports(block: type[Block]) -> list[str]:
+    def exists(port: Declaration) -> bool:
+        return getattr(block, port.when or "", None) is not False
+
     def spelt(port: Declaration) -> str:
         name = f"{port}1, {port}2, ..." if isinstance(port, Input) and port.count else str(port)
-        return f"{name} (optional)" if port.when else name
+        return (
+            f"{name} (optional)"
+            if port.when and getattr(block, port.when, None) is not True
+            else name
+        )
 
     sides = {"Inputs": Input, "Outputs": Output}
-    ports = {side: map(spelt, declarations(block, sort).values()) for side, sort in sides.items()}
+    ports = {
+        side: map(spelt, filter(exists, declarations(block, sort).values()))
+        for side, sort in sides.items()
+    }
     return [f"{side}: {', '.join(names) or 'none'}" for side, names in ports.items()]

@@ -15,7 +15,7 @@ from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.parameters import Floats
 from blockident.blocks.sinks import Scope
 from blockident.data.files import PICTURES, PathLike, check_destination, replacing
-from blockident.engine.result import Result
+from blockident.engine.result import Result, check_result, flattened
 from blockident.errors import refuse
 from blockident.views.thinning import envelope, limits, start_up, thinned
 
@@ -27,6 +27,7 @@ BAND = 2  # standard errors either side
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
+DASHES = ["-", ":", "-.", (0, (7, 1))]  # for when the colours run out
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "lines.linewidth": 1.0,
@@ -74,7 +75,8 @@ def plot(result: Result, *signals: object, show: bool = False) -> Picture:
 
     A diagram without scopes gets its estimators' parameters, or else all that was recorded.
     """
-    panels = _panels(result, signals)
+    check_result(result)
+    panels = _panels(result, flattened(signals))
     options: dict[str, Any] = {"figsize": (8, 0.7 + 2.2 * len(panels)), "layout": "constrained"}
     with mpl.rc_context(STYLE):
         if show:
@@ -94,10 +96,10 @@ def plot(result: Result, *signals: object, show: bool = False) -> Picture:
     return figure
 
 
-def _panels(result: Result, signals: tuple[object, ...]) -> list[Panel]:
+def _panels(result: Result, signals: list[str]) -> list[Panel]:
     scopes = result.blocks(Scope)
     estimates = [f"{name}.parameters" for name in result.blocks(Estimator)]
-    names = [*map(str, signals)] or [*scopes] or [e for e in estimates if e in result] or [*result]
+    names = signals or [*scopes] or [e for e in estimates if e in result] or [*result]
     if not 0 < len(names) <= MOST_PANELS:
         problem = f"a figure has from 1 to {MOST_PANELS} panels, not {len(names)}."
         raise refuse("plot", f"{problem} Wire the signals to show to a Scope, or name them.")
@@ -124,13 +126,14 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
         skip = start_up(values) if signal.settles and len(values) else 0
         spread = result.spread(name) if panel.scope.bands else None
         for channel, column in enumerate(values.T):
-            line = _trace(axes, time, column, COLOURS[len(lines) % len(COLOURS)])
+            turn, colour = divmod(len(lines), len(COLOURS))
+            line = _trace(axes, time, column, COLOURS[colour], linestyle=DASHES[turn % len(DASHES)])
             line.set_drawstyle("steps-post" if signal.kind == "boolean" else "default")
             lines.append(line)
             early.append(column[:skip])
             settled.append(thinned(time[skip:], column[skip:])[1])
-            if spread in result:
-                width = BAND * result[spread][:, channel]
+            if spread is not None:
+                width = BAND * spread[:, channel]
                 times, low, high = envelope(time, column - width, column + width)
                 axes.fill_between(times, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
                 settled += [low[-1:], high[-1:]]
@@ -157,16 +160,27 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
 def _trace(axes: Axes, time: Floats, values: Floats, colour: str, **style: Any) -> Line2D:
     """A line that is thinned afresh whenever the reader zooms."""
     times, points = thinned(time, values)
-    [line] = axes.plot(times, points, color=colour, **style)
+    [line] = axes.plot(times, points, color=colour, markersize=2, **style)
+    _mark_lone_points(line, points)
 
     def refine(axes: Axes) -> None:
         first, last = np.searchsorted(time, sorted(axes.get_xlim()))
         visible = slice(max(first - 1, 0), last + 1)
-        line.set_data(*thinned(time[visible], values[visible]))
+        times, points = thinned(time[visible], values[visible])
+        line.set_data(times, points)
+        _mark_lone_points(line, points)
 
     if len(times) < len(time):
         axes.callbacks.connect("xlim_changed", refine)
     return line
+
+
+def _mark_lone_points(line: Line2D, points: Floats) -> None:
+    """A sample with a gap on each side has no line to show it."""
+    present = np.pad(np.isfinite(points), 1)
+    lone = np.flatnonzero(present[1:-1] & ~present[:-2] & ~present[2:])
+    line.set_marker("o" if len(lone) else "none")
+    line.set_markevery(lone.tolist() or None)
 
 
 def _annotate(axes: Axes, panel: Panel, lines: dict[str, Line2D], keys: dict[str, Artist]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.sinks import Display
-from blockident.engine.result import Result
+from blockident.engine.result import Result, check_result
 from blockident.errors import counted
 
 UNDETERMINED = "The data do not determine every parameter: too few rows, or too little excitation."
@@ -16,9 +16,14 @@ HELD = "Forgetting is being held back, as the latest data do not excite every pa
 
 def summary(result: Result) -> str:
     """Each estimator's final parameters with their standard errors, and each Display's value."""
+    check_result(result)
     parts = [f"{counted(result.steps, 'sample')}, {result.dt:g} s apart"]
     for name, estimator in result.blocks(Estimator).items():
-        parts.append("\n".join([f"{name} ({type(estimator).__name__})", *_estimates(result, name)]))
+        parts.append(
+            "\n".join(
+                [f"{name} ({type(estimator).__name__})", *_estimates(result, name, estimator)]
+            )
+        )
     for name in result.blocks(Display):
         values = (f"{v:.6g}" if isinstance(v, float) else str(v) for v in _cells(result, name))
         parts.append("\n".join([name, *table(list(zip(result.labels(name), values, strict=True)))]))
@@ -38,14 +43,20 @@ def _cells(result: Result, name: str) -> list[float]:
     return list(np.ravel(result.final(name)).tolist())
 
 
-def _estimates(result: Result, name: str) -> Iterator[str]:
-    labels, values = result.labels(f"{name}.parameters"), _cells(result, f"{name}.parameters")
-    errors = (
-        f"{e:.3g}" if math.isfinite(e) else "unknown" for e in _cells(result, f"{name}.stderr")
-    )
-    rows = zip(labels, (f"{value:#.6g}" for value in values), errors, strict=True)
-    yield from table([("parameter", "estimate", "standard error"), *rows])
-    if not all(_cells(result, f"{name}.valid")):
+def _estimates(result: Result, name: str, estimator: Estimator) -> Iterator[str]:
+    finals = {port: _cells(result, f"{name}.{port}") for port in estimator.outputs}
+    columns = [
+        ["parameter", *result.labels(f"{name}.parameters")],
+        ["estimate", *(f"{value:#.6g}" for value in finals["parameters"])],
+    ]
+    if "stderr" in finals:
+        errors = (f"{e:.3g}" if math.isfinite(e) else "unknown" for e in finals["stderr"])
+        columns.append(["standard error", *errors])
+    yield from table(list(zip(*columns, strict=True)))
+    used, total = int(min(finals["samples"])), result.first + result.steps
+    if used < total:
+        yield f"  {used:,} of {total:,} samples were used. The rest, or their lags, are missing."
+    if not all(finals.get("valid", [])):
         yield f"  {UNDETERMINED}"
-    if any(_cells(result, f"{name}.held")):
+    if any(finals.get("held", [])):
         yield f"  {HELD}"

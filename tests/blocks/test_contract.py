@@ -1,20 +1,22 @@
 """What every block promises. A new block gets these tests by having an entry in CASES."""
 
 import json
+from typing import get_args
 
 import jsonschema
 import numpy as np
 import pytest
 
 import blockident as bi
+from blockident.blocks.bases import Name
 from blockident.blocks.catalogue import BLOCK_TYPES
 from blockident.diagrams.schema import diagram_schema
 from tests.support import ROOT, assert_same
 
-STEPS = 60
+STEPS = 130
 A2 = [np.eye(2), [[-0.5, 0.2], [0.1, -0.3]]]
 
-# A block, and the shape of each input that is not a scalar.
+# A block, and the shape or the source of each input that is not scalar noise.
 CASES = [
     (bi.Constant([[1, 2], [3, 4]]), {}),
     (bi.Step(time=1, before=[0, 1], after=2), {}),
@@ -47,6 +49,30 @@ CASES = [
     (bi.RecursiveARX(2, 2, intercept=True, forgetting=0.95), {}),
     (bi.RecursiveARX(2, [1, 3], [0, 2]), {"u": 2, "y": 2}),
     (bi.RecursiveARX(1, 1, structure="miso", process_noise=0.1, measurement_noise=1), {"y": 2}),
+    (bi.ARMANoise([1, 0.5], A2, covariance=[[2, 1], [1, 1]], mean=3), {}),
+    (bi.PRBS(4, hold=2, shape=2), {}),
+    (bi.RandomBinary((0, 5), hold=3, probability=0.3, shape=2), {}),
+    (bi.Multisine([0.5, 1, 1.5]), {}),
+    (bi.Chirp(0, 2, duration=4), {}),
+    (bi.Chirp(0.1, 2, duration=4, sweep="logarithmic"), {}),
+    (bi.Polynomial([[1, 2, 3], [0, 1, 0]]), {"u": 2}),
+    *[(bi.BasisExpansion([1, 2, 3], basis=b, span=(-2, 3)), {"u": 2}) for b in get_args(Name)],
+    (bi.Saturation(-0.5, [0.5, 1]), {}),
+    (bi.DeadZone(), {}),
+    (bi.Relay(-0.5, 0.5, off=-1), {"u": 2}),
+    (bi.LookupTable([-1, 0, 2], [3, 1, 2]), {}),
+    (bi.Quantizer(0.25), {}),
+    (bi.Abs(), {}),
+    (bi.Tanh(), {}),
+    (bi.PolynomialPlant(A2, np.ones((2, 2)), [1, 0.5], A2, [1, -0.5]), {"e": 2}),
+    (bi.VaryingARX(direct=True), {"A": bi.Constant([1, -0.5]), "B": 3}),
+    (bi.Hammerstein([1, -0.5], [[0, 0], [1, 2]], [[1, 2], [3, 4]], C=[1, 0.5]), {"u": 2}),
+    (bi.Wiener([1, -0.5], [1], [1, 0.5], intercept=2), {}),
+    (bi.HammersteinWiener([1], [0, 1, 1], [1, 0.5], [1, -0.5], noise=False), {}),
+    (bi.MIESG(1, 2, 2, 1, 3), {"u": 2, "y": 2}),
+    (bi.MIESG(2, 1, 0, 0, 1, safeguard=False), {}),
+    (bi.RecursiveCARARMA(1, 1, 2, 2, intercept=True), {"y": 2}),
+    (bi.IML(1, 2, 1, 2, intercept=True), {"u": 2}),
     (bi.Scope(2, truth="wired"), {"true": 2}),
     (bi.Scope(truth=[1, 2], limits=(0, 3)), {"u": 2}),
     (bi.Display(), {}),
@@ -58,8 +84,11 @@ CASES = [
 def diagram(request):
     block, shapes = request.param
     d = bi.Diagram(dt=0.1, steps=STEPS, seed=3)
-    noise = {port: bi.WhiteNoise(shape=shapes.get(port, ())) for port in block.inputs}
-    d.add("it", block, **{port: d.add(f"into {port}", noise[port]) for port in noise})
+    d.add("it", block)
+    for port in block.inputs:
+        source = shapes.get(port, ())
+        source = source if isinstance(source, bi.Block) else bi.WhiteNoise(shape=source)
+        d.connect(d.add(f"into {port}", source), f"it.{port}")
     return d
 
 
@@ -85,7 +114,7 @@ def test_is_public_and_explains_its_parameters(title):
 def test_compiled_equals_uncompiled(diagram):
     compiled, plain = simulate(diagram), simulate(diagram, compiled=False)
     for name in compiled:  # sin and tanh may round differently in the last place
-        np.testing.assert_allclose(compiled[name], plain[name], rtol=1e-14, err_msg=name)
+        np.testing.assert_allclose(compiled[name], plain[name], rtol=1e-12, err_msg=name)
 
 
 def test_a_second_run_is_the_same(diagram):

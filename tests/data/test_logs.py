@@ -85,9 +85,11 @@ def test_a_text_column_is_kept_as_text(write):
         (CLEAN.replace("2.25", "2,25"), 1, ["line 3", "3 cells", "have 2"]),
         ("1 2 3\n4 6\n7 8 9\n", 1, ["line 2", "2 cells", "have 3"]),
         ("u\ty\n1,234\t5\n2,000\t6\n", 1, ["'1,234'", "decimal="]),
-        ("y\n20,5\n21,25\n", 1, ["'20,5'", "separator="]),
+        ("y\n20,5\n21,25\n", 1, ["'20,5'", "separator=';'"]),
         ('u,note\n1,"a\n2,b\n3,c"\n', 1, ["line 2", "quotation mark"]),
         ("u,y\n1,5,2,25\n3,5,4,75\n", 1, ["'1,5,2,25'", "decimals"]),
+        ("y\n1.5\n\n2.5\n3.5\n", 1, ["line 3", "empty", "NaN"]),
+        ("u,y\n1,2\n1.5,2.5,,7\n3,4\n", 1, ["line 3", "4 cells"]),
         ("u,y\n", 1, ["no rows of numbers"]),
         ("", 1, ["no rows of numbers"]),
     ],
@@ -134,3 +136,59 @@ def test_a_missing_file(tmp_path):
 def test_measured_logs(measured, name, shape, first):
     table = bi.read_log(measured / name)
     assert (table.shape, table.columns[0]) == (shape, first)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("y\nNaN\nNaN\n1.5\n2.5\n", ["y"], 4),
+        ("nan\n1.5\n2.5\n", [1], 3),
+        ('y\n1.5\n""\n2.5\n', ["y"], 3),
+        ("y\n\n1.5\n\n2.5\n\n", ["y"], 2),
+        ("t,y\n" + "10:00,\n" * 20 + "10:01,1.5\n" * 60 + "10:02,\n" * 3, ["t", "y"], 83),
+        ("t,y\n" + "10:00,off\n" * 20 + "10:01,1.5\n" * 60, ["t", "y"], 80),
+        ("t,u,y\n" + "0,1,off\n" * 20 + "1,1,2.5\n" * 60, ["t", "u", "y"], 80),
+        ("t,u,y\n" + "0,1.5\n" * 20 + "1,1.5,2.5\n" * 60, ["t", "u", "y"], 80),
+        ("mode,y\n" + "auto,1.5\n" * 20 + "max,1.6\n" * 6, ["mode", "y"], 26),
+        ("t,y\n" + "10:00,1.5\n" * 9 + "Minimum,1.5\nMaximum,1.5\n", ["t", "y"], 9),
+        ("u,y\n# gain 2, offset 3\n1.5,2.5\n", ["u", "y"], 1),
+        ("time,u,y\ns,Volt,ppm\n0,1.5,2.5\n", ["time", "u", "y"], 1),
+        ("time,1,2\n0,1.5,2.5\n1,1.5,2.5\n", ["time", "1", "2"], 2),
+        (",0\n0,1.5\n1,2.5\n", [1, "0"], 2),
+        ("0,1\n1,1.5\n2,2\n", [1, 2], 3),
+        ("u,\ty\n1.5,\t2.5\n", ["u", "y"], 1),
+    ],
+)
+def test_no_row_is_lost_or_gained(write, text, names, rows):
+    table = bi.read_log(write(text))
+    assert (list(table), len(table)) == (names, rows)
+
+
+def test_numbered_columns_above_decimals_need_a_word_from_the_user(write):
+    file = write("0,1\n5.25,300.5\n5.5,301.0\n")
+    with refused("'0,1'", "header=True"):
+        bi.read_log(file)
+    assert [len(bi.read_log(file, header=header)) for header in (True, False)] == [2, 3]
+
+
+def test_truth_values_with_a_gap(write):
+    file = write("u,y\nTrue,1.5\nfalse,2.5\n,3.5\n")
+    assert_array_equal(bi.simulate(bi.FromFile(file, "u"))["y"], [1, 0, np.nan])
+
+
+def test_a_log_is_never_written_over(write):
+    d = bi.Diagram()
+    d.add("log", bi.FromFile(file := write(CLEAN)))
+    for save in d.save, bi.simulate(d).save:
+        with refused("log reads this file"):
+            save(file)
+    assert file.read_text("utf-8") == CLEAN
+
+
+def test_arguments_of_the_wrong_kind(write):
+    with refused("path", "None"):
+        bi.read_log(None)
+    with refused("separator", "'§'"):
+        bi.read_log(write(CLEAN), separator="§")
+    with refused("not a text file", "CSV"):
+        bi.read_log(write("PK\0\0\1\2\3"))

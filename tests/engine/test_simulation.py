@@ -1,9 +1,11 @@
+import copy
 import os
 import signal
 import threading
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -63,7 +65,7 @@ def test_a_result_is_untouched_by_later_edits():
     d.replace("u", bi.Constant(0))
     u[:] = 0
     assert result.diagram == identification()
-    assert_array_equal(doubled["u"], U)
+    assert_array_equal([doubled["u"], doubled.inputs["u"]], [U, U])
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,10 @@ def test_a_result_is_untouched_by_later_edits():
         ({"inputs": {"u": U, "y": Y}, "steps": 51}, ["steps", "51", "50 rows"]),
         ({"inputs": {"u": U, "y": Y}, "steps": 0}, ["steps", "got 0"]),
         ({"inputs": {"u": U, "y": Y}, "record": "eror"}, ["Did you mean 'error'"]),
+        ({"inputs": {"u": U[None], "y": Y[None]}}, ["(1, 50)", "Transpose"]),
+        ({"inputs": {"u": pd.DataFrame({"t": pd.to_datetime(U), "u": U}), "y": Y}}, ["real"]),
+        ({"inputs": {"u": U, "y": Y}, "progress": True}, ["progress", "callable"]),
+        ({"inputs": {"u": U, "y": Y}, "record": True}, ["no signal 'True'"]),
         ({"seed": -1}, ["seed", "-1"]),
         ({"decimation": 0}, ["decimation", "got 0"]),
     ],
@@ -128,3 +134,19 @@ def test_a_failed_simulation_does_not_go_on():
     for u in (np.nan, 1.0):
         with refused("sample 0", "missing", error=bi.RunError):
             live.step(u=u)
+
+
+def test_named_columns_go_to_the_channels_of_the_same_name():
+    X = pd.DataFrame({"a": U, "b": E})
+    live = bi.Simulation(bi.RLS())
+    live.advance({"regressors": X, "y": 2 * U - E})
+    live.advance({"regressors": X[["b", "a"]], "y": 2 * U - E})
+    sample = live.step(regressors=pd.Series({"b": 1, "a": 0}), y=-1)
+    assert sample["parameters"] == pytest.approx([2, -1])
+    with refused("inputs.regressors", "a, b", "a, c"):
+        live.advance({"regressors": X.rename(columns={"b": "c"}), "y": U})
+
+
+def test_a_simulation_is_not_copied_with_its_addresses():
+    with refused("cannot be copied"):
+        copy.deepcopy(bi.Simulation(identification()))

@@ -58,3 +58,17 @@ def test_degenerate_signals_draw_in_a_notebook(values):
 def test_there_must_be_something_to_show():
     with refused("plot", "Scope"):
         bi.plot(bi.simulate(bi.Constant(1), 5, record=[]))
+
+
+def test_lone_samples_get_a_marker():
+    [line] = bi.plot(run(bi.FromArray([1, np.nan, 2, 3, np.nan, 4]))).axes[0].lines
+    assert (line.get_marker(), line.get_markevery()) == ("o", [0, 5])
+
+
+def test_a_selected_estimate_keeps_its_own_band():
+    d = identification()
+    d.graph.remove_node("scope")
+    d.add("scope", bi.Scope(), u=d.add("b2", bi.Select("b2"), u="est.parameters"))
+    result = bi.simulate(d, 100, record=[])
+    assert result.spread("b2")[-1] == result.final("est.stderr")[3]
+    assert len(bi.plot(result).axes[0].collections) == 1

@@ -1,12 +1,14 @@
 """The ports that every estimator has."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from blockident.blocks.block import Block
 from blockident.blocks.ports import Output, Signal, Signals
 from blockident.errors import refuse
 
 MOST_PARAMETERS = 2_000
+GRADIENT = "A gradient method has no covariance. For one, use RecursiveCARARMA."
 
 
 class Estimator(Block):
@@ -15,11 +17,13 @@ class Estimator(Block):
     parameters = Output(spread="stderr")
     prediction = Output()
     error = Output()
-    normalized_error = Output()
-    covariance = Output(on_demand=True, large=True)
-    stderr = Output(on_demand=True)
-    valid = Output(kind="boolean")
-    held = Output(kind="boolean")
+    samples = Output()
+    normalized_error = Output(when="least_squares", hint=GRADIENT)
+    covariance = Output(when="least_squares", hint=GRADIENT, on_demand=True, large=True)
+    stderr = Output(when="least_squares", hint=GRADIENT, on_demand=True)
+    valid = Output(when="least_squares", hint=GRADIENT, kind="boolean")
+
+    least_squares: ClassVar[bool] = True
 
     def labels(self, inputs: Signals) -> list[str]:
         """The name of each parameter."""
@@ -39,6 +43,7 @@ class Estimator(Block):
             "normalized_error": y,
             "covariance": Signal(theta.shape * 2, settles=True),
             "stderr": theta,
+            "samples": replace(flag, kind="real"),
             "valid": flag,
             "held": flag,
         }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.blocks.covariances import square_root
-from blockident.blocks.kernels import Counts, Matrix, Size, Vector, clear
+from blockident.blocks.kernels import Counts, Matrix, Size, Vector, clear, dot
 from blockident.blocks.parameters import Floats
 
 UNUSABLE = 1e150  # its square would overflow
@@ -114,9 +114,9 @@ def _follow_level(floor: Floor, i: int, value: float) -> None:
             floor.run[i] = 0
 
 
-def absorb(f: Factor, x: Vector, lam: float) -> float:
-    """Rotate the row x = [phi, y] into the factor, using x up. Returns the normalised error."""
-    n, w = f.n, 1.0
+def absorb(f: Factor, x: Vector, lam: float, w: float) -> float:
+    """Rotate in the row x = [phi, y] of weight w, using x up. Returns the normalised error."""
+    n = f.n
     for i in range(n):
         xi = x[i]
         q = w * xi * xi
@@ -140,7 +140,9 @@ def absorb(f: Factor, x: Vector, lam: float) -> float:
 
 def _follow_peak(f: Factor, i: int, q: float, lam: float) -> None:
     if f.peak[i] == 0.0:
-        if math.sqrt(f.d[i]) > DETERMINED * f.size[i]:
+        if (
+            math.sqrt(f.d[i] / (f.W[0] + 1.0)) > DETERMINED * f.size[i]
+        ):  # per row, as rounding adds up
             f.peak[i] = f.d[i]
     elif f.d[i] > f.peak[i] and q > (1.0 - lam) * f.d[i]:
         f.peak[i] = min(f.d[i], 2 * f.peak[i])  # at most doubling, so a spike leaves no mark
@@ -165,6 +167,21 @@ def diffuse(f: Factor, g: Vector, b: Vector) -> None:
         grown = a + b[i] * v
         f.d[i] *= a / grown
         a = grown
+
+
+def recentre(f: Factor, theta: Vector) -> None:
+    """Make theta the solution, keeping the information."""
+    for i in range(f.n):
+        f.U[i, f.n] = dot(theta[i:], f.U[i, i:])
+
+
+def empty(f: Factor, theta: Vector) -> None:
+    """Drop all information, with theta as the value of what stays undetermined."""
+    for i in range(f.n):
+        clear(f.U[i])
+        f.U[i, i], f.U[i, f.n], f.initial[i] = 1.0, theta[i], theta[i]
+        f.d[i] = f.peak[i] = f.size[i] = 0.0
+    f.J[0] = f.W[0] = f.W[1] = f.wanted[0] = 0
 
 
 def known(f: Factor, i: int) -> bool:
@@ -210,6 +227,15 @@ def covariance_entry(f: Factor, V: Matrix, i: int, j: int) -> float:
     for k in range(j + 1, f.n):
         total += V[i, k] * V[k, k] * V[j, k]
     return float(total)
+
+
+def square_root_of_covariance(f: Factor, R: Matrix) -> None:
+    """R R' = P, over the determined parameters."""
+    invert(f, R)
+    for k in range(f.n):
+        R[k, k] = math.sqrt(R[k, k])
+        for i in range(k):
+            R[i, k], R[k, i] = R[i, k] * R[k, k], 0.0
 
 
 def variance_scale(f: Factor) -> float:

@@ -26,7 +26,7 @@ from blockident.blocks.estimators.factor import (
 )
 from blockident.blocks.kernels import Counts, Indices, Matrix, Vector, kernel
 from blockident.blocks.parameters import Array, Floats
-from blockident.blocks.ports import Signals
+from blockident.blocks.ports import Output, Signals
 from blockident.errors import counted, refuse
 
 Forgetting = Annotated[
@@ -43,7 +43,6 @@ FloorFraction = Annotated[
 class Term(NamedTuple):
     """One parameter: it multiplies `regressors[column]` in the prediction of `y[output]`."""
 
-    label: str
     output: int
     column: int
 
@@ -83,6 +82,8 @@ class Regression(Estimator):
     initial_covariance: DefiniteCovariance | None = None
     """A prior, which gives the textbook recursion. With none, the estimate is least squares."""
 
+    held = Output(kind="boolean")
+
     def terms(self, inputs: Signals) -> list[Term]:
         raise NotImplementedError
 
@@ -92,9 +93,6 @@ class Regression(Estimator):
     def warm_up(self) -> int:
         """How many samples pass before the regressors hold real data."""
         return 0
-
-    def labels(self, inputs: Signals) -> list[str]:
-        return [term.label for term in self.terms(inputs)]
 
     def check(self, inputs: Signals) -> None:
         outputs = np.array([term.output for term in self.terms(inputs)])
@@ -113,7 +111,8 @@ class Regression(Estimator):
 
     def memory(self, signals: Signals) -> dict[str, Any]:
         terms = self.terms(signals)
-        return {"fit": [self._fit(terms, j, signals["y"].size) for j in range(signals["y"].size)]}
+        fits = [self._fit(terms, j, signals["y"].size) for j in range(signals["y"].size)]
+        return super().memory(signals) | {"fit": fits}
 
     def _fit(self, terms: list[Term], output: int, outputs: int) -> Fit:
         slots = np.array([slot for slot, term in enumerate(terms) if term.output == output])
@@ -172,6 +171,7 @@ class Regression(Estimator):
         parameters: Vector,
         error: Vector,
         normalized_error: Vector,
+        samples: Vector,
         valid: Vector,
         held: Vector,
     ) -> None:
@@ -181,10 +181,11 @@ class Regression(Estimator):
         if not usable(fit.factor, fit.row):
             error[j] = normalized_error[j] = math.nan
         elif fit.warm_up[0] == 0:
+            samples[j] += 1.0
             measure(fit.factor, fit.row, fit.lam)
             if fit.lam < 1.0:
                 held[j] = forget(fit.factor, fit.floor, fit.row, error[j], fit.lam)
-            normalized_error[j] = absorb(fit.factor, fit.row, fit.lam)
+            normalized_error[j] = absorb(fit.factor, fit.row, fit.lam, 1.0)
         fit.warm_up[0] = max(fit.warm_up[0] - 1, 0)
         valid[j] = solve(fit.factor, fit.theta)
         for i in range(n):

@@ -34,11 +34,12 @@ class OnRegressors(Regression):
                 raise refuse("mask", f"has shape {self.mask.shape}, but {wanted}.")
             used = np.atleast_2d(self.mask)
         check_parameter_count(used.size if self.mask is None else int(used.sum()))
-        names, outputs = names_of(phi, "theta"), names_of(y, "y")
-        return [
-            Term(names[i] if y.size == 1 else f"{names[i]}[{outputs[j]}]", j, i)
-            for j, i in np.argwhere(used).tolist()
-        ]
+        return [Term(output, column) for output, column in np.argwhere(used).tolist()]
+
+    def labels(self, inputs: Signals) -> list[str]:
+        terms = self.terms(inputs)
+        names, outputs = names_of(inputs["regressors"], "theta"), names_of(inputs["y"], "y")
+        return [names[i] + (f"[{outputs[j]}]" if outputs[1:] else "") for j, i in terms]
 
     def validate_together(self) -> None:
         mask = np.atleast_2d(1.0 if self.mask is None else self.mask)

@@ -137,3 +137,15 @@ def test_the_hair_dryer_log_ends_at_batch_least_squares(measured, tmp_path):
     X = np.column_stack([-lagged(y, [1, 2]), lagged(u, [3, 4]), np.ones(1000)])
     assert_allclose(estimates[-1], least_squares(X[4:], y[4:]), rtol=1e-9)
     assert_allclose(estimates[499, :4], [-1.27656, 0.39673, 0.06519, 0.04518], atol=1e-5)
+
+
+def test_rounding_noise_on_one_sine_never_adds_up_to_excitation():
+    d = identification()
+    d.replace("u", bi.Sine(0.2))
+    d.replace("est", bi.RecursiveARX(2, 3))
+    assert not bi.simulate(d, 400_000, record="est.valid")["est.valid"].any()
+
+
+def test_the_summary_counts_what_was_skipped():
+    result = run(bi.RecursiveARX(2, 2), u=U[:, 0], y=np.where(np.arange(500) < 400, np.nan, Y))
+    assert "98 of 500 samples were used" in bi.summary(result)

@@ -1,0 +1,115 @@
+"""Plants that are static nonlinearities in series with linear dynamics."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.bases import BasisName, Span
+from blockident.blocks.block import Kernel
+from blockident.blocks.dynamics import NO_NOISE, Noise, Plant, Polynomials
+from blockident.blocks.filters import Filter, respond, take
+from blockident.blocks.kernels import Vector, clear, kernel
+from blockident.blocks.nonlinearities import Curves, bend, check_rows, new_curves
+from blockident.blocks.parameters import Array
+from blockident.blocks.ports import Input, Signals
+
+Weights = Annotated[Array, Field(description="Of f1, f2, ...: one list, or a list per channel.")]
+Numerator = Annotated[Array, Field(description="Of the linear part, as in ARX.")]
+Denominator = Annotated[Array, Field(description="Of the linear part: [1, a1, a2, ...].")]
+Intercept = Annotated[float, Field(description="Added to the output.")]
+
+
+class Cascade(Plant):
+    noise: Noise = True
+    basis: BasisName = "polynomial"
+    span: Span = (-1, 1)
+
+    e = Input(when="noise", hint=NO_NOISE)
+
+    def weights(self) -> dict[str, str]:
+        """The parameter that shapes each nonlinear side, u or y."""
+        raise NotImplementedError
+
+    def validate_together(self) -> None:
+        super().validate_together()
+        shapes = {"u": self.polynomials().u_shape, "y": self.polynomials().y_shape}
+        for side, name in self.weights().items():
+            check_rows(name, getattr(self, name), int(np.prod(shapes[side])))
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        curves = {
+            f"{side}_curves": new_curves(
+                getattr(self, name), signals[side].size, self.basis, self.span
+            )
+            for side, name in self.weights().items()
+        }
+        inner = {"bent": np.zeros(signals["u"].size), "x": np.zeros(signals["y"].size)}
+        return super().memory(signals) | curves | inner
+
+    def kernels(self) -> list[Kernel]:
+        linear = self.emit_plain if self.plain else self.emit
+        emit = self.emit_bent if "y" in self.weights() else linear
+        return self.ordered([emit], [self.store_bent if "u" in self.weights() else self.store])
+
+    @kernel
+    def store_bent(u_curves: Curves, u: Vector, bent: Vector, path: Filter) -> None:
+        bend(u_curves, u, bent)
+        take(path, bent)
+
+    @kernel
+    def emit_bent(
+        path: Filter, x: Vector, y_curves: Curves, intercept: float, e: Vector, y: Vector
+    ) -> None:
+        clear(x)
+        respond(path, x)
+        bend(y_curves, x, y)
+        for i in range(len(y)):
+            y[i] += intercept + e[i]
+
+
+class Hammerstein(Cascade):
+    """A(q) y = B(q) f(u) + C(q) e, where f(u) = gamma[0] f1(u) + gamma[1] f2(u) + ..."""
+
+    A: Denominator
+    B: Numerator
+    gamma: Weights
+    C: Array = (1,)
+    """The zeros of the noise."""
+
+    def polynomials(self) -> Polynomials:
+        return Polynomials(self.A, self.B, self.C)
+
+    def weights(self) -> dict[str, str]:
+        return {"u": "gamma"}
+
+
+class Wiener(Cascade):
+    """y = g(B(q)/A(q) u) + intercept + e, where g is a weighted sum of basis functions."""
+
+    A: Denominator
+    B: Numerator
+    output_coefficients: Weights
+    intercept: Intercept = 0.0
+
+    def polynomials(self) -> Polynomials:
+        return Polynomials(self.A, self.B)
+
+    def weights(self) -> dict[str, str]:
+        return {"y": "output_coefficients"}
+
+
+class HammersteinWiener(Cascade):
+    """y = g(B(q)/A(q) f(u)) + intercept + e, where f and g are weighted sums of basis functions."""
+
+    A: Denominator
+    B: Numerator
+    input_coefficients: Weights
+    output_coefficients: Weights
+    intercept: Intercept = 0.0
+
+    def polynomials(self) -> Polynomials:
+        return Polynomials(self.A, self.B)
+
+    def weights(self) -> dict[str, str]:
+        return {"u": "input_coefficients", "y": "output_coefficients"}

@@ -1,0 +1,295 @@
+"""Multi-innovation extended stochastic gradient estimation of multivariable CARARMA systems.
+
+After "Filtering-Based Parameter Identification Methods for Multivariable Stochastic Systems",
+whose C is D here, and whose D is C. Multiplied through by D, the model for output i is
+
+    y1_i[k] = phi_i[k]' theta_i + v_i[k],   phi_i = [-y1 lags, u1 lags, v_i lags]
+
+with y1 = D y, u1 = D u and theta_i = [row i of A, row i of B, c]. D is estimated apart, from the
+disturbance w = A y - B u.
+"""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Kernel
+from blockident.blocks.estimators.noise_models import (
+    OrderOfC,
+    OrderOfD,
+    PastInputs,
+    PastOutputs,
+    WithNoiseModel,
+    keep_stable,
+    measured,
+    or_zero,
+)
+from blockident.blocks.estimators.polynomials import Orders
+from blockident.blocks.estimators.regression import Forgetting
+from blockident.blocks.kernels import (
+    DIVERGED,
+    Counts,
+    Halt,
+    IndexMatrix,
+    Matrices,
+    Matrix,
+    Vector,
+    clear,
+    copy,
+    dot,
+    kernel,
+    push_one,
+)
+from blockident.blocks.parameters import Floats
+from blockident.blocks.ports import Output, Signals
+
+PAPER_START = 1e-6
+RADIUS = 0.98
+LONGEST_STEP = 1.5  # times the inverse of the curvature; descent is stable below 2
+RUNAWAY = "the estimate diverged. Keep safeguard=True, or scale the signals to about 1."
+
+
+class Channels(NamedTuple):
+    """The past of [y, u]. Column 0 is the newest sample."""
+
+    raw: Matrix
+    by_D: Matrix  # y1 and u1
+    by_D_over_C: Matrix  # the same filtered by 1/C, which makes the likelihood's gradient
+    energy: Vector  # the sum of squares so far
+    samples: Vector
+
+
+class Descent(NamedTuple):
+    """For each output, theta += sum of gradient * (target - phi' theta) / r over p columns."""
+
+    theta: Matrix
+    r: Vector
+    phi: Matrices  # output, column, entry
+    gradient: Matrices
+    target: Matrix
+    scale: Vector  # one over each entry's mean square, or 1
+    step: Vector
+
+
+class Model(NamedTuple):
+    plant: Descent
+    colour: Descent  # each output's own estimate of d
+    past: Channels
+    channel: Counts  # of each entry of x
+    lag: Counts  # and its column in the past
+    v: Matrix
+    v_over_C: Matrix
+    w: Matrix
+    c: Vector  # as of the last sample: it filters the present one
+    d: Vector
+    clock: Counts
+    spare: Matrix
+
+
+def new_descent(outputs: int, columns: int, n: int, start: float) -> Descent:
+    phi, gradient = np.zeros((2, outputs, columns, n))
+    theta, targets = np.full((outputs, n), start), np.zeros((outputs, columns))
+    return Descent(theta, np.ones(outputs), phi, gradient, targets, np.ones(n), np.zeros(n))
+
+
+def descend(g: Descent, i: int, newest: int, lam: float, exponent: float, safeguard: bool) -> None:
+    """One step for output i, whose newest column has just been written."""
+    theta, phi, gradient = g.theta[i], g.phi[i], g.gradient[i]
+    if math.isnan(g.target[i, newest] + dot(phi[newest], theta)):
+        clear(phi[newest])
+        clear(gradient[newest])
+        g.target[i, newest] = 0.0
+        return
+    g.r[i] = max(lam * g.r[i] + _square(gradient[newest], g.scale), 1.0)
+    clear(g.step)
+    phi_size = gradient_size = 0.0
+    for j in range(len(phi)):
+        innovation = g.target[i, j] - dot(phi[j], theta)
+        for n in range(len(theta)):
+            g.step[n] += gradient[j, n] * innovation
+            phi_size += g.scale[n] * phi[j, n] * phi[j, n]
+            gradient_size += g.scale[n] * gradient[j, n] * gradient[j, n]
+    divisor = g.r[i] ** exponent if exponent < 1.0 else g.r[i]
+    if safeguard:
+        divisor = max(divisor, math.sqrt(phi_size * gradient_size) / LONGEST_STEP)
+    for n in range(len(theta)):
+        theta[n] += g.scale[n] * g.step[n] / divisor
+
+
+def _square(x: Vector, scale: Vector) -> float:
+    total = 0.0
+    for n in range(len(x)):
+        total += scale[n] * x[n] * x[n]
+    return total
+
+
+def observe(s: Model, channel: int, value: float) -> None:
+    """Take a channel's present value, and filter it by D and then by 1/C."""
+    past, value = s.past, measured(value)
+    by_D = value + dot(s.d, past.raw[channel])
+    over_C = or_zero(by_D - dot(s.c, past.by_D_over_C[channel]))
+    push_one(past.raw[channel], value)
+    push_one(past.by_D[channel], by_D)
+    push_one(past.by_D_over_C[channel], over_C)
+    if abs(value) > 0.0:
+        past.energy[channel] += value * value
+        past.samples[channel] += 1.0
+
+
+def inverse_power(past: Channels, channel: int) -> float:
+    return (
+        float(past.samples[channel] / past.energy[channel])
+        if past.energy[channel] > 1e-300
+        else 0.0
+    )
+
+
+def update_plant(s: Model, lam: float, exponent: float, safeguard: bool) -> None:
+    """Step each theta_i, and then give them all the mean of their estimates of c."""
+    plant, nx, m = s.plant, len(s.channel), len(s.v)
+    mean = s.spare[0, : len(s.c)]
+    clear(mean)
+    for i in range(m):
+        if safeguard:
+            for n in range(len(plant.scale)):
+                plant.scale[n] = inverse_power(s.past, s.channel[n] if n < nx else i)
+        descend(plant, i, s.clock[0], lam, exponent, safeguard)
+        for n in range(len(mean)):
+            mean[n] += plant.theta[i, nx + n] / m
+    if safeguard:
+        keep_stable(s.c, mean, RADIUS, s.spare[1])
+    for i in range(m):
+        copy(mean, plant.theta[i, nx:])
+
+
+def update_colour(s: Model, i: int, lam: float, safeguard: bool) -> None:
+    """Work out output i's noise with the new theta_i, and step its estimate of d."""
+    colour, now, nx = s.colour, s.clock[0], len(s.channel)
+    theta, w = s.plant.theta[i], s.past.raw[i, 0]
+    for n in range(nx):
+        is_output = s.channel[n] < len(s.v)  # those have taken the present sample already
+        w += theta[n] * s.past.raw[s.channel[n], s.lag[n] + is_output] * (1 if is_output else -1)
+    for n in range(len(s.d)):
+        colour.phi[i, now, n] = colour.gradient[i, now, n] = -s.w[i, n]
+        if safeguard:
+            colour.scale[n] = inverse_power(s.past, i)
+    colour.target[i, now] = w - dot(s.v[i], theta[nx:])
+    old = s.spare[0, : len(s.d)]
+    copy(colour.theta[i], old)
+    descend(colour, i, now, lam, 1.0, safeguard)
+    if safeguard:
+        keep_stable(old, colour.theta[i], RADIUS, s.spare[1])
+    v = s.plant.target[i, now] - dot(s.plant.phi[i, now], theta)
+    push_one(s.w[i], w)
+    push_one(s.v[i], v)
+    push_one(s.v_over_C[i], v - dot(s.c, s.v_over_C[i]))
+
+
+class MIESG(WithNoiseModel):
+    """Estimates A(q) y = B(q) u + C(q)/D(q) e by the multi-innovation stochastic gradient.
+
+    A and B are matrices. C and D are scalar, and shared by the outputs.
+    """
+
+    na: PastOutputs
+    nb: PastInputs
+    nc: OrderOfC
+    nd: OrderOfD
+    innovation_length: int = Field(default=9, ge=1, le=1000)
+    """How many recent samples each step descends on. With 1 it is the paper's RESG."""
+    safeguard: bool = True
+    """Work in any units, converge faster and stay stable. False is the paper to the letter."""
+    forgetting: Forgetting = 1.0
+
+    D = Output(on_demand=True)
+    least_squares: ClassVar[bool] = False
+
+    def orders(self, inputs: Signals) -> Orders:
+        return Orders(self.na, [range(1, self.nb + 1)] * inputs["u"].size, self.nc, self.nd)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        m, r, slots = signals["y"].size, signals["u"].size, self.plant_slots(signals)
+        start, p = 0.0 if self.safeguard else PAPER_START, self.innovation_length
+        depth = max(self.na + 1, self.nb, self.nc, self.nd)
+        ys = [(i, lag) for lag in range(self.na) for i in range(m)]
+        channel, lag = np.transpose(ys + [(m + j, lag) for lag in range(self.nb) for j in range(r)])
+
+        def past(rows: int, columns: int, value: float = 0.0) -> Floats:
+            return np.full((rows, columns), value)
+
+        model = Model(
+            plant=new_descent(m, p, slots.shape[1] + self.nc, start),
+            colour=new_descent(m, p, self.nd, start),
+            past=Channels(*np.zeros((3, m + r, depth)), *np.zeros((2, m + r))),
+            channel=channel,
+            lag=lag,
+            v=past(m, self.nc, start),
+            v_over_C=past(m, self.nc),
+            w=past(m, self.nd, start),
+            c=np.full(self.nc, start),
+            d=np.full(self.nd, start),
+            clock=np.array([0, (max(self.na, self.nb) + self.nd) * self.safeguard]),
+            spare=past(2, depth),
+        )
+        # A gain that falls more slowly than 1/k converges sooner; under forgetting it never falls.
+        exponent = 0.8 if self.safeguard and self.forgetting == 1 else 1.0
+        return super().memory(signals) | {"s": model, "slots": slots, "exponent": exponent}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.predict, self.update, *self.readers().values(), self.store]
+
+    @kernel
+    def predict(s: Model, prediction: Vector) -> None:
+        nx, now = len(s.channel), s.clock[0]
+        for i in range(len(prediction)):
+            phi, gradient = s.plant.phi[i, now], s.plant.gradient[i, now]
+            for n in range(nx):
+                sign = -1.0 if s.channel[n] < len(prediction) else 1.0
+                phi[n] = sign * s.past.by_D[s.channel[n], s.lag[n]]
+                gradient[n] = sign * s.past.by_D_over_C[s.channel[n], s.lag[n]]
+            copy(s.v[i], phi[nx:])
+            copy(s.v_over_C[i], gradient[nx:])
+            prediction[i] = dot(phi, s.plant.theta[i]) - dot(s.d, s.past.raw[i])
+
+    @kernel
+    def update(
+        s: Model,
+        forgetting: float,
+        exponent: float,
+        safeguard: bool,
+        slots: IndexMatrix,
+        y: Vector,
+        prediction: Vector,
+        parameters: Vector,
+        error: Vector,
+        samples: Vector,
+    ) -> None:
+        m, nx = slots.shape
+        for i in range(m):
+            observe(s, i, y[i])
+            error[i] = s.past.raw[i, 0] - prediction[i]
+            s.plant.target[i, s.clock[0]] = s.past.by_D[i, 0] if s.clock[1] == 0 else math.nan
+            samples[i] += s.clock[1] == 0 and not math.isnan(error[i])
+        update_plant(s, forgetting, exponent, safeguard)
+        c, d = parameters[m * nx : m * nx + len(s.c)], parameters[m * nx + len(s.c) :]
+        copy(s.plant.theta[0, nx:], c)
+        clear(d)
+        for i in range(m):
+            update_colour(s, i, forgetting, safeguard)
+            for n in range(nx):
+                parameters[slots[i, n]] = s.plant.theta[i, n]
+                if not abs(s.plant.theta[i, n]) < DIVERGED:
+                    raise Halt(RUNAWAY)
+            for n in range(len(d)):
+                d[n] += s.colour.theta[i, n] / m
+
+    @kernel
+    def store(s: Model, parameters: Vector, u: Vector) -> None:
+        for j in range(len(u)):
+            observe(s, len(s.v) + j, u[j])
+        copy(parameters[len(parameters) - len(s.c) - len(s.d) :], s.c)
+        copy(parameters[len(parameters) - len(s.d) :], s.d)
+        s.clock[0] = (s.clock[0] + 1) % s.plant.target.shape[1]
+        s.clock[1] = max(s.clock[1] - 1, 0)

@@ -1,0 +1,158 @@
+"""Test signals for identification experiments."""
+
+import functools
+import math
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from blockident.blocks.block import Block, Feed, Kernel
+from blockident.blocks.kernels import Counts, Vector, kernel
+from blockident.blocks.parameters import Array, Floats, Positive, Shape
+from blockident.blocks.ports import Output, Signal, Signals, State
+from blockident.errors import refuse
+
+Levels = Annotated[tuple[float, float], Field(description="The two values that it takes.")]
+Hold = Annotated[int, Field(ge=1, le=10**9, description="The samples for which each draw lasts.")]
+
+
+class PRBS(Feed):
+    """A maximum-length binary sequence, which repeats after 2^order - 1 draws."""
+
+    order: int = Field(default=10, ge=2, le=24)
+    """The length of the shift register."""
+    levels: Levels = (-1, 1)
+    hold: Hold = 1
+    shape: Shape = ()
+    """Of one sample. Channels are the same sequence, shifted as far apart as they can be."""
+
+    y = Output()
+
+    def validate_together(self) -> None:
+        if (channels := math.prod(self.shape)) >= 2**self.order:
+            raise refuse("order", f"{self.order} is too short for {channels} channels. Raise it.")
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        return {"y": Signal(self.shape)}
+
+    @functools.cached_property
+    def _bits(self) -> NDArray[np.int8]:
+        from scipy.signal import max_len_seq  # slow to load
+
+        return max_len_seq(self.order)[0]
+
+    def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
+        period, channels = len(self._bits), math.prod(self.shape)
+        draws = np.arange(start, start + count) // self.hold
+        places = draws[:, None] + np.arange(channels) * (period // channels)
+        return np.array(self.levels, dtype=float)[self._bits[places % period]]
+
+
+class RandomBinary(Feed):
+    """One of two levels, drawn afresh every `hold` samples."""
+
+    levels: Levels = (-1, 1)
+    hold: Hold = 1
+    probability: float = Field(default=0.5, gt=0, lt=1)
+    """Of the second level."""
+    shape: Shape = ()
+    """Of one sample. Channels are independent."""
+    stream: str | None = None
+    """Blocks with one stream name draw the same numbers. The default is the block's name."""
+
+    y = Output()
+    draw = State(like=y)
+    filled: ClassVar[str] = "draw"
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        return {"y": Signal(self.shape)}
+
+    def stream_name(self) -> str | None:
+        return self.stream
+
+    def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
+        return random.random((count, *self.shape))
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return super().memory(signals) | {"age": np.zeros(1)}
+
+    @kernel
+    def toss(
+        draw: Vector, levels: Vector, probability: float, hold: int, age: Counts, y: Vector
+    ) -> None:
+        if age[0] == 0:
+            for i in range(len(y)):
+                y[i] = levels[1] if draw[i] < probability else levels[0]
+        age[0] = age[0] + 1 if age[0] + 1 < hold else 0
+
+
+class Multisine(Block):
+    """y = the sum of amplitudes[i] * cos(2 pi frequencies[i] t + phases[i])."""
+
+    frequencies: Positive
+    """In hertz."""
+    amplitudes: Array = 1.0
+    """One for all, or one each."""
+    phases: Array | None = None
+    """In radians. The default is Schroeder's, which keep the peaks of evenly spaced tones low."""
+
+    y = Output()
+
+    def validate_together(self) -> None:
+        if self.frequencies.ndim != 1:
+            raise refuse("frequencies", "must be a list. For one frequency, use Sine.")
+        for name, given in [("amplitudes", self.amplitudes), ("phases", self.phases)]:
+            if given is not None and given.shape not in [(), self.frequencies.shape]:
+                rule = f"must be one number, or {len(self.frequencies)} as there are frequencies"
+                raise refuse(name, f"{rule}; got shape {given.shape}.")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        k = np.arange(tones := len(self.frequencies))
+        phases = -np.pi * k * (k + 1) / tones if self.phases is None else self.phases
+        return {"amplitudes": np.full(tones, self.amplitudes), "phases": np.full(tones, phases)}
+
+    @kernel
+    def emit(t: float, frequencies: Vector, amplitudes: Vector, phases: Vector, y: Vector) -> None:
+        y[0] = 0.0
+        for i in range(len(frequencies)):
+            y[0] += amplitudes[i] * math.cos(math.tau * frequencies[i] * t + phases[i])
+
+
+class Chirp(Block):
+    """A sine whose frequency sweeps from `first` to `last`, and then sweeps again."""
+
+    first: float = Field(ge=0)
+    """In hertz."""
+    last: float = Field(ge=0)
+    """In hertz."""
+    duration: float = Field(gt=0)
+    """Of one sweep, in seconds."""
+    amplitude: float = 1.0
+    """Half the swing."""
+    sweep: Literal["linear", "logarithmic"] = "linear"
+    """A logarithmic sweep spends as long on each octave."""
+
+    y = Output()
+
+    def validate_together(self) -> None:
+        if self.sweep == "logarithmic" and (self.first == self.last or not self.first * self.last):
+            raise refuse("sweep", "a logarithmic one needs two different frequencies above zero.")
+
+    def kernels(self) -> list[Kernel]:
+        return [self.linear if self.sweep == "linear" else self.logarithmic]
+
+    @kernel
+    def linear(
+        t: float, first: float, last: float, duration: float, amplitude: float, y: Vector
+    ) -> None:
+        s = t % duration
+        y[0] = amplitude * math.sin(math.tau * s * (first + (last - first) * s / (2 * duration)))
+
+    @kernel
+    def logarithmic(
+        t: float, first: float, last: float, duration: float, amplitude: float, y: Vector
+    ) -> None:
+        rate = math.log(last / first) / duration
+        y[0] = amplitude * math.sin(math.tau * first * math.expm1(rate * (t % duration)) / rate)
