@@ -1,3 +1,5 @@
+from .analysis.hammerstein_wiener import fit_hammerstein_wiener as fit_hammerstein_wiener
+from .analysis.iml import fit_iml as fit_iml
 from .blocks.arithmetic import Gain as Gain
 from .blocks.arithmetic import Product as Product
 from .blocks.arithmetic import Sum as Sum
@@ -68,4 +70,5 @@ from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .errors import RunError as RunError
 from .views.scopes import plot as plot
+from .views.stages import plot_stages as plot_stages
 from .views.summary import summary as summary

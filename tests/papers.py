@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from scipy.signal import lfilter
 
 
@@ -69,10 +70,38 @@ class Hammerstein(NamedTuple):
         v, *us = np.random.default_rng(seed).normal(size=(1 + len(self.b), steps))
         y = lfilter(self.C, self.A, sigma * v)
         for u, b, gamma in zip(us, self.b, self.gamma, strict=True):
-            y += lfilter([0, *b], self.A, np.polynomial.polynomial.polyval(u, [0, *gamma]))
+            y += lfilter([0, *b], self.A, polyval(u, [0, *gamma]))
         return {"u": np.transpose(us), "y": y}
 
 
 def delta(estimate, truth):
     """The relative error in percent, along the last axis."""
     return 100 * np.linalg.norm(estimate - truth, axis=-1) / np.linalg.norm(truth)
+
+
+TAPS, MU, ETA = np.array([0.6, 0.3, 0.1]), np.array([0.8, 0.2]), np.array([0.7, 0.4])
+
+
+def hammerstein_wiener(seed, steps=100_000, taps=TAPS, mu=MU, eta=ETA, levels=(0, 1), noise=0.5):
+    """The passive and the active experiment of the Hammerstein-Wiener paper."""
+    random, experiments = np.random.default_rng(seed), {}
+    inputs = {"passive": random.uniform(-1, 1, steps), "active": random.choice(levels, steps)}
+    for name, u in inputs.items():
+        x = lfilter(taps, 1, polyval(u, [0, *mu]))
+        experiments[name] = u, polyval(x, [0, *eta]) + random.uniform(-noise, noise, steps)
+    return experiments
+
+
+def random_polynomial(random, order, radius):
+    """Monic, with real roots and conjugate pairs within the radius."""
+    pairs = (
+        radius * np.sqrt(random.random(order // 2)) * np.exp(np.pi * 1j * random.random(order // 2))
+    )
+    return np.atleast_1d(
+        np.poly([*pairs, *pairs.conj(), *random.uniform(-radius, radius, order % 2)]).real
+    )
+
+
+def with_gaps(data, share, seed):
+    random = np.random.default_rng([seed, 1])
+    return {name: np.where(random.random(x.shape) < share, np.nan, x) for name, x in data.items()}

@@ -8,7 +8,15 @@ from pydantic import Field
 from blockident.blocks.bases import BasisName, Span
 from blockident.blocks.block import Kernel
 from blockident.blocks.dynamics import NO_NOISE, Noise, Plant, Polynomials
-from blockident.blocks.filters import Filter, respond, take
+from blockident.blocks.filters import (
+    Filter,
+    as_matrices,
+    check_monic,
+    feed,
+    new_filter,
+    respond,
+    take,
+)
 from blockident.blocks.kernels import Vector, clear, kernel
 from blockident.blocks.nonlinearities import Curves, bend, check_rows, new_curves
 from blockident.blocks.parameters import Array
@@ -17,7 +25,7 @@ from blockident.blocks.ports import Input, Signals
 Weights = Annotated[Array, Field(description="Of f1, f2, ...: one list, or a list per channel.")]
 Numerator = Annotated[Array, Field(description="Of the linear part, as in ARX.")]
 Denominator = Annotated[Array, Field(description="Of the linear part: [1, a1, a2, ...].")]
-Intercept = Annotated[float, Field(description="Added to the output.")]
+Intercept = Annotated[float, Field(description="A constant term.")]
 
 
 class Cascade(Plant):
@@ -48,14 +56,20 @@ class Cascade(Plant):
         return super().memory(signals) | curves | inner
 
     def kernels(self) -> list[Kernel]:
-        linear = self.emit_plain if self.plain else self.emit
-        emit = self.emit_bent if "y" in self.weights() else linear
+        emit = self.emit_bent if "y" in self.weights() else self.emit_coloured
         return self.ordered([emit], [self.store_bent if "u" in self.weights() else self.store])
 
     @kernel
     def store_bent(u_curves: Curves, u: Vector, bent: Vector, path: Filter) -> None:
         bend(u_curves, u, bent)
         take(path, bent)
+
+    @kernel
+    def emit_coloured(path: Filter, colour: Filter, intercept: float, e: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = intercept
+        feed(colour, e, y)
+        respond(path, y)
 
     @kernel
     def emit_bent(
@@ -69,16 +83,25 @@ class Cascade(Plant):
 
 
 class Hammerstein(Cascade):
-    """A(q) y = B(q) f(u) + C(q) e, where f(u) = gamma[0] f1(u) + gamma[1] f2(u) + ..."""
+    """A(q) y = B(q) f(u) + C(q) e + intercept, where f(u) = gamma[0] f1(u) + ..."""
 
     A: Denominator
     B: Numerator
     gamma: Weights
     C: Array = (1,)
     """The zeros of the noise."""
+    intercept: Intercept = 0.0
 
     def polynomials(self) -> Polynomials:
-        return Polynomials(self.A, self.B, self.C)
+        return Polynomials(self.A, self.B)
+
+    def validate_together(self) -> None:
+        super().validate_together()
+        check_monic("C", self.C, self.polynomials().y_shape)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        C = as_matrices(self.C, signals["y"].size)
+        return super().memory(signals) | {"colour": new_filter(C, C[:1])}
 
     def weights(self) -> dict[str, str]:
         return {"u": "gamma"}

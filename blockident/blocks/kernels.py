@@ -5,7 +5,7 @@ parameters it touches, and their annotations say how it sees them, whatever thei
 It may call other plain functions, which are compiled with it.
 """
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,11 @@ Matrices = Annotated[NDArray[np.float64], 3]
 IndexMatrix = Annotated[NDArray[np.uint64], 2]
 Counts = Annotated[NDArray[np.int64], 1]
 Indices = Annotated[NDArray[np.uint64], 1]  # unsigned, which spares the test for a negative one
-# The length of a kernel's loops. They are also compiled for each small length, and so unrolled.
-Size = Annotated[int, "size"]
+Size = Annotated[int, "size"]  # the length of some loops
+# An argument that is or holds a Size. The kernel is then compiled for each small size as well,
+# which unrolls those loops: quicker to run, slower to compile.
+T = TypeVar("T")
+Unrolled = Annotated[T, "unrolled"]
 
 # Far beyond any physical quantity, yet small enough that its square is still finite.
 DIVERGED = 1e100
@@ -39,6 +42,7 @@ __all__ = [
     "Matrices",
     "Matrix",
     "Size",
+    "Unrolled",
     "Vector",
     "kernel",
 ]

@@ -18,7 +18,7 @@ Cell = type[np.float64] | type[np.int64] | type[np.uint64]
 
 class NumberView(NamedTuple):
     dtype: Cell
-    is_size: bool
+    unrolls: bool
 
 
 class ArrayView(NamedTuple):
@@ -43,16 +43,20 @@ def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
     return tuple(_view(place, hints.get(n, Vector), n in writable) for n in arguments(kernel))
 
 
-def _view(place: str, hint: Any, writable: bool) -> View:
+def _view(place: str, hint: Any, writable: bool, unrolled: bool = False) -> View:
+    if (marks := getattr(hint, "__metadata__", ())) and marks[-1] == "unrolled":
+        return _view(place, Size if "size" in marks else hint.__origin__, writable, True)
     if hint in (float, int, bool, Size):
-        return NumberView(np.float64 if hint is float else np.int64, hint == Size)
+        return NumberView(np.float64 if hint is float else np.int64, unrolled and hint == Size)
     if typing.get_origin(hint) is typing.Annotated:
         array, rank = typing.get_args(hint)
         [dtype] = typing.get_args(typing.get_args(array)[1])
         return ArrayView(dtype, rank, writable)
     if hasattr(hint, "_fields"):
         hints = typing.get_type_hints(hint, include_extras=True)
-        return RecordView(hint, hint._fields, tuple(_view(place, h, True) for h in hints.values()))
+        return RecordView(
+            hint, hint._fields, tuple(_view(place, h, True, unrolled) for h in hints.values())
+        )
     choices = "float, int, Vector, Matrix, Counts or a NamedTuple of these"
     raise refuse(place, f"an argument is annotated {hint}. Use {choices}.")
 

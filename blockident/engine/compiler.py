@@ -32,7 +32,7 @@ def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
         # A user's kernel may depend on things that no fingerprint sees, so it never goes to disk.
         own = is_own(kernel)
         try:
-            with global_compiler_lock, jumps.eager_unrolling():
+            with global_compiler_lock, jumps.eager_unrolling(views):
                 signature = numba.none(jumps.ROW)
                 _adapters[key] = _compile(adapter, signature, own, _nrt=not own, **INNER)
         except NumbaError as error:

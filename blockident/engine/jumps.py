@@ -86,13 +86,20 @@ def _unoptimised() -> Iterator[None]:
 
 
 @contextmanager
-def eager_unrolling() -> Iterator[None]:
+def eager_unrolling(views: tuple[View, ...]) -> Iterator[None]:
     """Let LLVM unroll whole nests of short loops, which halves the cost of a small covariance."""
-    binding.set_option("blockident", "-unroll-threshold=5000")
+    if any(map(_unrolls, views)):
+        binding.set_option("blockident", "-unroll-threshold=5000")
     try:
         yield
     finally:
         binding.set_option("blockident", "-unroll-threshold=300")  # its default
+
+
+def _unrolls(view: View) -> bool:
+    if isinstance(view, RecordView):
+        return any(map(_unrolls, view.fields))
+    return isinstance(view, NumberView) and view.unrolls
 
 
 def _unpack(
@@ -109,8 +116,8 @@ def _unpack(
         cell = context.get_data_type(numba.typeof(view.dtype(0)))
         data = builder.inttoptr(next(words), cell.as_pointer())
         if isinstance(view, NumberView):
-            number = WORD(size) if view.is_size and size and not sizes else builder.load(data)
-            sizes.extend([number] if view.is_size else [])
+            number = WORD(size) if view.unrolls and size and not sizes else builder.load(data)
+            sizes.extend([number] if view.unrolls else [])
             return number
         shape, strides = [next(words) for _ in range(view.rank)], [WORD(8)]
         for length in reversed(shape[1:]):

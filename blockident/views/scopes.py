@@ -1,22 +1,19 @@
 """Scopes: signals against time, a panel each, on one time axis."""
 
-import io
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.parameters import Floats
 from blockident.blocks.sinks import Scope
-from blockident.data.files import PICTURES, PathLike, check_destination, replacing
 from blockident.engine.result import Result, check_result, flattened
 from blockident.errors import refuse
+from blockident.views.pictures import COLOURS, DASHES, Picture, picture
 from blockident.views.thinning import envelope, limits, start_up, thinned
 
 MOST_PANELS = 50
@@ -24,43 +21,6 @@ MOST_LINES = 1000
 MOST_LABELS = 30
 LEGEND_ROWS = 10
 BAND = 2  # standard errors either side
-
-# Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
-DASHES = ["-", ":", "-.", (0, (7, 1))]  # for when the colours run out
-STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "lines.linewidth": 1.0,
-    "text.parse_math": False,  # a label such as $x_ is the user's text
-    "axes.formatter.use_mathtext": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "axes.xmargin": 0,
-    "grid.color": "#e6e6e6",
-    "grid.linewidth": 0.6,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-    "agg.path.chunksize": 1000,
-}
-
-
-class Picture(Figure):
-    """A matplotlib Figure that a notebook shows without pyplot."""
-
-    def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png")
-        return image.getvalue()
-
-    def save(self, path: PathLike) -> None:
-        """Like `savefig`, but the file is written whole or not at all."""
-        suffix = check_destination(path, PICTURES)
-        with replacing(path) as file:
-            self.savefig(file, format=suffix[1:], dpi=150)
 
 
 class Panel(NamedTuple):
@@ -77,22 +37,12 @@ def plot(result: Result, *signals: object, show: bool = False) -> Picture:
     """
     check_result(result)
     panels = _panels(result, flattened(signals))
-    options: dict[str, Any] = {"figsize": (8, 0.7 + 2.2 * len(panels)), "layout": "constrained"}
-    with mpl.rc_context(STYLE):
-        if show:
-            from matplotlib import pyplot
-
-            figure = pyplot.figure(FigureClass=Picture, **options)
-        else:
-            figure = Picture(**options)
+    with picture(8, 0.7 + 2.2 * len(panels), show) as figure:
         column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
         for axes, panel in zip(column, panels, strict=True):
             _draw(axes, result, panel)
         column[-1].set_xlabel("Time (s)")
         figure.align_ylabels()
-    if show:
-        pyplot.show()
-    assert isinstance(figure, Picture)
     return figure
 
 

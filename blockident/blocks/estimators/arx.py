@@ -15,7 +15,7 @@ from blockident.blocks.estimators.regression import (
     Term,
     Tracking,
 )
-from blockident.blocks.kernels import Matrix, Size, Vector, kernel
+from blockident.blocks.kernels import Matrix, Size, Unrolled, Vector, kernel
 from blockident.blocks.parameters import Order, Positive
 from blockident.blocks.ports import Signals
 from blockident.errors import counted, refuse
@@ -108,7 +108,7 @@ class RecursiveARX(Regression, PolynomialEstimator):
             regressors[0, channels - len(u) + j] = u[j]
 
     @kernel
-    def store(u: Vector, y: Vector, channels: Size, regressors: Matrix) -> None:
+    def store(u: Vector, y: Vector, channels: Unrolled[Size], regressors: Matrix) -> None:
         for j in range(channels):
             regressors[0, j] = -y[j] if j < len(y) else u[j - len(y)]
         for lag in range(len(regressors) - 1, 0, -1):

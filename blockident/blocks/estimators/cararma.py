@@ -37,7 +37,7 @@ def take_sample(p: Predictor, g: Newton, slots: IndexMatrix, i: int, error: floa
         g.row[slots[i, n]] = psi[n]
     if g.running[0]:
         copy(psi[nx:], g.row[g.first_c : g.first_c + len(psi) - nx])
-        return learn(g, i, error, p.y[0, i])
+        return learn(g, p, i, error)
     g.row[g.factor.n] = p.y[0, i]
     measure(g.factor, g.row, 1.0)
     residual = absorb(g.factor, g.row, 1.0, 1.0)

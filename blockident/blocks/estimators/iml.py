@@ -270,7 +270,7 @@ class IML(PredictionErrorEstimator):
             psi = p.psi[0, 0]
             chain(s, g.theta, psi, g.row)
             copy(psi[len(psi) - s.nc :], g.row[g.first_c : g.first_c + s.nc])
-            normalized_error[0] = learn(g, 0, error[0], y[0])
+            normalized_error[0] = learn(g, p, 0, error[0])
             step(g, p)
         else:
             normalized_error[0] = start_up(s, start, p, g)

@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.block import Kernel
+from blockident.blocks.estimators.factor import NEGLIGIBLE
 from blockident.blocks.estimators.noise_models import (
     OrderOfC,
     OrderOfD,
@@ -47,6 +48,9 @@ from blockident.blocks.ports import Output, Signals
 
 PAPER_START = 1e-6
 RADIUS = 0.98
+LEVEL_SAMPLES = 10  # a channel's level is trusted after so many nonzero samples
+EXPONENT = 0.7  # a gain that falls more slowly than 1/k converges sooner
+RECENCY = 4.0  # of the average: it spans about the last quarter of the data
 LONGEST_STEP = 1.5  # times the inverse of the curvature; descent is stable below 2
 RUNAWAY = "the estimate diverged. Keep safeguard=True, or scale the signals to about 1."
 
@@ -76,12 +80,14 @@ class Descent(NamedTuple):
 class Model(NamedTuple):
     plant: Descent
     colour: Descent  # each output's own estimate of d
+    shown: Matrix  # the theta_i that the outputs use
     past: Channels
     channel: Counts  # of each entry of x
     lag: Counts  # and its column in the past
     v: Matrix
     v_over_C: Matrix
     w: Matrix
+    w_columns: Matrix
     c: Vector  # as of the last sample: it filters the present one
     d: Vector
     clock: Counts
@@ -139,11 +145,9 @@ def observe(s: Model, channel: int, value: float) -> None:
 
 
 def inverse_power(past: Channels, channel: int) -> float:
-    return (
-        float(past.samples[channel] / past.energy[channel])
-        if past.energy[channel] > 1e-300
-        else 0.0
-    )
+    """One over a channel's mean square, or 0 while that is unknown."""
+    known = past.samples[channel] >= LEVEL_SAMPLES and past.energy[channel] > NEGLIGIBLE
+    return float(past.samples[channel] / past.energy[channel]) if known else 0.0
 
 
 def update_plant(s: Model, lam: float, exponent: float, safeguard: bool) -> None:
@@ -175,7 +179,11 @@ def update_colour(s: Model, i: int, lam: float, safeguard: bool) -> None:
         colour.phi[i, now, n] = colour.gradient[i, now, n] = -s.w[i, n]
         if safeguard:
             colour.scale[n] = inverse_power(s.past, i)
-    colour.target[i, now] = w - dot(s.v[i], theta[nx:])
+    s.w_columns[i, now] = or_zero(w)
+    for j in range(s.w_columns.shape[1]):
+        colour.target[i, j] = s.w_columns[i, j] - dot(s.plant.phi[i, j, nx:], theta[nx:])
+    if math.isnan(w):
+        colour.target[i, now] = w
     old = s.spare[0, : len(s.d)]
     copy(colour.theta[i], old)
     descend(colour, i, now, lam, 1.0, safeguard)
@@ -185,6 +193,12 @@ def update_colour(s: Model, i: int, lam: float, safeguard: bool) -> None:
     push_one(s.w[i], w)
     push_one(s.v[i], v)
     push_one(s.v_over_C[i], v - dot(s.c, s.v_over_C[i]))
+
+
+def average(theta: Vector, shown: Vector, share: float) -> None:
+    """Polyak's averaging, weighted towards the present. It removes most of the steps' jitter."""
+    for n in range(len(theta)):
+        shown[n] = (1.0 - share) * shown[n] + share * theta[n]
 
 
 class MIESG(WithNoiseModel):
@@ -222,19 +236,20 @@ class MIESG(WithNoiseModel):
         model = Model(
             plant=new_descent(m, p, slots.shape[1] + self.nc, start),
             colour=new_descent(m, p, self.nd, start),
+            shown=past(m, slots.shape[1] + self.nc, start),
             past=Channels(*np.zeros((3, m + r, depth)), *np.zeros((2, m + r))),
             channel=channel,
             lag=lag,
             v=past(m, self.nc, start),
             v_over_C=past(m, self.nc),
             w=past(m, self.nd, start),
+            w_columns=past(m, p),
             c=np.full(self.nc, start),
             d=np.full(self.nd, start),
             clock=np.array([0, (max(self.na, self.nb) + self.nd) * self.safeguard]),
             spare=past(2, depth),
         )
-        # A gain that falls more slowly than 1/k converges sooner; under forgetting it never falls.
-        exponent = 0.8 if self.safeguard and self.forgetting == 1 else 1.0
+        exponent = EXPONENT if self.safeguard and self.forgetting == 1 else 1.0
         return super().memory(signals) | {"s": model, "slots": slots, "exponent": exponent}
 
     def kernels(self) -> list[Kernel]:
@@ -251,7 +266,7 @@ class MIESG(WithNoiseModel):
                 gradient[n] = sign * s.past.by_D_over_C[s.channel[n], s.lag[n]]
             copy(s.v[i], phi[nx:])
             copy(s.v_over_C[i], gradient[nx:])
-            prediction[i] = dot(phi, s.plant.theta[i]) - dot(s.d, s.past.raw[i])
+            prediction[i] = dot(phi, s.shown[i]) - dot(s.d, s.past.raw[i])
 
     @kernel
     def update(
@@ -278,9 +293,13 @@ class MIESG(WithNoiseModel):
         clear(d)
         for i in range(m):
             update_colour(s, i, forgetting, safeguard)
+            share = RECENCY * max(1.0 / (samples[i] + RECENCY), 1.0 - forgetting)
+            if not math.isnan(error[i]):
+                average(s.plant.theta[i], s.shown[i], min(share, 1.0) if safeguard else 1.0)
+            copy(c, s.shown[i, nx:])
             for n in range(nx):
-                parameters[slots[i, n]] = s.plant.theta[i, n]
-                if not abs(s.plant.theta[i, n]) < DIVERGED:
+                parameters[slots[i, n]] = s.shown[i, n]
+                if not abs(s.shown[i, n]) < DIVERGED:
                     raise Halt(RUNAWAY)
             for n in range(len(d)):
                 d[n] += s.colour.theta[i, n] / m

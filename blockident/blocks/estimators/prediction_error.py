@@ -16,7 +16,6 @@ from blockident.blocks.estimators.factor import (
     new_factor,
     recentre,
     solve,
-    variance_scale,
 )
 from blockident.blocks.estimators.noise_models import (
     WithNoiseModel,
@@ -43,6 +42,8 @@ RADIUS = 0.999
 START_ROWS = 5  # for each regressor
 START_DOUBT = 4.0  # least squares is biased under coloured noise, so its variance counts as more
 NOISE_PRIOR = 0.1  # the variance of each c and d about zero, which has no units
+ECHO_DOUBT = 50.0  # how many times the noise a lost residual counts for
+FADED = 1e-8
 LEAST_NOISE = 1e-28  # of the output's mean square: what rounding leaves of noise-free data
 
 
@@ -53,6 +54,7 @@ class Predictor(NamedTuple):
     x: Matrix  # the regressors now, and 1 to nd samples ago
     y: Matrix  # likewise
     v: Matrix  # each output's past residuals
+    echo: Matrix  # how much of the residuals lost in a gap is still in those
     psi: Matrices  # each output's gradient by [plant row, c, d], now and 1 to nc samples ago
     first_u: int  # where the inputs begin and end in x
     end_u: int
@@ -111,7 +113,10 @@ def compare(p: Predictor, i: int, y: Vector, prediction: Vector, error: Vector) 
 def remember(p: Predictor, u: Vector) -> None:
     """Move on a sample. The residuals kept are those of the new estimate, which converge sooner."""
     for i in range(len(p.plant)):
-        push_one(p.v[i], 0.0 if p.warm_up[0] else or_zero(p.y[0, i] - forecast(p, i)))
+        v = math.nan if p.warm_up[0] else p.y[0, i] - forecast(p, i)
+        push_one(p.v[i], or_zero(v))
+        echo = 1.0 if math.isnan(v) else -dot(p.c, p.echo[i])
+        push_one(p.echo[i], echo if abs(echo) > FADED else 0.0)
         for lag in range(len(p.c), 0, -1):
             copy(p.psi[i, lag - 1], p.psi[i, lag])
     for lag in range(len(p.x) - 1, 0, -1):
@@ -139,12 +144,13 @@ def noise_of(g: Newton, i: int) -> float:
     return float(max(g.noise[i], LEAST_NOISE * g.power[i], 1e-200))
 
 
-def learn(g: Newton, i: int, error: float, y: float) -> float:
+def learn(g: Newton, p: Predictor, i: int, error: float) -> float:
     """Absorb the gradient in g.row, weighted by output i's noise. Returns the normalised error."""
-    noise = noise_of(g, i)
+    # Just after a gap the residual is partly wrong, in a way that would bias C, D and A.
+    noise = noise_of(g, i) * (1.0 + ECHO_DOUBT * dot(p.echo[i], p.echo[i]))
     g.row[g.factor.n] = error + dot(g.theta, g.row)
     residual = absorb(g.factor, g.row, 1.0, 1.0 / noise) * math.sqrt(noise)
-    note_residual(g, i, residual, y)
+    note_residual(g, i, residual, p.y[0, i])
     return residual
 
 
@@ -153,8 +159,6 @@ def begin(g: Newton, p: Predictor) -> None:
     f = g.factor
     for n in range(g.first_c, g.first_c + len(p.c) + len(p.d)):
         f.d[n] = f.peak[n] = 1.0 / NOISE_PRIOR
-    f.J[0] = g.rows[0]
-    f.W[0] = f.W[1] = g.rows[0] + f.n
     f.wanted[0], g.running[0] = 0, 1
 
 
@@ -171,9 +175,8 @@ def step(g: Newton, p: Predictor) -> None:
 
 
 def write_stderr(g: Newton, stderr: Vector) -> None:
-    scale = variance_scale(g.factor)
     for n in range(len(stderr)):
-        stderr[n] = math.sqrt(scale * dot(g.R[n], g.R[n])) if g.running[0] else math.inf
+        stderr[n] = math.sqrt(dot(g.R[n], g.R[n])) if g.running[0] else math.inf
 
 
 def write_covariance(g: Newton, covariance: Matrix) -> None:
@@ -205,6 +208,7 @@ class PredictionErrorEstimator(WithNoiseModel):
             x=x,
             y=np.zeros((nd + 1, m)),
             v=np.zeros((m, nc)),
+            echo=np.zeros((m, nc)),
             psi=np.zeros((m, nc + 1, nx + nc + nd)),
             first_u=first_u,
             end_u=end_u,

@@ -24,7 +24,7 @@ from blockident.blocks.estimators.factor import (
     usable,
     variance_scale,
 )
-from blockident.blocks.kernels import Counts, Indices, Matrix, Vector, kernel
+from blockident.blocks.kernels import Counts, Indices, Matrix, Unrolled, Vector, kernel
 from blockident.blocks.parameters import Array, Floats
 from blockident.blocks.ports import Output, Signals
 from blockident.errors import counted, refuse
@@ -151,7 +151,7 @@ class Regression(Estimator):
         return [self.predict, *wander, self.update, self.read_covariance, self.read_stderr]
 
     @kernel
-    def predict(fit: Fit, regressors: Vector, prediction: Vector) -> None:
+    def predict(fit: Unrolled[Fit], regressors: Vector, prediction: Vector) -> None:
         total = 0.0
         for i in range(fit.factor.n):
             fit.row[i] = regressors[fit.columns[i]]
@@ -165,7 +165,7 @@ class Regression(Estimator):
 
     @kernel
     def update(
-        fit: Fit,
+        fit: Unrolled[Fit],
         y: Vector,
         prediction: Vector,
         parameters: Vector,
@@ -192,7 +192,7 @@ class Regression(Estimator):
             parameters[fit.slots[i]] = fit.theta[i]
 
     @kernel
-    def read_covariance(fit: Fit, covariance: Matrix) -> None:
+    def read_covariance(fit: Unrolled[Fit], covariance: Matrix) -> None:
         invert(fit.factor, fit.V)
         for i in range(fit.factor.n):
             for j in range(i, fit.factor.n):
@@ -201,7 +201,7 @@ class Regression(Estimator):
                 covariance[row, column] = covariance[column, row] = entry
 
     @kernel
-    def read_stderr(fit: Fit, stderr: Vector) -> None:
+    def read_stderr(fit: Unrolled[Fit], stderr: Vector) -> None:
         invert(fit.factor, fit.V)
         scale = fit.noise if fit.noise > 0.0 else variance_scale(fit.factor)
         for i in range(fit.factor.n):

@@ -1,0 +1,1 @@
+"""Functions of data and results that return numbers."""

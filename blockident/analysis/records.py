@@ -1,0 +1,73 @@
+"""What the offline fits share: checked records, lags, and least squares in any units."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blockident.blocks.parameters import Floats, as_floats
+from blockident.errors import refuse, shown
+
+RANK_TOLERANCE = 1e-10
+
+
+def checked_record(place: str, u: Any, y: Any) -> tuple[Floats, Floats]:
+    """u with a column per input, and y flat. Anything that is not finite becomes NaN."""
+    signals = []
+    for name, given in [("u", u), ("y", y)]:
+        try:
+            values = as_floats(given)
+        except ValueError as error:
+            raise refuse(place, f"{name} {error}; got {shown(given)}.") from None
+        if values.ndim not in (1, 2) or values.size == 0:
+            raise refuse(place, f"{name} must hold a row per sample; got shape {values.shape}.")
+        signals.append(np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1))
+    inputs, outputs = signals
+    if len(inputs) != len(outputs) or outputs.shape[1] > 1:
+        shapes = f"u has shape {np.shape(u)} and y has {np.shape(y)}."
+        raise refuse(place, f"{shapes} Give one output, and as many rows of each.")
+    return inputs, outputs[:, 0]
+
+
+def lagged(x: Floats, lags: range) -> Floats:
+    """x[k - lag] for each lag, along a new second axis. Before the start it is missing."""
+    past = np.full((len(x), len(lags), *x.shape[1:]), np.nan)
+    for column, lag in enumerate(lags):
+        past[lag:, column] = x[: max(len(x) - lag, 0)]
+    return past
+
+
+def whole_rows(*arrays: Floats) -> Any:
+    """A mask of the rows in which nothing is missing."""
+    gaps = [np.isnan(array).any(axis=tuple(range(1, array.ndim))) for array in arrays]
+    return ~np.any(gaps, axis=0)
+
+
+def _unit_columns(X: Floats) -> tuple[Floats, Floats]:
+    norms = np.linalg.norm(X, axis=0)
+    norms[norms == 0] = 1.0
+    return X / norms, norms
+
+
+def least_squares(X: NDArray[Any], y: Floats) -> Floats:
+    scaled, norms = _unit_columns(X)
+    return np.asarray(np.linalg.lstsq(scaled, y, rcond=None)[0] / norms)
+
+
+def is_determined(X: NDArray[Any]) -> bool:
+    """Whether least squares on X has one solution, with a row to spare."""
+    rank = np.linalg.matrix_rank(_unit_columns(X)[0], rtol=RANK_TOLERANCE) if len(X) else 0
+    return bool(len(X) > X.shape[1] == rank)
+
+
+def unit_covariance(X: Floats) -> Floats:
+    """The inverse of X'X."""
+    scaled, norms = _unit_columns(X)
+    root = np.linalg.inv(np.linalg.qr(scaled, mode="r")) / norms[:, None]
+    return np.asarray(root @ root.T)
+
+
+def rank_one(M: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The column and row whose product is nearest to M, its columns counted by their sizes."""
+    left, values, right = np.linalg.svd(M * sizes)
+    return left[:, 0], values[0] * right[0] / sizes

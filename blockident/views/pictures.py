@@ -1,0 +1,64 @@
+"""The look that all figures share."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from blockident.data.files import PICTURES, PathLike, check_destination, replacing
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
+DASHES = ["-", ":", "-.", (0, (7, 1))]  # for when the colours run out
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "lines.linewidth": 1.0,
+    "text.parse_math": False,  # a label such as $x_ is the user's text
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.xmargin": 0,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "agg.path.chunksize": 1000,
+}
+
+
+class Picture(Figure):
+    """A matplotlib Figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+    def save(self, path: PathLike) -> None:
+        """Like `savefig`, but the file is written whole or not at all."""
+        suffix = check_destination(path, PICTURES)
+        with replacing(path) as file:
+            self.savefig(file, format=suffix[1:], dpi=150)
+
+
+@contextmanager
+def picture(width: float, height: float, show: bool = False) -> Iterator[Picture]:
+    """A figure of so many inches to draw on. With `show`, it then opens in a window."""
+    options: dict[str, Any] = {"figsize": (width, height), "layout": "constrained"}
+    with mpl.rc_context(STYLE):
+        if show:
+            from matplotlib import pyplot
+
+            figure: Any = pyplot.figure(FigureClass=Picture, **options)
+        else:
+            figure = Picture(**options)
+        yield figure
+    if show:
+        pyplot.show()

@@ -1,0 +1,73 @@
+"""The stages of a Hammerstein-Wiener fit, a panel each."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from blockident.analysis.hammerstein_wiener import HammersteinWienerFit
+from blockident.errors import refuse, shown
+from blockident.views.pictures import COLOURS, Picture, picture
+
+STAGED, POLISHED = COLOURS[:2]
+MOST_POINTS = 2000
+
+
+def plot_stages(fit: HammersteinWienerFit, show: bool = False) -> Picture:
+    """What each stage of `fit_hammerstein_wiener` found, beside the polished model."""
+    if not isinstance(fit, HammersteinWienerFit):
+        raise refuse("", f"expected what fit_hammerstein_wiener gives; got {shown(fit)}.")
+    with picture(10, 5.6, show) as figure:
+        panels = [_taps, _grid, _noise, _filter, _input_curve, _output_curve]
+        for axes, draw in zip(figure.subplots(2, 3).flat, panels, strict=True):
+            draw(axes, fit)
+            if axes.get_legend_handles_labels()[0]:
+                axes.legend()
+    return figure
+
+
+def _taps(axes: Axes, fit: HammersteinWienerFit) -> None:
+    taps, stderr, *_ = fit.censored
+    lags = np.arange(len(taps))
+    axes.errorbar(lags, taps, 2 * stderr, fmt="o", color=STAGED, label="±2 standard errors")
+    axes.plot(lags, fit.impulse_response, "x", color=POLISHED, label="polished", zorder=3)
+    axes.set(title="1. Impulse response", xlabel="Lag", ylabel="Tap", xticks=lags, xmargin=0.1)
+
+
+def _grid(axes: Axes, fit: HammersteinWienerFit) -> None:
+    grid = fit.grid
+    x, some = (
+        np.linspace(grid.x.min(), grid.x.max()),
+        slice(None, None, len(grid.x) // MOST_POINTS + 1),
+    )
+    axes.plot(grid.x[some], grid.means[some], "o", color=STAGED, label="mean of a binary pattern")
+    axes.plot(x, grid.eta(x), color=STAGED, label="fitted")
+    axes.set(title="2. Binary grid", xlabel="x", ylabel="y", xmargin=0.05)
+
+
+def _noise(axes: Axes, fit: HammersteinWienerFit) -> None:
+    z = 1.2 * np.linspace(fit.grid.noise.min(), fit.grid.noise.max(), 200)
+    axes.plot(z, fit.grid.noise_density(z), color=STAGED)
+    axes.set(title="2. Noise density", xlabel="Deviation from the pattern's mean", ylabel="Density")
+
+
+def _filter(axes: Axes, fit: HammersteinWienerFit) -> None:
+    axes.set(title="3. Output filter", xlabel="y", ylabel="r, whose mean is x")
+    if fit.filtered:
+        axes.plot(*fit.filtered.s.linspace(), color=STAGED)
+    else:
+        note = "Passed over: the output\nnonlinearity turns back"
+        axes.text(0.5, 0.5, note, ha="center", va="center", transform=axes.transAxes)
+
+
+def _input_curve(axes: Axes, fit: HammersteinWienerFit) -> None:
+    u = np.linspace(*fit.input_range)
+    axes.plot(u, fit.staged.mu(u), color=STAGED, label="stages")
+    axes.plot(u, fit.mu(u), "--", color=POLISHED, label="polished")
+    axes.set(title="4. Input nonlinearity", xlabel="u", ylabel="mu(u)")
+
+
+def _output_curve(axes: Axes, fit: HammersteinWienerFit) -> None:
+    reach = fit.mu(np.linspace(*fit.input_range))
+    x = np.linspace(reach.min(), reach.max())
+    axes.plot(x, fit.staged.eta(x), color=STAGED, label="stages")
+    axes.plot(x, fit.eta(x), "--", color=POLISHED, label="polished")
+    axes.set(title="5. Output nonlinearity", xlabel="x", ylabel="eta(x)")
