@@ -21,6 +21,8 @@ docs: .venv/.installed
 	$(BIN)/blockident blocks --markdown > docs/blocks.md
 	$(BIN)/blockident schema > docs/diagram.schema.json
 	$(BIN)/blockident run examples/identify_arx.json --plot docs/scope.png
+	cd docs && ../$(BIN)/python ../examples/miesg_paper.py
+	cd docs && ../$(BIN)/python ../examples/hammerstein_wiener.py
 
 benchmark: .venv-benchmark/.installed
 	.venv-benchmark/bin/python -m benchmarks

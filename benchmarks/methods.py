@@ -9,17 +9,17 @@ from benchmarks.timing import best_seconds, header, row
 from tests import transcriptions
 from tests.papers import EXAMPLE_1, EXAMPLE_2, Hammerstein
 
-STEPS = 3000
+STEPS = 20_000  # long enough that the millisecond of setting up a run is small beside it
 
 
 def compare(title: str, block: bi.Block, data: dict[str, Any], plain: Callable[..., Any]) -> None:
     ours = best_seconds(lambda: bi.simulate(block, inputs=data, record=["parameters"]), repeats=20)
-    theirs = best_seconds(lambda: plain(**data), repeats=3)
-    row(title, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.0f}", f"{theirs / ours:.0f}")
+    theirs = best_seconds(lambda: plain(**data), repeats=2)
+    row(title, f"{1e6 * ours / STEPS:.2f}", f"{1e6 * theirs / STEPS:.0f}", f"{theirs / ours:.0f}")
 
 
 def main() -> None:
-    header("Method", "blockident, ms", "NumPy, ms", "Ratio")
+    header("Method", "blockident, µs a step", "NumPy, µs a step", "Ratio")
     for number, example in enumerate([EXAMPLE_1, EXAMPLE_2], 1):
         data, orders = example.data(0, steps=STEPS), example.orders
         miesg = functools.partial(transcriptions.miesg, **orders, innovation_length=9)

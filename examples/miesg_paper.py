@@ -61,8 +61,11 @@ for (name, plant), row in zip(EXAMPLES.items(), panels, strict=True):
     curves = {"innovation lengths": lengths, "noise levels": levels, "methods": methods}
     for axes, (title, lines) in zip(row, curves.items(), strict=True):
         for label, error in lines.items():
-            axes.semilogy(np.arange(50, STEPS + 1), error[49:], label=label)
+            axes.plot(np.arange(50, STEPS + 1), error[49:], label=label)
         axes.plot(ROWS, PRINTED[name], "ko", markersize=4, label="the paper's table")
         axes.set(title=f"{name}: {title}", xlabel="k", ylabel="Error in A and B (%)")
-        axes.legend(fontsize="small")
+        axes.set(
+            **({"yscale": "log", "ylim": (0.1, 300)} if lines is methods else {"ylim": (0, 90)})
+        )
+        axes.legend(fontsize="small", loc="upper right", ncols=2)
 figure.savefig("miesg_paper.png")

@@ -107,7 +107,8 @@ class Block(BaseModel):
 
     def ports_of(self, name: str) -> list[str]:
         """The input ports behind a declared name: `u`, or `u1`, `u2`, ..., or none."""
-        if (group := self.declared(Input).get(name)) is None:
+        group = _body(type(self)).get(name)
+        if not isinstance(group, Input) or (group.when and not getattr(self, group.when)):
             return []
         count = getattr(self, group.count) if group.count else None
         return [name] if count is None else [f"{name}{i + 1}" for i in range(count)]

@@ -23,16 +23,21 @@ JUMPS = fingerprint(inspect.getsource(jumps))
 _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine code alive
 
 
+@functools.cache
+def _view_fingerprint(views: Any) -> str:
+    return fingerprint(repr(views))
+
+
 def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
     """Where the adapter of this kernel is, compiling it only if no cache has it."""
-    key = fingerprint((kernel, repr(views), JUMPS))
+    key = fingerprint((kernel, _view_fingerprint(views), JUMPS))
     if key not in _adapters:
         scope = {"call_kernel": jumps.caller(_jit(kernel, fingerprint(kernel)), views)}
         adapter = _renamed(_adapter, f"{kernel.__name__}_{key}", scope)
         # A user's kernel may depend on things that no fingerprint sees, so it never goes to disk.
         own = is_own(kernel)
         try:
-            with global_compiler_lock, jumps.eager_unrolling(views):
+            with global_compiler_lock, jumps.short_loops(views):
                 signature = numba.none(jumps.ROW)
                 _adapters[key] = _compile(adapter, signature, own, _nrt=not own, **INNER)
         except NumbaError as error:

@@ -86,14 +86,16 @@ def _unoptimised() -> Iterator[None]:
 
 
 @contextmanager
-def eager_unrolling(views: tuple[View, ...]) -> Iterator[None]:
-    """Let LLVM unroll whole nests of short loops, which halves the cost of a small covariance."""
-    if any(map(_unrolls, views)):
-        binding.set_option("blockident", "-unroll-threshold=5000")
+def short_loops(views: tuple[View, ...]) -> Iterator[None]:
+    """Tune LLVM for loops of a few turns: unroll whole nests of known length, and no others."""
+    threshold = 5000 if any(map(_unrolls, views)) else 300
     try:
+        for option in [f"-unroll-threshold={threshold}", "-unroll-runtime=false"]:
+            binding.set_option("blockident", option)
         yield
     finally:
-        binding.set_option("blockident", "-unroll-threshold=300")  # its default
+        for default in ["-unroll-threshold=300", "-unroll-runtime=true"]:
+            binding.set_option("blockident", default)
 
 
 def _unrolls(view: View) -> bool:

@@ -55,7 +55,7 @@ def _estimates(result: Result, name: str, estimator: Estimator) -> Iterator[str]
     yield from table(list(zip(*columns, strict=True)))
     used, total = int(min(finals["samples"])), result.first + result.steps
     if used < total:
-        yield f"  {used:,} of {total:,} samples were used. The rest, or their lags, are missing."
+        yield f"  From {used:,} of {total:,} samples. The others had a gap, or no past yet."
     if not all(finals.get("valid", [])):
         yield f"  {UNDETERMINED}"
     if any(finals.get("held", [])):

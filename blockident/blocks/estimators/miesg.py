@@ -110,18 +110,25 @@ def descend(g: Descent, i: int, newest: int, lam: float, exponent: float, safegu
         return
     g.r[i] = max(lam * g.r[i] + _square(gradient[newest], g.scale), 1.0)
     clear(g.step)
-    phi_size = gradient_size = 0.0
     for j in range(len(phi)):
         innovation = g.target[i, j] - dot(phi[j], theta)
         for n in range(len(theta)):
             g.step[n] += gradient[j, n] * innovation
-            phi_size += g.scale[n] * phi[j, n] * phi[j, n]
-            gradient_size += g.scale[n] * gradient[j, n] * gradient[j, n]
     divisor = g.r[i] ** exponent if exponent < 1.0 else g.r[i]
     if safeguard:
-        divisor = max(divisor, math.sqrt(phi_size * gradient_size) / LONGEST_STEP)
+        divisor = max(divisor, _curvature(phi, gradient, g.scale) / LONGEST_STEP)
     for n in range(len(theta)):
         theta[n] += g.scale[n] * g.step[n] / divisor
+
+
+def _curvature(phi: Matrix, gradient: Matrix, scale: Vector) -> float:
+    """A bound on it: the product of the two windows' Frobenius norms."""
+    phi_size = gradient_size = 0.0
+    for n in range(len(scale)):
+        for j in range(len(phi)):
+            phi_size += scale[n] * phi[j, n] * phi[j, n]
+            gradient_size += scale[n] * gradient[j, n] * gradient[j, n]
+    return math.sqrt(phi_size * gradient_size)
 
 
 def _square(x: Vector, scale: Vector) -> float:

@@ -148,4 +148,4 @@ def test_rounding_noise_on_one_sine_never_adds_up_to_excitation():
 
 def test_the_summary_counts_what_was_skipped():
     result = run(bi.RecursiveARX(2, 2), u=U[:, 0], y=np.where(np.arange(500) < 400, np.nan, Y))
-    assert "98 of 500 samples were used" in bi.summary(result)
+    assert "From 98 of 500 samples" in bi.summary(result)
