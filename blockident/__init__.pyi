@@ -18,6 +18,11 @@ from .blocks.dynamics import ARX as ARX
 from .blocks.dynamics import FIR as FIR
 from .blocks.dynamics import PolynomialPlant as PolynomialPlant
 from .blocks.dynamics import VaryingARX as VaryingARX
+from .blocks.estimators.armax import RecursiveARMA as RecursiveARMA
+from .blocks.estimators.armax import RecursiveARMAX as RecursiveARMAX
+from .blocks.estimators.armax import RecursiveBJ as RecursiveBJ
+from .blocks.estimators.armax import RecursiveOE as RecursiveOE
+from .blocks.estimators.arx import RecursiveAR as RecursiveAR
 from .blocks.estimators.arx import RecursiveARX as RecursiveARX
 from .blocks.estimators.cararma import RecursiveCARARMA as RecursiveCARARMA
 from .blocks.estimators.iml import IML as IML

@@ -37,6 +37,8 @@ class Block(BaseModel):
         ignored_types=(Declaration, kernel),
     )
 
+    leading: ClassVar[tuple[str, ...]] = ()  # parameters that come first by position
+
     def __init__(self, /, *values: Any, **parameters: Any) -> None:
         title, names = type(self).__name__, self.parameter_names()
         by_position = dict(zip(names, values, strict=False))
@@ -115,7 +117,7 @@ class Block(BaseModel):
 
     @classmethod
     def parameter_names(cls) -> list[str]:
-        """In positional order: a class's own, then those that it inherits, then `kw_only` ones."""
+        """In positional order: `leading`, a class's own, those that it inherits, and `kw_only`."""
         return _parameter_names(cls)
 
     def given(self) -> dict[str, Any]:
@@ -219,4 +221,5 @@ def _body(owner: type) -> dict[str, Any]:
 def _parameter_names(owner: type[Block]) -> list[str]:
     annotated = (name for base in owner.__mro__ for name in inspect.get_annotations(base))
     names = [name for name in dict.fromkeys(annotated) if name in owner.model_fields]
-    return sorted(names, key=lambda name: bool(owner.model_fields[name].kw_only))
+    names.sort(key=lambda name: bool(owner.model_fields[name].kw_only))
+    return list(dict.fromkeys([*owner.leading, *names]))

@@ -6,7 +6,13 @@ from blockident.blocks.boundary import Inport, Outport
 from blockident.blocks.cascades import Hammerstein, HammersteinWiener, Wiener
 from blockident.blocks.delays import Delay, TappedDelay, UnitDelay
 from blockident.blocks.dynamics import ARX, FIR, PolynomialPlant, VaryingARX
-from blockident.blocks.estimators.arx import RecursiveARX
+from blockident.blocks.estimators.armax import (
+    RecursiveARMA,
+    RecursiveARMAX,
+    RecursiveBJ,
+    RecursiveOE,
+)
+from blockident.blocks.estimators.arx import RecursiveAR, RecursiveARX
 from blockident.blocks.estimators.cararma import RecursiveCARARMA
 from blockident.blocks.estimators.iml import IML
 from blockident.blocks.estimators.miesg import MIESG
@@ -46,7 +52,19 @@ FAMILIES: dict[str, list[type[Block]]] = {
         Tanh,
     ],
     "Plants": [FIR, ARX, PolynomialPlant, VaryingARX, Hammerstein, Wiener, HammersteinWiener],
-    "Estimators": [RLS, RKF, RecursiveARX, MIESG, RecursiveCARARMA, IML],
+    "Estimators": [
+        RLS,
+        RKF,
+        RecursiveAR,
+        RecursiveARX,
+        RecursiveARMA,
+        RecursiveARMAX,
+        RecursiveOE,
+        RecursiveBJ,
+        MIESG,
+        RecursiveCARARMA,
+        IML,
+    ],
     "Sinks": [Scope, Display, Outport],
 }
 

@@ -5,7 +5,7 @@ parameters it touches, and their annotations say how it sees them, whatever thei
 It may call other plain functions, which are compiled with it.
 """
 
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,11 +41,26 @@ __all__ = [
     "Indices",
     "Matrices",
     "Matrix",
+    "Restorable",
     "Size",
+    "Snapshot",
     "Unrolled",
     "Vector",
     "kernel",
 ]
+
+
+class Snapshot(NamedTuple):
+    """Some of a block's memory, and a copy of it from before the first tick, as raw words."""
+
+    live: Counts
+    first: Counts
+
+
+class Restorable(NamedTuple):
+    """In a block's `memory`: a Snapshot of each of these names, or fields such as `s.plant`."""
+
+    names: tuple[str, ...]
 
 
 class Halt(Exception):

@@ -3,7 +3,6 @@
 import functools
 import math
 import typing
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +42,10 @@ def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
     return tuple(_view(place, hints.get(n, Vector), n in writable) for n in arguments(kernel))
 
 
+def view_of(hint: Any) -> View:
+    return _view(str(hint), hint, True)
+
+
 def _view(place: str, hint: Any, writable: bool, unrolled: bool = False) -> View:
     if (marks := getattr(hint, "__metadata__", ())) and marks[-1] == "unrolled":
         return _view(place, Size if "size" in marks else hint.__origin__, writable, True)
@@ -73,14 +76,17 @@ def seen_as(view: View, value: Any) -> Any:
     return seen
 
 
-def words(value: Any) -> Iterator[int]:
+def leaves(value: Any) -> list[Any]:
+    """The arrays and numbers in a record."""
+    if not hasattr(value, "_fields"):
+        return [value]
+    return [leaf for field in value for leaf in leaves(field)]
+
+
+def words(arguments: tuple[Any, ...]) -> list[int]:
     """What a compiled kernel rebuilds its arguments from."""
-    if isinstance(value, tuple):
-        for field in value:
-            yield from words(field)
-    else:
-        yield value.__array_interface__["data"][0]
-        yield from value.shape
+    arrays = (leaf for argument in arguments for leaf in leaves(argument))
+    return [word for a in arrays for word in (a.__array_interface__["data"][0], *a.shape)]
 
 
 def unpacked(value: Any) -> Any:

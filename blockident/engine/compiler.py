@@ -2,9 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
@@ -24,13 +24,13 @@ _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine 
 
 
 @functools.cache
-def _view_fingerprint(views: Any) -> str:
+def _view_fingerprint(views: Hashable) -> str:
     return fingerprint(repr(views))
 
 
 def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
     """Where the adapter of this kernel is, compiling it only if no cache has it."""
-    key = fingerprint((kernel, _view_fingerprint(views), JUMPS))
+    key = fingerprint((kernel, _view_fingerprint(cast(Hashable, views)), JUMPS))
     if key not in _adapters:
         scope = {"call_kernel": jumps.caller(_jit(kernel, fingerprint(kernel)), views)}
         adapter = _renamed(_adapter, f"{kernel.__name__}_{key}", scope)

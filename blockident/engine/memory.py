@@ -1,18 +1,29 @@
 """Where every signal and state lives, and each kernel bound to its part."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from blockident.blocks.block import Feed, Kernel
-from blockident.blocks.kernels import DIVERGED, Halt, Indices, Vector, pick
+from blockident.blocks.kernels import (
+    DIVERGED,
+    Counts,
+    Halt,
+    Indices,
+    Restorable,
+    Snapshot,
+    Vector,
+    pick,
+)
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.schedule import Task, arguments
 from blockident.diagrams.wires import Terminal
-from blockident.engine.arguments import RecordView, View, seen_as, views_of
+from blockident.engine.arguments import RecordView, View, leaves, seen_as, view_of, views_of
 from blockident.engine.loop import DT, TIME
 from blockident.errors import unknown
 
@@ -118,18 +129,45 @@ class Memory:
             if known[argument] is None and argument in ("t", "dt"):
                 return self.cells[TIME if argument == "t" else DT, ...]
             value = known[argument]
+            if isinstance(value, Restorable):
+                return [s for name in value.names for s in self._snapshots(task, name)]
             if size := self._repeated_size(*key):
                 value = np.broadcast_to(np.ravel(value), size)
             self.private[key] = _allocated(view, value)
         return self.private[key]
 
+    def _snapshots(self, task: Task, path: str) -> Iterator[Snapshot]:
+        name, *fields = path.split(".")
+        start = self.starts[task.block].get(name)
+        whole = self._own(task, name, view_of(type(_item(start, 0))) if start else view_of(Vector))
+        for item in whole if isinstance(whole, list) else [whole]:
+            live = _words(functools.reduce(getattr, fields, item))
+            yield Snapshot(live, live.copy())
+
 
 def _allocated(view: View, value: Any) -> Any:
+    """A copy of the value. All the fields of a record lie together, in the order of their names."""
     if isinstance(value, list):
         return [_allocated(view, item) for item in value]
-    if isinstance(view, RecordView):
-        return view.record(*map(_allocated, view.fields, value))
-    return np.array(value, dtype=view.dtype, order="C")
+    words = np.zeros(sum(np.size(leaf) for leaf in leaves(value)), dtype=np.int64)
+    used = 0
+
+    def place(view: View, value: Any) -> Any:
+        nonlocal used
+        if isinstance(view, RecordView):
+            return view.record(*map(place, view.fields, value))
+        array = words[used : (used := used + np.size(value))].view(view.dtype)
+        array[:] = np.ravel(value)
+        return array.reshape(np.shape(value))
+
+    return place(view, value)
+
+
+def _words(value: Any) -> Counts:
+    """The raw memory of an array, or of a record that `_allocated` made."""
+    arrays = [leaf.reshape(-1).view(np.int64) for leaf in leaves(value) if leaf.size]
+    size = sum(array.size for array in arrays)
+    return as_strided(arrays[0], (size,), (8,)) if arrays else np.zeros(0, dtype=np.int64)
 
 
 def _item(value: Any, i: int) -> Any:

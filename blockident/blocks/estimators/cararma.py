@@ -1,32 +1,34 @@
 """Recursive prediction-error estimation of multivariable CARARMA systems."""
 
-import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from blockident.blocks.block import Kernel
+from blockident.blocks.estimators.estimator import is_on
 from blockident.blocks.estimators.factor import absorb, measure, solve, square_root_of_covariance
-from blockident.blocks.estimators.noise_models import OrderOfC, OrderOfD, PastInputs, PastOutputs
-from blockident.blocks.estimators.polynomials import Orders
-from blockident.blocks.estimators.prediction_error import (
+from blockident.blocks.estimators.fit import unlearnt
+from blockident.blocks.estimators.lags import PastOutputs
+from blockident.blocks.estimators.newton import (
     START_DOUBT,
     START_ROWS,
     Newton,
-    PredictionErrorEstimator,
-    Predictor,
+    NewtonEstimator,
     begin,
     compare,
     learn,
     noise_of,
     note_residual,
-    remember,
+    start_afresh,
     step,
     write_covariance,
     write_stderr,
 )
-from blockident.blocks.kernels import IndexMatrix, Matrix, Vector, clear, copy, kernel, pick
-from blockident.blocks.ports import Output, Signals
+from blockident.blocks.estimators.noise_models import OrderOfC, OrderOfD, PastInputs, plant_slots
+from blockident.blocks.estimators.polynomials import Orders
+from blockident.blocks.estimators.predictor import Predictor, remember
+from blockident.blocks.kernels import Counts, IndexMatrix, Matrix, Vector, clear, copy, kernel, pick
+from blockident.blocks.ports import Signals
 
 
 def take_sample(p: Predictor, g: Newton, slots: IndexMatrix, i: int, error: float) -> float:
@@ -34,7 +36,7 @@ def take_sample(p: Predictor, g: Newton, slots: IndexMatrix, i: int, error: floa
     nx, psi = slots.shape[1], p.psi[i, 0]
     clear(g.row)
     for n in range(nx):
-        g.row[slots[i, n]] = psi[n]
+        g.row[slots[i, n]] = psi[n] if g.running[0] else p.x[0, n]
     if g.running[0]:
         copy(psi[nx:], g.row[g.first_c : g.first_c + len(psi) - nx])
         return learn(g, p, i, error)
@@ -58,7 +60,7 @@ def try_to_begin(p: Predictor, g: Newton, slots: IndexMatrix) -> None:
     begin(g, p)
 
 
-class RecursiveCARARMA(PredictionErrorEstimator):
+class RecursiveCARARMA(NewtonEstimator):
     """Estimates A(q) y = B(q) u + C(q)/D(q) e by the recursive prediction-error method.
 
     A and B are matrices. C and D are scalar, and shared by the outputs.
@@ -69,25 +71,39 @@ class RecursiveCARARMA(PredictionErrorEstimator):
     nc: OrderOfC
     nd: OrderOfD
 
-    D = Output(on_demand=True)
+    polynomials: ClassVar[str] = "ABCD"
 
     def orders(self, inputs: Signals) -> Orders:
         lags = [range(1, self.nb + 1)] * inputs["u"].size
         return Orders(self.na, lags, self.nc, self.nd, intercept=self.intercept)
 
+    def columns(self, signals: Signals) -> Counts:
+        return np.array(
+            [self.column(c, signals) for c in self.coefficients(signals) if c.output == 0]
+        )
+
     def memory(self, signals: Signals) -> dict[str, Any]:
-        core = self.core(signals, signals["u"].size, np.zeros(signals["parameters"].size))
-        return super().memory(signals) | core | {"slots": self.plant_slots(signals)}
+        slots = plant_slots(self.coefficients(signals), signals["y"].size)
+        return super().memory(signals) | {"slots": slots}
 
     def kernels(self) -> list[Kernel]:
-        readouts = [self.read_covariance, self.read_stderr, *self.readers().values()]
-        return [self.predict, self.update, *readouts, self.store]
+        readouts = [self.read_covariance, self.read_stderr, *self.readers()]
+        return [*self.resets(), self.start, self.predict, self.update, *readouts, self.store]
+
+    @kernel
+    def start(p: Predictor, g: Newton, slots: IndexMatrix, theta0: Vector, P0: Vector) -> None:
+        if g.fresh[0]:
+            start_afresh(g, p, theta0, P0)
+            for i in range(len(slots)):
+                pick(g.theta, slots[i], p.plant[i])
 
     @kernel
     def update(
         p: Predictor,
         g: Newton,
         slots: IndexMatrix,
+        warm_up: Counts,
+        enable: Vector,
         y: Vector,
         prediction: Vector,
         parameters: Vector,
@@ -97,11 +113,11 @@ class RecursiveCARARMA(PredictionErrorEstimator):
         valid: Vector,
     ) -> None:
         for i in range(len(y)):
-            if compare(p, i, y, prediction, error):
+            if compare(p, i, y, prediction, error) and warm_up[0] == 0 and is_on(enable):
                 samples[i] += 1.0
                 normalized_error[i] = take_sample(p, g, slots, i, error[i])
             else:
-                normalized_error[i] = math.nan if math.isnan(error[i]) else 0.0
+                normalized_error[i] = unlearnt(error[i])
         if g.running[0]:
             step(g, p)
         else:
@@ -111,6 +127,7 @@ class RecursiveCARARMA(PredictionErrorEstimator):
             pick(g.theta, slots[i], p.plant[i])
             valid[i] = g.running[0]
         copy(g.theta, parameters)
+        remember(p, warm_up[0] > 0)
 
     @kernel
     def read_covariance(g: Newton, covariance: Matrix) -> None:
@@ -121,7 +138,3 @@ class RecursiveCARARMA(PredictionErrorEstimator):
     def read_stderr(g: Newton, stderr: Vector) -> None:
         square_root_of_covariance(g.factor, g.R)
         write_stderr(g, stderr)
-
-    @kernel
-    def store(p: Predictor, u: Vector) -> None:
-        remember(p, u)

@@ -11,15 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blockident.blocks.covariances import square_root
-from blockident.blocks.kernels import Counts, Matrix, Size, Vector, clear, dot
-from blockident.blocks.parameters import Floats
+from blockident.blocks.kernels import Counts, Halt, Matrix, Size, Vector, clear, dot
 
 UNUSABLE = 1e150  # its square would overflow
 NEGLIGIBLE = 1e-300
 ROUNDING = 1e-13  # of a column's size: what elimination leaves of a dependent column
+NOT_DEFINITE = "the covariance is not positive definite. Check P0."
 DETERMINED = 1e-10  # of a column's size: well clear of that
-LEVEL_RUN = 8  # so many values in a row set a column's level, which a spike therefore cannot
 
 
 class Factor(NamedTuple):
@@ -28,39 +26,18 @@ class Factor(NamedTuple):
     d: Vector
     peak: Vector  # the most that d has sustained; 0 while the parameter is undetermined
     size: Vector  # each column's recent largest value
+    quiet: Vector  # where forgetting is held back: a row that brings less is mere noise
     initial: Vector  # theta0
     J: Vector  # the weighted sum of squared residuals
     W: Vector  # the sum of the rows' weights, and of their squares
     wanted: Counts  # nonzero rows still needed before the estimate is worth showing
 
 
-class Floor(NamedTuple):
-    """What stops forgetting from starving a direction that the data no longer excite."""
-
-    fraction: float
-    level: Vector  # the most that each column has sustained
-    least: Vector  # the smallest value in the present run of LEVEL_RUN
-    run: Counts  # how far that run has got
-    J: Vector  # the factor's J when each direction was last well excited
-
-
-def new_factor(initial: Floats, covariance: Floats | None) -> Factor:
-    """A factor that holds the prior with this mean and covariance, or no prior."""
-    n = len(initial)
-    U: Floats = np.eye(n)
-    d: Floats = np.zeros(n)
-    if covariance is not None:
-        # P = R R' with R upper triangular, so inverse(P) = U' diag(d) U for U = diag(R) / R.
-        R = square_root(covariance[::-1, ::-1])[::-1, ::-1]
-        U, d = np.linalg.inv(R / np.diag(R)).astype(float), np.diag(R) ** -2
-    # Exactly n rows fit the noise exactly, which can put the estimate anywhere.
-    wanted = np.array([n + 1 if covariance is None else 0])
-    U = np.column_stack([U, U @ initial])
-    return Factor(n, U, d, d.copy(), np.zeros(n), initial, np.zeros(1), np.zeros(2), wanted)
-
-
-def new_floor(n: int, fraction: float) -> Floor:
-    return Floor(fraction, np.zeros(n), np.zeros(n), np.zeros(n, dtype=int), np.zeros(n))
+def new_factor(n: int) -> Factor:
+    """An empty factor."""
+    d, peak, size, quiet, initial = np.zeros((5, n))
+    sums, wanted = (np.zeros(1), np.zeros(2)), np.array([n + 1])
+    return Factor(n, np.eye(n, n + 1), d, peak, size, quiet, initial, *sums, wanted)
 
 
 def usable(f: Factor, x: Vector) -> bool:
@@ -81,49 +58,22 @@ def measure(f: Factor, x: Vector, lam: float) -> None:
         f.wanted[0] -= 1
 
 
-def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float) -> bool:
-    """d <- lam d, but not below the floor. Returns whether the floor held any direction.
-
-    The floor never moves the estimate. It only keeps the covariance from winding up.
-    """
-    held = False
-    for i in range(f.n):
-        _follow_level(floor, i, abs(x[i]))
-        level, sustained = floor.level[i], f.peak[i]
-        if level > 0.0:
-            sustained = min(sustained, level * level / (1.0 - lam))
-        lowest = floor.fraction * sustained
-        if f.d[i] >= f.peak[i] / 2:
-            floor.J[i] = f.J[0]
-        elif lam * f.d[i] < lowest and floor.J[i] > 0.0 and f.size[i] < level / 10:
-            # The signal itself has shrunk. The floor follows as far as the noise has too.
-            noise, signal = (lam * f.J[0] + error * error) / floor.J[i], f.size[i] / level
-            lowest *= min(1.0, max(noise, signal * signal))
-            f.d[i] = max(f.d[i], lowest)
-        held |= lam * f.d[i] < lowest
-        f.d[i] = max(lam * f.d[i], min(lowest, f.d[i]))
-    return held
-
-
-def _follow_level(floor: Floor, i: int, value: float) -> None:
-    if value != 0.0:
-        floor.least[i] = min(floor.least[i], value) if floor.run[i] else value
-        floor.run[i] += 1
-        if floor.run[i] == LEVEL_RUN:
-            floor.level[i] = max(floor.level[i], floor.least[i])
-            floor.run[i] = 0
-
-
 def absorb(f: Factor, x: Vector, lam: float, w: float) -> float:
     """Rotate in the row x = [phi, y] of weight w, using x up. Returns the normalised error."""
     n = f.n
+    f.W[0] = lam * f.W[0] + w
+    f.W[1] = lam * lam * f.W[1] + w * w
     for i in range(n):
         xi = x[i]
         q = w * xi * xi
         d = f.d[i] + q
         if q == 0.0 or d < NEGLIGIBLE or (f.peak[i] == 0.0 and abs(xi) <= ROUNDING * f.size[i]):
             continue
-        c, s = f.d[i] / d, w * xi / d
+        if q < f.quiet[i]:
+            # At a steady state, noise on y stirs the regressors. Learning from that is all bias.
+            d, q, c, s = f.d[i], 0.0, 1.0, 0.0
+        else:
+            c, s = f.d[i] / d, w * xi / d
         w *= c
         f.d[i] = d
         for k in range(i + 1, n + 1):
@@ -133,40 +83,15 @@ def absorb(f: Factor, x: Vector, lam: float, w: float) -> float:
             f.U[i, k] = f.U[i, k] + s * x[k] if c > 0.5 else c * f.U[i, k] + s * old
         _follow_peak(f, i, q, lam)
     f.J[0] = lam * f.J[0] + w * x[n] * x[n]
-    f.W[0] = lam * f.W[0] + 1.0
-    f.W[1] = lam * lam * f.W[1] + 1.0
     return float(x[n]) * math.sqrt(w)
 
 
 def _follow_peak(f: Factor, i: int, q: float, lam: float) -> None:
     if f.peak[i] == 0.0:
-        if (
-            math.sqrt(f.d[i] / (f.W[0] + 1.0)) > DETERMINED * f.size[i]
-        ):  # per row, as rounding adds up
+        if math.sqrt(f.d[i] / f.W[0]) > DETERMINED * f.size[i]:  # per row, as rounding adds up
             f.peak[i] = f.d[i]
     elif f.d[i] > f.peak[i] and q > (1.0 - lam) * f.d[i]:
         f.peak[i] = min(f.d[i], 2 * f.peak[i])  # at most doubling, so a spike leaves no mark
-
-
-def diffuse(f: Factor, g: Vector, b: Vector) -> None:
-    """P <- P + g g', leaving the estimate where it is. b is room for n + 1 numbers."""
-    n = last = f.n
-    while g[last - 1] == 0.0:
-        last -= 1
-    clear(b)
-    a = 1.0
-    for i in range(last - 1, -1, -1):
-        v = 0.0
-        for k in range(i, last):
-            v += f.U[i, k] * g[k]
-        step, b[i] = v / a, f.d[i] * v
-        for k in range(i + 1, n + 1):
-            old = f.U[i, k]
-            f.U[i, k] = old - step * b[k]
-            b[k] += b[i] * old
-        grown = a + b[i] * v
-        f.d[i] *= a / grown
-        a = grown
 
 
 def recentre(f: Factor, theta: Vector) -> None:
@@ -180,8 +105,30 @@ def empty(f: Factor, theta: Vector) -> None:
     for i in range(f.n):
         clear(f.U[i])
         f.U[i, i], f.U[i, f.n], f.initial[i] = 1.0, theta[i], theta[i]
-        f.d[i] = f.peak[i] = f.size[i] = 0.0
-    f.J[0] = f.W[0] = f.W[1] = f.wanted[0] = 0
+        f.d[i] = f.peak[i] = f.size[i] = f.quiet[i] = 0.0
+    f.J[0] = f.W[0] = f.W[1] = 0.0
+    f.wanted[0] = f.n + 1  # exactly n rows fit the noise exactly, and can give any estimate
+
+
+def assume(f: Factor, theta: Vector, P: Matrix) -> None:
+    """Hold the mean theta and the covariance P, which is used up. P = V diag(1/d) V', U = 1/V."""
+    for j in range(f.n - 1, -1, -1):
+        if not 0.0 < P[j, j] < math.inf:
+            raise Halt(NOT_DEFINITE)
+        f.d[j] = f.peak[j] = 1.0 / P[j, j]
+        for i in range(j):
+            v = P[i, j] * f.d[j]
+            for k in range(i, j if v != 0.0 else i):
+                P[i, k] -= v * P[k, j]
+            P[i, j] = v
+    for i in range(f.n):
+        clear(f.U[i])
+        f.U[i, i] = 1.0
+        for j in range(i, f.n):
+            for k in range(j + 1, f.n if f.U[i, j] != 0.0 else j):
+                f.U[i, k] -= f.U[i, j] * P[j, k]
+    f.wanted[0] = 0
+    recentre(f, theta)
 
 
 def known(f: Factor, i: int) -> bool:

@@ -7,41 +7,44 @@ changes nothing, so one heavy row for each input pins that scale, and the output
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from blockident.blocks.bases import Basis, BasisName, Degree, Span, expand, new_basis
 from blockident.blocks.block import Kernel
-from blockident.blocks.estimators.estimator import check_parameter_count
+from blockident.blocks.estimators.estimator import check_parameter_count, is_on
 from blockident.blocks.estimators.factor import (
     Factor,
     absorb,
     empty,
     measure,
     new_factor,
+    recentre,
     solve,
     square_root_of_covariance,
 )
-from blockident.blocks.estimators.noise_models import OrderOfC, PastInputs, PastOutputs
-from blockident.blocks.estimators.polynomials import Coefficient, Orders
-from blockident.blocks.estimators.prediction_error import (
+from blockident.blocks.estimators.fit import unlearnt
+from blockident.blocks.estimators.lags import PastOutputs, advance
+from blockident.blocks.estimators.newton import (
     START_DOUBT,
     START_ROWS,
     Newton,
-    PredictionErrorEstimator,
-    Predictor,
+    NewtonEstimator,
     begin,
     compare,
     learn,
     noise_of,
     note_residual,
-    remember,
+    start_afresh,
     step,
     write_covariance,
     write_stderr,
 )
-from blockident.blocks.kernels import Matrix, Vector, clear, copy, dot, kernel
+from blockident.blocks.estimators.noise_models import OrderOfC, PastInputs
+from blockident.blocks.estimators.polynomials import Coefficient, Orders
+from blockident.blocks.estimators.predictor import Predictor, remember
+from blockident.blocks.kernels import Counts, Matrix, Vector, clear, copy, dot, kernel
 from blockident.blocks.ports import Output, Signal, Signals, expect
 
 LEAST_START = 100  # samples
@@ -135,6 +138,7 @@ def sweep(s: Shape, start: Start, g: Newton, weights: Vector) -> None:
     free, n = start.factor, g.factor.n
     multiply_out(s, g.theta, weights)
     empty(g.factor, g.theta)
+    g.factor.wanted[0] = 0
     for i in range(free.n):
         chain(s, g.theta, free.U[i], g.row)
         g.row[n] = free.U[i, free.n] - dot(weights, free.U[i]) + dot(g.theta, g.row)
@@ -155,7 +159,8 @@ def start_up(s: Shape, start: Start, p: Predictor, g: Newton) -> float:
     residual = absorb(start.factor, start.row, 1.0, 1.0)
     note_residual(g, 0, residual, p.y[0, 0])
     determined, nx = solve(start.factor, start.weights), start.factor.n
-    guess(s, start, g.theta)
+    if start.factor.wanted[0] == 0:
+        guess(s, start, g.theta)
     if determined and g.rows[0] + nx >= max(LEAST_START, START_ROWS * nx):
         for _ in range(SWEEPS):
             sweep(s, start, g, p.plant[0])
@@ -198,7 +203,7 @@ def normalised_root(s: Shape, g: Newton) -> None:
                 R[n, column] = (R[n, column] + growth * theta[n]) * norm
 
 
-class IML(PredictionErrorEstimator):
+class IML(NewtonEstimator):
     """Estimates the Hammerstein plant A(q) y = B(q) f(u) + C(q) e by maximum likelihood.
 
     Input j passes through gamma[j, 0] f1(u) + gamma[j, 1] f2(u) + ... Each row of gamma has length
@@ -211,6 +216,9 @@ class IML(PredictionErrorEstimator):
     degree: Degree
     basis: BasisName = "polynomial"
     span: Span = (-1, 1)
+
+    polynomials: ClassVar[str] = "ABC"
+    learnt: ClassVar[tuple[str, ...]] = ("g", "start", "samples")
 
     gamma = Output(on_demand=True)
 
@@ -232,21 +240,45 @@ class IML(PredictionErrorEstimator):
         gamma = Signal((inputs["u"].size, self.degree), settles=True)
         return super().signals(inputs) | {"gamma": gamma}
 
+    def input_channels(self, inputs: Signals) -> int:
+        return inputs["u"].size * self.degree
+
+    def columns(self, signals: Signals) -> Counts:
+        features = range(self.input_channels(signals))
+        x = [Coefficient("a", lag=lag + 1) for lag in range(self.na)]
+        x += [Coefficient("b", lag=lag + 1, source=k) for lag in range(self.nb) for k in features]
+        x += [Coefficient("intercept")] * self.intercept
+        return np.array([self.column(entry, signals) for entry in x])
+
     def memory(self, signals: Signals) -> dict[str, Any]:
         s = Shape(self.na, self.nb, self.nc, signals["u"].size, self.degree, self.intercept)
-        theta, nx = np.zeros(signals["parameters"].size), at_x(s, 0, s.nb) + s.intercept
-        theta[at_gamma(s, 0) : at_gamma(s, s.inputs) : s.degree] = 1.0
-        own = {
+        nx = at_x(s, 0, s.nb) + s.intercept
+        return super().memory(signals) | {
             "s": s,
-            "start": Start(new_factor(np.zeros(nx), None), np.zeros(nx), np.zeros(nx + 1)),
+            "start": Start(new_factor(nx), np.zeros(nx), np.zeros(nx + 1)),
             "family": new_basis(self.basis, self.span),
             "features": np.zeros(s.inputs * s.degree),
         }
-        return super().memory(signals) | self.core(signals, s.inputs * s.degree, theta) | own
 
     def kernels(self) -> list[Kernel]:
-        readouts = [self.read_covariance, self.read_stderr, *self.readers().values()]
-        return [self.predict, self.update, *readouts, self.read_gamma, self.store]
+        first: list[Kernel] = [*self.resets(), self.take_initial_values, self.predict, self.update]
+        readouts: list[Kernel] = [
+            self.read_covariance,
+            self.read_stderr,
+            *self.readers(),
+            self.read_gamma,
+        ]
+        return [*first, *readouts, self.store_features]
+
+    @kernel
+    def take_initial_values(s: Shape, p: Predictor, g: Newton, theta0: Vector, P0: Vector) -> None:
+        if g.fresh[0]:
+            start_afresh(g, p, theta0, P0)
+            for j in range(s.inputs):
+                gamma = g.theta[at_gamma(s, j) : at_gamma(s, j + 1)]
+                gamma[0] = gamma[0] if dot(gamma, gamma) > 0.0 else 1.0  # a line, for want of any
+            recentre(g.factor, g.theta)
+            multiply_out(s, g.theta, p.plant[0])
 
     @kernel
     def update(
@@ -254,6 +286,8 @@ class IML(PredictionErrorEstimator):
         start: Start,
         p: Predictor,
         g: Newton,
+        warm_up: Counts,
+        enable: Vector,
         y: Vector,
         prediction: Vector,
         parameters: Vector,
@@ -262,10 +296,10 @@ class IML(PredictionErrorEstimator):
         samples: Vector,
         valid: Vector,
     ) -> None:
-        usable = compare(p, 0, y, prediction, error)
+        usable = compare(p, 0, y, prediction, error) and warm_up[0] == 0 and is_on(enable)
         samples[0] += usable
         if not usable:
-            normalized_error[0] = math.nan if math.isnan(error[0]) else 0.0
+            normalized_error[0] = unlearnt(error[0])
         elif g.running[0]:
             psi = p.psi[0, 0]
             chain(s, g.theta, psi, g.row)
@@ -277,6 +311,7 @@ class IML(PredictionErrorEstimator):
         multiply_out(s, g.theta, p.plant[0])
         normalise(s, g.theta, parameters)
         valid[0] = g.running[0]
+        remember(p, warm_up[0] > 0)
 
     @kernel
     def read_covariance(s: Shape, g: Newton, covariance: Matrix) -> None:
@@ -293,7 +328,15 @@ class IML(PredictionErrorEstimator):
         copy(parameters[at_gamma(s, 0) :], gamma)
 
     @kernel
-    def store(s: Shape, family: Basis, p: Predictor, u: Vector, features: Vector) -> None:
+    def store_features(
+        s: Shape,
+        family: Basis,
+        u: Vector,
+        y: Vector,
+        features: Vector,
+        regressors: Matrix,
+        warm_up: Counts,
+    ) -> None:
         for j in range(s.inputs):
             expand(family, u[j], features[j * s.degree : (j + 1) * s.degree])
-        remember(p, features)
+        advance(features, y, len(features) + 1, regressors, warm_up)

@@ -16,18 +16,19 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.block import Kernel
+from blockident.blocks.estimators.estimator import initial_value, is_on
 from blockident.blocks.estimators.factor import NEGLIGIBLE
+from blockident.blocks.estimators.lags import PastOutputs
 from blockident.blocks.estimators.noise_models import (
     OrderOfC,
     OrderOfD,
     PastInputs,
-    PastOutputs,
-    WithNoiseModel,
     keep_stable,
     measured,
     or_zero,
+    plant_slots,
 )
-from blockident.blocks.estimators.polynomials import Orders
+from blockident.blocks.estimators.polynomials import Orders, PolynomialEstimator
 from blockident.blocks.estimators.regression import Forgetting
 from blockident.blocks.kernels import (
     DIVERGED,
@@ -44,7 +45,7 @@ from blockident.blocks.kernels import (
     push_one,
 )
 from blockident.blocks.parameters import Floats
-from blockident.blocks.ports import Output, Signals
+from blockident.blocks.ports import Signals
 
 PAPER_START = 1e-6
 RADIUS = 0.98
@@ -90,23 +91,29 @@ class Model(NamedTuple):
     w_columns: Matrix
     c: Vector  # as of the last sample: it filters the present one
     d: Vector
-    clock: Counts
+    clock: Counts  # the newest column, and the samples until the lags are real
+    fresh: Counts  # it has yet to take its initial values
     spare: Matrix
 
 
-def new_descent(outputs: int, columns: int, n: int, start: float) -> Descent:
+def new_descent(outputs: int, columns: int, n: int) -> Descent:
     phi, gradient = np.zeros((2, outputs, columns, n))
-    theta, targets = np.full((outputs, n), start), np.zeros((outputs, columns))
+    theta, targets = np.zeros((outputs, n)), np.zeros((outputs, columns))
     return Descent(theta, np.ones(outputs), phi, gradient, targets, np.ones(n), np.zeros(n))
 
 
-def descend(g: Descent, i: int, newest: int, lam: float, exponent: float, safeguard: bool) -> None:
+def descend(
+    g: Descent, i: int, newest: int, lam: float, exponent: float, safeguard: bool, learning: bool
+) -> None:
     """One step for output i, whose newest column has just been written."""
     theta, phi, gradient = g.theta[i], g.phi[i], g.gradient[i]
     if math.isnan(g.target[i, newest] + dot(phi[newest], theta)):
         clear(phi[newest])
         clear(gradient[newest])
         g.target[i, newest] = 0.0
+        return
+    if not learning:
+        clear(gradient[newest])  # so that this sample never counts
         return
     g.r[i] = max(lam * g.r[i] + _square(gradient[newest], g.scale), 1.0)
     clear(g.step)
@@ -157,7 +164,7 @@ def inverse_power(past: Channels, channel: int) -> float:
     return float(past.samples[channel] / past.energy[channel]) if known else 0.0
 
 
-def update_plant(s: Model, lam: float, exponent: float, safeguard: bool) -> None:
+def update_plant(s: Model, lam: float, exponent: float, safeguard: bool, learning: bool) -> None:
     """Step each theta_i, and then give them all the mean of their estimates of c."""
     plant, nx, m = s.plant, len(s.channel), len(s.v)
     mean = s.spare[0, : len(s.c)]
@@ -166,7 +173,7 @@ def update_plant(s: Model, lam: float, exponent: float, safeguard: bool) -> None
         if safeguard:
             for n in range(len(plant.scale)):
                 plant.scale[n] = inverse_power(s.past, s.channel[n] if n < nx else i)
-        descend(plant, i, s.clock[0], lam, exponent, safeguard)
+        descend(plant, i, s.clock[0], lam, exponent, safeguard, learning)
         for n in range(len(mean)):
             mean[n] += plant.theta[i, nx + n] / m
     if safeguard:
@@ -175,7 +182,7 @@ def update_plant(s: Model, lam: float, exponent: float, safeguard: bool) -> None
         copy(mean, plant.theta[i, nx:])
 
 
-def update_colour(s: Model, i: int, lam: float, safeguard: bool) -> None:
+def update_colour(s: Model, i: int, lam: float, safeguard: bool, learning: bool) -> None:
     """Work out output i's noise with the new theta_i, and step its estimate of d."""
     colour, now, nx = s.colour, s.clock[0], len(s.channel)
     theta, w = s.plant.theta[i], s.past.raw[i, 0]
@@ -193,7 +200,7 @@ def update_colour(s: Model, i: int, lam: float, safeguard: bool) -> None:
         colour.target[i, now] = w
     old = s.spare[0, : len(s.d)]
     copy(colour.theta[i], old)
-    descend(colour, i, now, lam, 1.0, safeguard)
+    descend(colour, i, now, lam, 1.0, safeguard, learning)
     if safeguard:
         keep_stable(old, colour.theta[i], RADIUS, s.spare[1])
     v = s.plant.target[i, now] - dot(s.plant.phi[i, now], theta)
@@ -208,7 +215,7 @@ def average(theta: Vector, shown: Vector, share: float) -> None:
         shown[n] = (1.0 - share) * shown[n] + share * theta[n]
 
 
-class MIESG(WithNoiseModel):
+class MIESG(PolynomialEstimator):
     """Estimates A(q) y = B(q) u + C(q)/D(q) e by the multi-innovation stochastic gradient.
 
     A and B are matrices. C and D are scalar, and shared by the outputs.
@@ -224,26 +231,35 @@ class MIESG(WithNoiseModel):
     """Work in any units, converge faster and stay stable. False is the paper to the letter."""
     forgetting: Forgetting = 1.0
 
-    D = Output(on_demand=True)
+    polynomials: ClassVar[str] = "ABCD"
+    learnt: ClassVar[tuple[str, ...]] = ("s.plant", "s.colour", "s.fresh", "samples")
     least_squares: ClassVar[bool] = False
+
+    def check(self, inputs: Signals) -> None:
+        super().check(inputs)
+        self.check_stable_start(inputs)
 
     def orders(self, inputs: Signals) -> Orders:
         return Orders(self.na, [range(1, self.nb + 1)] * inputs["u"].size, self.nc, self.nd)
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        m, r, slots = signals["y"].size, signals["u"].size, self.plant_slots(signals)
+        m, r, slots = (
+            signals["y"].size,
+            signals["u"].size,
+            plant_slots(self.coefficients(signals), signals["y"].size),
+        )
         start, p = 0.0 if self.safeguard else PAPER_START, self.innovation_length
         depth = max(self.na + 1, self.nb, self.nc, self.nd)
-        ys = [(i, lag) for lag in range(self.na) for i in range(m)]
-        channel, lag = np.transpose(ys + [(m + j, lag) for lag in range(self.nb) for j in range(r)])
+        ys = [(i, lag) for i in range(m) for lag in range(self.na)]
+        channel, lag = np.transpose(ys + [(m + j, lag) for j in range(r) for lag in range(self.nb)])
 
         def past(rows: int, columns: int, value: float = 0.0) -> Floats:
             return np.full((rows, columns), value)
 
         model = Model(
-            plant=new_descent(m, p, slots.shape[1] + self.nc, start),
-            colour=new_descent(m, p, self.nd, start),
-            shown=past(m, slots.shape[1] + self.nc, start),
+            plant=new_descent(m, p, slots.shape[1] + self.nc),
+            colour=new_descent(m, p, self.nd),
+            shown=past(m, slots.shape[1] + self.nc),
             past=Channels(*np.zeros((3, m + r, depth)), *np.zeros((2, m + r))),
             channel=channel,
             lag=lag,
@@ -251,16 +267,32 @@ class MIESG(WithNoiseModel):
             v_over_C=past(m, self.nc),
             w=past(m, self.nd, start),
             w_columns=past(m, p),
-            c=np.full(self.nc, start),
-            d=np.full(self.nd, start),
+            c=np.zeros(self.nc),
+            d=np.zeros(self.nd),
             clock=np.array([0, (max(self.na, self.nb) + self.nd) * self.safeguard]),
+            fresh=np.ones(1, dtype=int),
             spare=past(2, depth),
         )
         exponent = EXPONENT if self.safeguard and self.forgetting == 1 else 1.0
         return super().memory(signals) | {"s": model, "slots": slots, "exponent": exponent}
 
     def kernels(self) -> list[Kernel]:
-        return [self.predict, self.update, *self.readers().values(), self.store]
+        return [*self.resets(), self.start, self.predict, self.update, *self.readers(), self.store]
+
+    @kernel
+    def start(s: Model, slots: IndexMatrix, safeguard: bool, theta0: Vector) -> None:
+        if s.fresh[0]:
+            (m, nx), s.fresh[0], offset = slots.shape, 0, 0.0 if safeguard else PAPER_START
+            for n in range(len(s.c)):
+                s.c[n] = initial_value(theta0, m * nx + n) + offset
+            for n in range(len(s.d)):
+                s.d[n] = initial_value(theta0, m * nx + len(s.c) + n) + offset
+            for i in range(m):
+                for n in range(nx):
+                    s.plant.theta[i, n] = initial_value(theta0, slots[i, n]) + offset
+                copy(s.c, s.plant.theta[i, nx:])
+                copy(s.d, s.colour.theta[i])
+                copy(s.plant.theta[i], s.shown[i])
 
     @kernel
     def predict(s: Model, prediction: Vector) -> None:
@@ -282,26 +314,27 @@ class MIESG(WithNoiseModel):
         exponent: float,
         safeguard: bool,
         slots: IndexMatrix,
+        enable: Vector,
         y: Vector,
         prediction: Vector,
         parameters: Vector,
         error: Vector,
         samples: Vector,
     ) -> None:
-        m, nx = slots.shape
+        (m, nx), learning = slots.shape, s.clock[1] == 0 and is_on(enable)
         for i in range(m):
             observe(s, i, y[i])
             error[i] = s.past.raw[i, 0] - prediction[i]
-            s.plant.target[i, s.clock[0]] = s.past.by_D[i, 0] if s.clock[1] == 0 else math.nan
-            samples[i] += s.clock[1] == 0 and not math.isnan(error[i])
-        update_plant(s, forgetting, exponent, safeguard)
+            s.plant.target[i, s.clock[0]] = s.past.by_D[i, 0]
+            samples[i] += learning and not math.isnan(error[i])
+        update_plant(s, forgetting, exponent, safeguard, learning)
         c, d = parameters[m * nx : m * nx + len(s.c)], parameters[m * nx + len(s.c) :]
         copy(s.plant.theta[0, nx:], c)
         clear(d)
         for i in range(m):
-            update_colour(s, i, forgetting, safeguard)
+            update_colour(s, i, forgetting, safeguard, learning)
             share = RECENCY * max(1.0 / (samples[i] + RECENCY), 1.0 - forgetting)
-            if not math.isnan(error[i]):
+            if learning and not math.isnan(error[i]):
                 average(s.plant.theta[i], s.shown[i], min(share, 1.0) if safeguard else 1.0)
             copy(c, s.shown[i, nx:])
             for n in range(nx):

@@ -1,4 +1,4 @@
-"""What estimators with a noise model share: the orders, the lags, and keeping C and D stable."""
+"""What estimators with a noise model share: orders, gaps, and keeping C and D stable."""
 
 import math
 from typing import Annotated
@@ -7,42 +7,24 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.estimators.factor import UNUSABLE
-from blockident.blocks.estimators.polynomials import Orders, PolynomialEstimator
-from blockident.blocks.kernels import Indices, Vector, copy
+from blockident.blocks.estimators.polynomials import Coefficient
+from blockident.blocks.kernels import IndexMatrix, Vector, copy
 from blockident.blocks.parameters import Order
-from blockident.blocks.ports import Output, Signals
 
 MOST_HALVINGS = 10
 MOST_NOISE_LAGS = 100
+UNSTABLE = "theta0 makes C, D or F unstable. Start them with all roots inside the unit circle."
 
-PastOutputs = Annotated[Order, Field(description="The number of past outputs.")]
 PastInputs = Annotated[Order, Field(ge=1, description="The number of past inputs, from u[k-1].")]
 NoiseOrder = Annotated[int, Field(ge=0, le=MOST_NOISE_LAGS)]
 OrderOfC = Annotated[NoiseOrder, Field(description="The order of C, the noise's moving average.")]
 OrderOfD = Annotated[NoiseOrder, Field(description="The order of D, the noise's autoregression.")]
 
 
-class WithNoiseModel(PolynomialEstimator):
-    """Its regressors are x = [-y[k-1], ..., -y[k-na], u[k-1], ..., u[k-nb]], and then any 1."""
-
-    C = Output(on_demand=True)
-
-    def plant_slots(self, signals: Signals) -> Indices:
-        """For each output and each entry of x, the parameter that multiplies it."""
-        m, r, orders = signals["y"].size, signals["u"].size, self.orders(signals)
-        first_u, width = orders.na * m, regressor_count(orders, m, r)
-        slots = np.zeros((m, width), dtype=np.uint64)
-        for slot, (letter, _, lag, output, source) in enumerate(self.coefficients(signals)):
-            if letter == "intercept":
-                slots[output, -1] = slot
-            elif letter in ("a", "b"):
-                first, channels = (0, m) if letter == "a" else (first_u, r)
-                slots[output, first + (lag - 1) * channels + (source or 0)] = slot
-        return slots
-
-
-def regressor_count(orders: Orders, outputs: int, inputs: int) -> int:
-    return orders.na * outputs + len(orders.input_lags[0]) * inputs + orders.intercept
+def plant_slots(coefficients: list[Coefficient], outputs: int) -> IndexMatrix:
+    """For each output, where its a, b and intercept are among the parameters."""
+    rows = [[slot for slot, c in enumerate(coefficients) if c.output == i] for i in range(outputs)]
+    return np.array(rows, dtype=np.uint64)
 
 
 def measured(value: float) -> float:

@@ -1,14 +1,16 @@
 """Estimators of polynomial models: the order of their parameters, their names, their ports."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from blockident.blocks.block import Kernel
 from blockident.blocks.estimators.estimator import Estimator, check_parameter_count, names_of
 from blockident.blocks.kernels import Indices, Vector, kernel
+from blockident.blocks.parameters import Floats
 from blockident.blocks.ports import Input, Output, Signal, Signals, expect_vector
+from blockident.errors import refuse
 
 
 class Coefficient(NamedTuple):
@@ -26,6 +28,7 @@ class Orders(NamedTuple):
     input_lags: Sequence[range]  # for each input
     nc: int = 0
     nd: int = 0
+    nf: Sequence[int] = ()  # for each input
     coupled: bool = True  # each output sees the past of the others
     intercept: bool = False
 
@@ -43,22 +46,32 @@ def scatter(parameters: Vector, places: Places, polynomial: Vector) -> None:
 
 
 class PolynomialEstimator(Estimator):
-    """Its parameters come in the order a, b, c, d, intercept; within each, output by output."""
+    """Its parameters come in the order a, b, c, d, f, intercept; within each, output by output."""
 
-    u = Input()
+    polynomials: ClassVar[str]  # the letters of its model
+
+    u = Input(when="has_B")
     y = Input()
-    A = Output(on_demand=True)
-    B = Output(on_demand=True)
+    A = Output(when="has_A", on_demand=True)
+    B = Output(when="has_B", on_demand=True)
+    C = Output(when="has_C", on_demand=True)
+    D = Output(when="has_D", on_demand=True)
+    F = Output(when="has_F", on_demand=True)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for letter in "ABCDF":
+            setattr(cls, f"has_{letter}", letter in getattr(cls, "polynomials", ""))
 
     def orders(self, inputs: Signals) -> Orders:
         raise NotImplementedError
 
     def coefficients(self, inputs: Signals) -> list[Coefficient]:
-        expect_vector(inputs, "u", "y")
-        na, input_lags, nc, nd, coupled, intercept = self.orders(inputs)
+        expect_vector(inputs, *{"u", "y"} & inputs.keys())
+        na, input_lags, nc, nd, nf, coupled, intercept = self.orders(inputs)
         outputs = range(inputs["y"].size)
         each = na * (len(outputs) if coupled else 1) + sum(map(len, input_lags)) + intercept
-        check_parameter_count(len(outputs) * each + nc + nd)
+        check_parameter_count(len(outputs) * each + nc + nd + sum(nf))
         a = [
             Coefficient("a", lag, lag, output, source)
             for output in outputs
@@ -73,10 +86,16 @@ class PolynomialEstimator(Estimator):
         ]
         c = [Coefficient("c", lag, lag) for lag in range(1, nc + 1)]
         d = [Coefficient("d", lag, lag) for lag in range(1, nd + 1)]
-        return a + b + c + d + [Coefficient("intercept", output=j) for j in outputs if intercept]
+        f = [
+            Coefficient("f", lag, lag, source=source)
+            for source, order in enumerate(nf)
+            for lag in range(1, order + 1)
+        ]
+        constants = [Coefficient("intercept", output=j) for j in outputs if intercept]
+        return a + b + c + d + f + constants
 
     def labels(self, inputs: Signals) -> list[str]:
-        ys, us = names_of(inputs["y"], "y"), names_of(inputs["u"], "u")
+        ys, us = names_of(inputs["y"], "y"), names_of(inputs.get("u", Signal()), "u")
 
         def label(c: Coefficient) -> str:
             channels = [(ys, c.output), (ys if c.letter == "a" else us, c.source)]
@@ -85,33 +104,60 @@ class PolynomialEstimator(Estimator):
 
         return [label(coefficient) for coefficient in self.coefficients(inputs)]
 
-    def signals(self, inputs: Signals) -> dict[str, Signal]:
-        common = super().signals(inputs)
-        y, u, orders = inputs["y"].shape, inputs["u"].shape, self.orders(inputs)
+    def shapes(self, inputs: Signals) -> dict[str, tuple[int, ...]]:
+        y, u, orders = inputs["y"].shape, inputs.get("u", Signal()).shape, self.orders(inputs)
         shapes = {
             "A": (orders.na + 1, *y, *y),
-            "B": (max(1, *(lags.stop for lags in orders.input_lags)), *y, *u),
+            "B": (max([1, *(lags.stop for lags in orders.input_lags)]), *y, *u),
             "C": (orders.nc + 1,),
             "D": (orders.nd + 1,),
+            "F": (max([0, *orders.nf]) + 1, *u),
         }
-        return common | {name: Signal(shape, settles=True) for name, shape in shapes.items()}
+        return {letter: shapes[letter] for letter in self.polynomials}
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        common, shapes = super().signals(inputs), self.shapes(inputs).items()
+        return common | {letter: Signal(shape, settles=True) for letter, shape in shapes}
+
+    def layouts(self, inputs: Signals) -> dict[str, tuple[Floats, Places]]:
+        """Each polynomial with all its parameters zero, and where those go."""
+        coefficients, layouts = self.coefficients(inputs), {}
+        for letter, shape in self.shapes(inputs).items():
+            rows = inputs["y"].size if letter in "AB" else 1
+            blank = np.zeros(shape).reshape(shape[0], rows, -1)
+            blank[0] = 0.0 if letter == "B" else np.eye(rows)
+            own = {slot: c for slot, c in enumerate(coefficients) if c.letter == letter.lower()}
+            where = [(c.lag, c.output or 0, c.source or 0) for c in own.values()]
+            indices = [np.ravel_multi_index(index, blank.shape) for index in where]
+            places = Places(np.array(indices, dtype=np.uint64), np.array([*own], dtype=np.uint64))
+            layouts[letter] = blank.reshape(shape), places
+        return layouts
+
+    def polynomials_of(self, theta: Floats, inputs: Signals) -> dict[str, Floats]:
+        layouts = self.layouts(inputs)
+        for polynomial, places in layouts.values():
+            scatter(theta, places, polynomial.reshape(-1))
+        return {letter: polynomial for letter, (polynomial, _) in layouts.items()}
+
+    def check_stable_start(self, inputs: Signals) -> None:
+        if self.parameters_are_wired:
+            return
+        theta = np.full(len(self.coefficients(inputs)), self.initial_parameters)
+        for letter, polynomial in self.polynomials_of(theta, inputs).items():
+            for column in polynomial.reshape(len(polynomial), -1).T if letter in "CDF" else []:
+                if (radius := abs(np.roots(column)).max(initial=0)) >= 1:
+                    problem = f"{letter} = {column.tolist()} has a root of size {radius:.3g}."
+                    raise refuse("initial_parameters", f"{problem} Start it stable, below 1.")
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        memory, coefficients = super().memory(signals), self.coefficients(signals)
-        for name in self.readers():
-            rows = signals["y"].size if name in "AB" else 1
-            polynomial = np.zeros(signals[name].shape).reshape(signals[name].shape[0], rows, -1)
-            polynomial[0] = 0.0 if name == "B" else np.eye(rows)
-            own = {slot: c for slot, c in enumerate(coefficients) if c.letter == name.lower()}
-            where = [(c.lag, c.output or 0, c.source or 0) for c in own.values()]
-            indices = [np.ravel_multi_index(index, polynomial.shape) for index in where]
-            memory |= {name: polynomial, f"in_{name}": Places(np.array(indices), np.array([*own]))}
+        memory = super().memory(signals)
+        for letter, (blank, places) in self.layouts(signals).items():
+            memory |= {letter: blank, f"in_{letter}": places}
         return memory
 
-    def readers(self) -> dict[str, Kernel]:
+    def readers(self) -> list[Kernel]:
         """The kernel behind each of its polynomial outputs."""
-        readers = {"A": self.read_A, "B": self.read_B, "C": self.read_C, "D": self.read_D}
-        return {name: reader for name, reader in readers.items() if name in self.outputs}
+        return [getattr(self, f"read_{letter}") for letter in self.polynomials]
 
     @kernel
     def read_A(parameters: Vector, in_A: Places, A: Vector) -> None:
@@ -128,3 +174,7 @@ class PolynomialEstimator(Estimator):
     @kernel
     def read_D(parameters: Vector, in_D: Places, D: Vector) -> None:
         scatter(parameters, in_D, D)
+
+    @kernel
+    def read_F(parameters: Vector, in_F: Places, F: Vector) -> None:
+        scatter(parameters, in_F, F)

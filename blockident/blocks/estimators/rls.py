@@ -1,17 +1,13 @@
 """Recursive least squares and its Kalman twin, on regressors that the user supplies."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
 from blockident.blocks.covariances import Covariance
 from blockident.blocks.estimators.estimator import check_parameter_count, names_of
-from blockident.blocks.estimators.regression import (
-    FloorFraction,
-    Forgetting,
-    Regression,
-    Term,
-    Tracking,
-)
+from blockident.blocks.estimators.regression import Method, Regression, Term, Windowed
 from blockident.blocks.parameters import Array, Positive
 from blockident.blocks.ports import Input, Signals, expect_vector
 from blockident.errors import refuse
@@ -42,19 +38,21 @@ class OnRegressors(Regression):
         return [names[i] + (f"[{outputs[j]}]" if outputs[1:] else "") for j, i in terms]
 
     def validate_together(self) -> None:
+        super().validate_together()
         mask = np.atleast_2d(1.0 if self.mask is None else self.mask)
         if not (np.isin(mask, [0, 1]).all() and mask.any(axis=1).all()):
             raise refuse("mask", "must hold only 1 and 0, with at least one 1 in each row.")
 
 
-class RLS(OnRegressors):
+class RLS(OnRegressors, Windowed):
     """Recursive least squares: theta minimises the sum of forgetting^age * residual^2."""
 
-    forgetting: Forgetting = 1.0
-    forgetting_floor: FloorFraction = 1e-3
-
-    def tracking(self) -> Tracking:
-        return Tracking(self.forgetting, self.forgetting_floor)
+    leading: ClassVar[tuple[str, ...]] = (
+        "forgetting",
+        "initial_parameters",
+        "initial_covariance",
+        "window",
+    )
 
 
 class RKF(OnRegressors):
@@ -65,5 +63,12 @@ class RKF(OnRegressors):
     measurement_noise: Positive
     """The variance of the noise on y: one for all outputs, or one each."""
 
-    def tracking(self) -> Tracking:
-        return Tracking(process_noise=self.process_noise, measurement_noise=self.measurement_noise)
+    leading: ClassVar[tuple[str, ...]] = (
+        "process_noise",
+        "measurement_noise",
+        "initial_parameters",
+        "initial_covariance",
+    )
+
+    def chosen_method(self) -> Method:
+        return Method(process_noise=self.process_noise, measurement_noise=self.measurement_noise)
