@@ -1,5 +1,7 @@
 from .analysis.hammerstein_wiener import fit_hammerstein_wiener as fit_hammerstein_wiener
 from .analysis.iml import fit_iml as fit_iml
+from .analysis.models import Model as Model
+from .analysis.models import model as model
 from .blocks.arithmetic import Gain as Gain
 from .blocks.arithmetic import Product as Product
 from .blocks.arithmetic import Sum as Sum
@@ -11,6 +13,7 @@ from .blocks.boundary import Outport as Outport
 from .blocks.cascades import Hammerstein as Hammerstein
 from .blocks.cascades import HammersteinWiener as HammersteinWiener
 from .blocks.cascades import Wiener as Wiener
+from .blocks.conversion import ToStateSpace as ToStateSpace
 from .blocks.delays import Delay as Delay
 from .blocks.delays import TappedDelay as TappedDelay
 from .blocks.delays import UnitDelay as UnitDelay
@@ -54,6 +57,7 @@ from .blocks.ports import Input as Input
 from .blocks.ports import Output as Output
 from .blocks.ports import Signal as Signal
 from .blocks.ports import State as State
+from .blocks.regressors import Regressors as Regressors
 from .blocks.routing import Convert as Convert
 from .blocks.routing import Mux as Mux
 from .blocks.routing import Select as Select

@@ -49,7 +49,7 @@ def least_squares(X, y):
 
 def textbook(X, y, P, theta=0.0, lam=1.0, Q=0.0, R=1.0):
     """The covariance recursion that RLS and the Kalman filter share: histories of theta and P."""
-    theta, thetas, Ps = theta + np.zeros(X.shape[1]), [], []
+    theta, thetas, Ps = theta + np.zeros(X.shape[1], X.dtype), [], []
     for phi, target in zip(X, y, strict=True):
         P = P / lam + Q
         S = R + phi @ P @ phi

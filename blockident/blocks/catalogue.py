@@ -4,6 +4,7 @@ from blockident.blocks.arithmetic import Gain, Product, Sum
 from blockident.blocks.block import Block
 from blockident.blocks.boundary import Inport, Outport
 from blockident.blocks.cascades import Hammerstein, HammersteinWiener, Wiener
+from blockident.blocks.conversion import ToStateSpace
 from blockident.blocks.delays import Delay, TappedDelay, UnitDelay
 from blockident.blocks.dynamics import ARX, FIR, PolynomialPlant, VaryingARX
 from blockident.blocks.estimators.armax import (
@@ -30,6 +31,7 @@ from blockident.blocks.nonlinearities import (
     Saturation,
     Tanh,
 )
+from blockident.blocks.regressors import Regressors
 from blockident.blocks.routing import Convert, Mux, Select
 from blockident.blocks.sinks import Display, Scope
 from blockident.blocks.sources import Constant, FromArray, FromFile, Ramp, Sine, Step
@@ -65,6 +67,7 @@ FAMILIES: dict[str, list[type[Block]]] = {
         RecursiveCARARMA,
         IML,
     ],
+    "Around estimators": [Regressors, ToStateSpace],
     "Sinks": [Scope, Display, Outport],
 }
 

@@ -72,8 +72,7 @@ class Plant(Block):
     @property
     def plain(self) -> bool:
         """Whether A and B are all that there is, so that one filter will do."""
-        _, _, C, D, F = self.polynomials()
-        return len(C) == len(D) == len(F) == 1
+        return True
 
     def validate_together(self) -> None:
         self.polynomials().validate()
@@ -112,11 +111,21 @@ class Plant(Block):
         respond(path, y)
 
     @kernel
-    def emit(path: Filter, w: Vector, colour: Filter, poles: Filter, e: Vector, y: Vector) -> None:
+    def emit(
+        path: Filter,
+        w: Vector,
+        colour: Filter,
+        poles: Filter,
+        intercept: Vector,
+        e: Vector,
+        y: Vector,
+    ) -> None:
         clear(w)
         respond(path, w)  # w = B/F u
         clear(y)
         feed(colour, e, y)  # C/D e
+        for i in range(len(y)):
+            y[i] += intercept[i]
         feed(poles, w, y)  # and their sum over A
 
     @kernel
@@ -157,7 +166,7 @@ class ARX(Plant):
 
 
 class PolynomialPlant(Plant):
-    """A(q) y = B(q)/F(q) u + C(q)/D(q) e, from rest.
+    """A(q) y = B(q)/F(q) u + C(q)/D(q) e + intercept, from rest.
 
     With several outputs, each of A, C, D and F is a list of matrices, which divides from the left,
     or a list of numbers, which acts on every output alike.
@@ -173,12 +182,26 @@ class PolynomialPlant(Plant):
     """The poles of the noise alone."""
     F: Array = (1,)
     """The poles of the input alone. Shape (lags, inputs) gives each input its own."""
+    intercept: Array = 0.0
+    """A constant term on the right: one for all outputs, or one each."""
     noise: Noise = True
 
     e = Input(when="noise", hint=NO_NOISE)
 
     def polynomials(self) -> Polynomials:
         return Polynomials(self.A, self.B, self.C, self.D, self.F)
+
+    @property
+    def plain(self) -> bool:
+        return len(self.C) == len(self.D) == len(self.F) == 1 and not self.intercept.any()
+
+    def validate_together(self) -> None:
+        super().validate_together()
+        if self.intercept.shape not in [(), self.polynomials().y_shape]:
+            raise refuse("intercept", "must be one number for all outputs, or one for each.")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return super().memory(signals) | {"intercept": np.full(signals["y"].size, self.intercept)}
 
 
 class VaryingARX(Block):

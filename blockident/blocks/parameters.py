@@ -110,7 +110,9 @@ Shape = Annotated[
 def explain(error: ValidationError, known: Iterable[str], what: str) -> Iterator[Fault]:
     """One fault per refused field."""
     # Each arm of a union complains. The telling complaint is from the arm of the right type.
-    complaints = sorted(error.errors(), key=lambda complaint: complaint["type"].endswith("_type"))
+    complaints = sorted(
+        error.errors(), key=lambda complaint: complaint["type"].endswith(("_type", "literal_error"))
+    )
     by_field = {complaint["loc"][:1]: complaint for complaint in reversed(complaints)}
     missing = {field for field, complaint in by_field.items() if complaint["type"] == "missing"}
     misspelt = any(complaint["type"] == "extra_forbidden" for complaint in complaints)

@@ -51,10 +51,8 @@ def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
 def compiled_loop() -> Callable[..., None]:
     name = f"run_{fingerprint((loop.run, JUMPS))}"
     run = _renamed(loop.run, name, vars(loop) | {"invoke": jumps.jump})
-    signature = (
-        "none(i8[:, ::1], i8[::1], f8[::1], i8[::1], i8, f8[:, ::1], u8[::1],"
-        " f8[::1], u8[::1], u8[::1], u8[::1], i8)"
-    )
+    sheet = "Tuple((f8[::1], u8[::1], u8[::1], u8[::1]))"
+    signature = f"none(i8[:, ::1], i8[::1], f8[::1], i8[::1], i8, i8, {sheet}, i8, {sheet})"
     options = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Callable[..., None] = _compile(run, signature, True, **options)
     return compiled

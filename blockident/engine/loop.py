@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from blockident.blocks.kernels import Counts, Indices, Matrix, Vector
+from blockident.blocks.kernels import Counts, Indices, Vector
 
 # The first cells of the signal memory, and the cells of the cursor.
 TIME, DT = 0, 1
@@ -22,25 +22,23 @@ def run(
     memory: Vector,
     cursor: Counts,
     stop: int,
-    tape: Matrix,
-    fed: Indices,
-    log: Vector,
-    logged: Indices,
-    starts: Indices,
-    strides: Indices,
+    page: int,
+    tape: tuple[Vector, Indices, Indices, Indices],
     decimation: int,
+    log: tuple[Vector, Indices, Indices, Indices],
 ) -> None:
     """Run up to tick `stop`, within one page of the tape. The cursor says how far it got.
 
-    Column c of the tape feeds memory[fed[c]]. Each `decimation`th tick is logged: memory[logged[c]]
-    goes to log[starts[c] + row * strides[c]]. Calls marked `for_log` run on those ticks alone.
+    The tape and the log are sheets: the one feeds memory cells, and the other takes them at each
+    `decimation`th tick. Calls marked `for_log` run on those ticks alone.
     """
+    (given, fed, fed_starts, fed_strides), (kept, logged, starts, strides) = tape, log
     first = cursor[TICK]
-    page_start, due = first - first % len(tape), -(-first // decimation) * decimation
+    page_start, due = first - first % page, -(-first // decimation) * decimation
     for tick in range(first, stop):
-        memory[TIME] = tick * memory[DT]
+        memory[TIME], row = tick * memory[DT], np.uint64(tick - page_start)
         for c in range(len(fed)):
-            memory[fed[c]] = tape[tick - page_start, c]
+            memory[fed[c]] = given[fed_starts[c] + row * fed_strides[c]]
         for i in range(len(for_log)):
             if tick == due or not for_log[i]:
                 cursor[CALL] = i
@@ -48,7 +46,7 @@ def run(
         if tick == due:
             row = np.uint64(cursor[ROW])
             for c in range(len(logged)):
-                log[starts[c] + row * strides[c]] = memory[logged[c]]
+                kept[starts[c] + row * strides[c]] = memory[logged[c]]
             cursor[ROW] += 1
             due += decimation
         cursor[TICK] = tick + 1

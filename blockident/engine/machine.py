@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from blockident.blocks.kernels import Counts, Halt, Indices
+from blockident.blocks.kernels import Counts, Halt
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
@@ -14,6 +14,7 @@ from blockident.engine.memory import Memory
 from blockident.engine.pacing import Pace, deferred_interrupt
 from blockident.engine.program import Program
 from blockident.engine.recorder import Recorder
+from blockident.engine.sheets import Sheet
 from blockident.engine.tape import Tape
 from blockident.errors import RunError, refuse
 
@@ -55,7 +56,7 @@ class Machine:
         tick = self.tick
         self.tape.prepare(tick)
         self.tape.write(tick, 1, values)
-        self._run(program, self.cursor, tick + 1, self.tape.fed, self._no_recorder)
+        self._run(program, self.cursor, tick + 1, self.tape.sheet, self._no_recorder)
 
     def play(
         self,
@@ -74,7 +75,7 @@ class Machine:
                 count = min(steps - done, self.tape.prepare(tick), pace.ticks)
                 self.tape.write(tick, count, {n: f[done : done + count] for n, f in frames.items()})
                 pace.start()
-                self._run(program, self.cursor, tick + count, self.tape.fed, recorder)
+                self._run(program, self.cursor, tick + count, self.tape.sheet, recorder)
                 pace.finish(count)
                 if progress:
                     progress(done + count, steps)
@@ -82,15 +83,23 @@ class Machine:
 
     def read_out(self) -> None:
         """Bring every on-demand output up to date, without moving on."""
-        last, nothing = max(self.tick - 1, 0), self.tape.fed[:0]
+        last, nothing = max(self.tick - 1, 0), self._no_recorder.sheet
         self._run(self._readout, np.array([last, 0, 0]), last + 1, nothing, self._no_recorder)
 
     def _run(
-        self, program: Program, cursor: Counts, stop: int, fed: Indices, recorder: Recorder
+        self, program: Program, cursor: Counts, stop: int, fed: Sheet, recorder: Recorder
     ) -> None:
         work = program.table, program.for_log, self.memory.cells
         try:
-            program.run(*work, cursor, stop, self.tape.rows, fed, *recorder.arguments)
+            program.run(
+                *work,
+                cursor,
+                stop,
+                self.tape.length,
+                fed.arguments,
+                recorder.decimation,
+                recorder.sheet.arguments,
+            )
         except Exception as error:
             problem = str(error) if isinstance(error, Halt) else f"{type(error).__name__}: {error}"
             self.failure = RunError(problem, program.calls[cursor[CALL]].block, int(cursor[TICK]))

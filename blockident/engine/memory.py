@@ -68,8 +68,11 @@ class Memory:
         self.private: dict[Terminal, Any] = {}
         self.calls = [call for task in plan.tasks for call in self._bind(task)]
 
+    def size(self, terminal: Terminal) -> int:
+        return int(self.places[terminal].stop - self.places[terminal].start)
+
     def indices(self, *terminals: Terminal) -> Indices:
-        spans = (np.r_[self.places[terminal]] for terminal in terminals)
+        spans = (np.arange(self.places[t].start, self.places[t].stop) for t in terminals)
         return np.concatenate([np.zeros(0), *spans]).astype(np.uint64)
 
     def _signal(self, output: Terminal) -> Floats:

@@ -11,6 +11,7 @@ from blockident.blocks.ports import Signal
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory
+from blockident.engine.sheets import Sheet
 from blockident.errors import InputError, refuse
 
 ALWAYS_FITS = 50_000_000  # bytes
@@ -40,27 +41,21 @@ def typed(cells: NDArray[np.float64], signal: Signal, *rows: int) -> NDArray[Any
 
 
 class Recorder:
-    """One array, `log`, in which each signal has a stretch of `rows` samples to itself."""
+    """Room for `rows` samples of some outputs, one for every `decimation` ticks."""
 
     def __init__(
         self, memory: Memory, outputs: Iterable[Terminal], rows: int, decimation: int
     ) -> None:
         self.signals: Mapping[Terminal, Signal] = {o: memory.plan.signals[o] for o in outputs}
-        sizes = np.array([signal.size for signal in self.signals.values()], dtype=np.int64)
+        self.decimation = decimation
         self._check_room(rows)
         try:
-            self.log = np.empty(rows * sizes.sum())
+            self.sheet = Sheet(memory, list(self.signals), rows)
         except MemoryError:
             raise self._too_large(rows, "this process may use") from None
-        firsts = np.cumsum(sizes) - sizes
-        self.firsts = dict(zip(self.signals, rows * firsts, strict=True))
-        starts = np.repeat((rows - 1) * firsts, sizes) + np.arange(sizes.sum())
-        logged, strides = memory.indices(*self.signals), np.repeat(sizes, sizes).astype(np.uint64)
-        self.arguments = self.log, logged, starts.astype(np.uint64), strides, decimation
 
     def recording(self, output: Terminal, rows: int) -> NDArray[Any]:
-        first, signal = self.firsts[output], self.signals[output]
-        return typed(self.log[first : first + rows * signal.size], signal, rows)
+        return typed(self.sheet.parts[output][:rows], self.signals[output], rows)
 
     def _bytes(self, rows: int) -> int:
         return 8 * rows * sum(signal.size for signal in self.signals.values())

@@ -10,6 +10,7 @@ from blockident.blocks.boundary import Inport
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory
+from blockident.engine.sheets import Sheet
 
 PAGE_TICKS = 4096
 PAGE_CELLS = 1 << 20
@@ -22,20 +23,17 @@ def random_stream(seed: int, name: str) -> np.random.Generator:
 
 
 class Tape:
-    """A page of `rows`: tick k is row k % len(rows), and column c feeds memory cell `fed[c]`."""
+    """A page of `length` ticks: tick k is row k % length of the sheet."""
 
     def __init__(self, memory: Memory, seed: int, page: int | None) -> None:
         blocks = memory.plan.blocks
         self.feeds = {name: block for name, block in blocks.items() if isinstance(block, Feed)}
-        self.inports = [name for name, block in blocks.items() if isinstance(block, Inport)]
         terminals = [Terminal(name, feed.filled) for name, feed in self.feeds.items()]
-        terminals += [Terminal(name, "y") for name in self.inports]
-        self.fed = memory.indices(*terminals)
-        width = len(self.fed)
-        self.rows = np.zeros((page or min(PAGE_TICKS, PAGE_CELLS // (width + 1) + 1), width))
-        ends = np.cumsum([len(memory.indices(terminal)) for terminal in terminals], dtype=int)
-        names = (terminal.block for terminal in terminals)
-        self.columns = dict(zip(names, np.split(self.rows, ends, axis=1), strict=False))
+        terminals += [Terminal(name, "y") for name, b in blocks.items() if isinstance(b, Inport)]
+        width = sum(map(memory.size, terminals))
+        self.length = page or min(PAGE_TICKS, PAGE_CELLS // (width + 1) + 1)
+        self.sheet = Sheet(memory, terminals, self.length)
+        self.columns = {terminal.block: part for terminal, part in self.sheet.parts.items()}
         self.streams = {
             name: random_stream(seed, feed.stream_name() or name)
             for name, feed in self.feeds.items()
@@ -46,12 +44,12 @@ class Tape:
         """Have the feeds fill the page that holds this tick. Returns the ticks left on it."""
         if tick == self.filled_to:
             for name, feed in self.feeds.items():
-                values = feed.fill(tick, len(self.rows), self.streams[name])
+                values = feed.fill(tick, self.length, self.streams[name])
                 self.write(tick, len(values), {name: values})
-            self.filled_to += len(self.rows)
+            self.filled_to += self.length
         return self.filled_to - tick
 
     def write(self, tick: int, count: int, frames: Mapping[str, Floats]) -> None:
-        row = tick % len(self.rows)
+        row = tick % self.length
         for name, frame in frames.items():
             self.columns[name][row : row + count] = frame.reshape(count, -1)

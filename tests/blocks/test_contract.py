@@ -81,6 +81,12 @@ CASES = [
     (bi.RecursiveARMAX(1, 1, 2, 0, process_noise=1e-4, measurement_noise=1), {}),
     (bi.RecursiveOE([1, 2], [2, 1], window=30, outlier_threshold=2), {"u": 2}),
     (bi.RecursiveBJ(1, 1, 1, 1, forgetting=0.99, intercept=True), {}),
+    (
+        bi.RecursiveOE(1, 1, intercept=True, reset_on="level", with_enable=True),
+        {"reset": bi.Step(6, 1, 0)},
+    ),
+    (bi.Regressors(2, 1, 0, degree=2, intercept=True), {"u": 2}),
+    (bi.ToStateSpace(), {"denominator": (2, 2, 2), "numerator": (3, 2, 1)}),
     (bi.Scope(2, truth="wired"), {"true": 2}),
     (bi.Scope(truth=[1, 2], limits=(0, 3)), {"u": 2}),
     (bi.Display(), {}),

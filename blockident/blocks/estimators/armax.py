@@ -39,9 +39,10 @@ from blockident.blocks.estimators.predictor import (
 from blockident.blocks.estimators.regression import Windowed
 from blockident.blocks.kernels import Counts, Halt, Indices, Matrix, Vector, copy, dot, kernel
 from blockident.blocks.ports import Signals, expect
+from blockident.errors import refuse
 
 FROZEN = 20  # samples for which C and D wait, until the residuals mean something
-EARLY_FORGETTING, EARLY_DECAY = 0.05, 0.998  # the first linearisations are poor, and must fade
+EARLY_FORGETTING = 0.05  # the first linearisations are poor, and must fade
 REACH_DECAY = 0.99
 SETTLED = 6000  # samples, by when both have died away
 
@@ -57,6 +58,7 @@ class Course(NamedTuple):
     slots: Indices  # in theta, of the plant's parameters and then c and d: the order of psi
     stable: Counts  # where C, D and each F begin in theta, and where the last ends
     forgetting: float
+    decay: float  # of the early forgetting
     age: Counts  # samples since the plant was first determined
     previous: Vector
 
@@ -95,6 +97,11 @@ class PredictionErrorRegression(LaggedRegression):
         ]
         return centred if self.centred else super().showing()
 
+    def validate_together(self) -> None:
+        super().validate_together()
+        if np.any(np.equal(getattr(self, "nb", 1), 0) & np.greater(getattr(self, "nf", 0), 0)):
+            raise refuse("nf", "an F without an input has no effect. Where nb is 0, make nf 0.")
+
     def inner_channels(self, inputs: Signals) -> int:
         return len(self.orders(inputs).nf)
 
@@ -113,6 +120,8 @@ class PredictionErrorRegression(LaggedRegression):
             slots=np.array(plant + noise),
             stable=np.cumsum([linear, orders.nc, orders.nd, *orders.nf]),
             forgetting=self.forgetting,
+            # Slower is safer, and discards more: about 1,600, 460 and 160 samples.
+            decay=0.998 if orders.nd or orders.nf[1:] else 0.995 if orders.nf else 0.99,
             age=np.array([SETTLED * settled]),
             previous=np.zeros(len(coefficients)),
         )
@@ -165,7 +174,7 @@ class PredictionErrorRegression(LaggedRegression):
             fit.row[course.slots[n]] = 0.0 if frozen else p.psi[0, 0, n]
         fit.shift[0] = dot(fit.theta, fit.row) - prediction[0]
         fit.weight[0] = 0.0 if warm_up[0] else 1.0 / (1.0 + unsure + doubt(p.echo[0]))
-        early = 1.0 - EARLY_FORGETTING * EARLY_DECAY**age if age < SETTLED else 1.0
+        early = 1.0 - EARLY_FORGETTING * course.decay**age if age < SETTLED else 1.0
         fit.lam[0] = min(course.forgetting, early)
         copy(fit.theta, course.previous)
 

@@ -38,11 +38,16 @@ def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float) -> bool
     held, explained = False, 0.0  # of y's energy, by the waning directions at their peak
     for i in range(f.n):
         _follow_level(floor, i, abs(x[i]))
+        if f.d[i] >= f.peak[i] / 2 and lam > 2 * floor.fraction:  # the usual case, and a quick one
+            floor.J[i], f.quiet[i], f.d[i] = f.J[0], 0.0, lam * f.d[i]
+            continue
         level, sustained = floor.level[i], f.peak[i]
         if level > 0.0:
             sustained = min(sustained, level * level / (1.0 - lam))
         lowest = floor.fraction * sustained
-        if f.d[i] >= f.peak[i] / 2:
+        if (
+            abs(x[i]) > level / 2
+        ):  # excited as ever, though the plant may have less gain than it had
             floor.J[i] = f.J[0]
         elif lam * f.d[i] < lowest and floor.J[i] > 0.0 and f.size[i] < level / 10:
             # The signal itself has shrunk. The floor follows as far as the noise has too.

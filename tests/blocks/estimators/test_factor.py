@@ -61,7 +61,7 @@ def quiet_spell(case, random, quiet=QUIET):
         (FORGETTING, "W3", 0.02, 200),
         (FORGETTING, "W4", 0.3, 200),
         (FORGETTING, "W5", 0.3, 100),
-        (FORGETTING, "W6", 10, 100),
+        (FORGETTING, "W6", 0.5, 100),
         *[(KALMAN, case, 0.3, 50) for case in ["W1", "W2", "W3", "W4"]],
     ],
 )

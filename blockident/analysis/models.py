@@ -1,0 +1,202 @@
+"""An estimate as a linear model: its poles, responses and exports."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from blockident.blocks.conversion import realise, realised_shapes
+from blockident.blocks.dynamics import PolynomialPlant, Polynomials
+from blockident.blocks.estimators.iml import IML
+from blockident.blocks.estimators.polynomials import PolynomialEstimator
+from blockident.blocks.filters import as_matrices
+from blockident.blocks.parameters import Floats
+from blockident.blocks.ports import Signals
+from blockident.blocks.sources import Constant
+from blockident.diagrams.diagram import Diagram
+from blockident.engine.recorder import kept_ticks
+from blockident.engine.result import Result, check_result
+from blockident.engine.simulation import simulate
+from blockident.errors import listing, refuse, unknown
+
+
+def _one() -> Floats:
+    return np.ones(1)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """A(q) y = B(q)/F(q) u + intercept + C(q)/D(q) e, sampled every dt seconds.
+
+    Poles, zeros, responses and exports are those from u to y. For a time series, which has no B,
+    they are from e to y.
+    """
+
+    A: Floats = field(default_factory=_one)
+    B: Floats | None = None
+    C: Floats = field(default_factory=_one)
+    D: Floats = field(default_factory=_one)
+    F: Floats = field(default_factory=_one)
+    intercept: Any = 0.0
+    dt: float = 1.0
+
+    def __post_init__(self) -> None:
+        plant = PolynomialPlant(A=self.A, B=self._numerator(), C=self.C, D=self.D, F=self.F)
+        for name in "ACDF" if self.B is None else "ABCDF":
+            object.__setattr__(self, name, getattr(plant, name))
+
+    def _numerator(self) -> Floats:
+        if self.B is not None:
+            return self.B
+        C = np.asarray(self.C, dtype=float)
+        return C[:, None, None] * np.eye(np.shape(self.A)[1]) if np.ndim(self.A) == 3 else C
+
+    def _plant(self) -> Polynomials:
+        """The path from u, or from e, alone."""
+        return Polynomials(self.A, self._numerator(), F=self.D if self.B is None else self.F)
+
+    def block(self, noise: bool = False) -> PolynomialPlant:
+        """The model as a plant. A time series takes its noise on the input u."""
+        A, B, _, _, F = self._plant()
+        colour = {} if self.B is None else {"C": self.C, "D": self.D, "noise": noise}
+        options: dict[str, Any] = {"noise": False, "intercept": self.intercept} | colour
+        return PolynomialPlant(A=A, B=B, F=F, **options)
+
+    def state_space(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """A, B, C and D, in the observer canonical form, or one such form for each input's F."""
+        plant = self._plant()
+        m = int(np.prod(plant.y_shape))
+        A, B = as_matrices(plant.A, m), plant.B.reshape(len(plant.B), m, -1)
+        if plant.F.ndim != 2:
+            return _realised(_product(as_matrices(plant.F, m), A), B)
+        denominators = (_product(as_matrices(F, m), A) for F in plant.F.T)
+        parts = [_realised(den, B[:, :, [j]]) for j, den in enumerate(denominators)]
+        As, Bs, Cs, Ds = zip(*parts, strict=True)
+        return linalg.block_diag(*As), linalg.block_diag(*Bs), np.hstack(Cs), np.hstack(Ds)
+
+    def poles(self) -> NDArray[np.complex128]:
+        """In the z-plane. A long delay puts some at zero."""
+        return np.linalg.eigvals(self.state_space()[0]).astype(complex)
+
+    def zeros(self) -> NDArray[np.complex128]:
+        """In the z-plane; with several inputs and as many outputs, the transmission zeros."""
+        A, B, C, D = self.state_space()
+        if D.shape[0] != D.shape[1]:
+            raise refuse("zeros", "they need as many inputs as outputs. Use to_control().zeros().")
+        if D.size == 1:
+            return np.roots(self._transfer_function()[0]).astype(complex)
+        system = np.block([[A, B], [C, D]])
+        top, bottom = linalg.eigvals(
+            system, linalg.block_diag(np.eye(len(A)), 0 * D), homogeneous_eigvals=True
+        )
+        finite = abs(bottom) > 1e-8 * abs(top)
+        return np.asarray(top[finite] / bottom[finite])
+
+    def impulse_response(self, steps: int = 100) -> Floats:
+        """To a pulse of height 1 on each input in turn, in the shape that B has."""
+        return np.diff(self.step_response(steps), axis=0, prepend=0.0)
+
+    def step_response(self, steps: int = 100) -> Floats:
+        """To a step of height 1 on each input in turn, in the shape that B has."""
+        plant, block = self._plant(), self.block().replace(intercept=0)
+        levels = np.eye(int(np.prod(plant.u_shape))).reshape(-1, *plant.u_shape)
+        d = Diagram()
+        for j, level in enumerate(levels):
+            d.add(f"y{j}", block, u=d.add(f"u{j}", Constant(value=level)))
+        result = simulate(d, steps)
+        columns = np.stack([result[f"y{j}"] for j in range(len(levels))], axis=-1)
+        return columns.reshape(steps, *plant.y_shape, *plant.u_shape)
+
+    def frequency_response(self, frequencies: Any) -> NDArray[np.complex128]:
+        """At frequencies in hertz, which go along the first axis."""
+        (A, B, C, D), plant = self.state_space(), self._plant()
+        z = np.exp(2j * np.pi * self.dt * np.ravel(frequencies))[:, None, None]
+        gains = C @ np.linalg.solve(z * np.eye(len(A)) - A, B) + D
+        return np.asarray(gains.reshape(*np.shape(frequencies), *plant.y_shape, *plant.u_shape))
+
+    def _transfer_function(self) -> tuple[Floats, Floats]:
+        """Numerator and denominator in descending powers of z."""
+        A, B, _, _, F = (polynomial.ravel() for polynomial in self._plant())
+        length = max(len(B), len(den := np.convolve(A, F)))
+        num = np.trim_zeros(np.pad(B, (0, length - len(B))), "f")
+        return num if len(num) else np.zeros(1), np.pad(den, (0, length - len(den)))
+
+    def _system(self) -> tuple[Floats, ...]:
+        return self._transfer_function() if self._numerator()[0].size == 1 else self.state_space()
+
+    def to_scipy(self) -> Any:
+        """A scipy.signal.dlti: a transfer function for one input and output, else state space."""
+        from scipy.signal import dlti
+
+        return dlti(*self._system(), dt=self.dt)  # type: ignore[abstract]
+
+    def to_control(self) -> Any:
+        """The same for python-control."""
+        try:
+            import control
+        except ImportError:
+            raise refuse("to_control", "needs python-control. Run: pip install control") from None
+        system = self._system()
+        return (control.tf if len(system) == 2 else control.ss)(*system, self.dt)
+
+    def __repr__(self) -> str:
+        given = {name: getattr(self, name) for name in "ABCDF"}
+        shown = {k: v for k, v in given.items() if v is not None and (k == "B" or len(v) > 1)}
+        shown |= {"intercept": np.asarray(self.intercept)} if np.any(self.intercept) else {}
+        lines = (
+            f"{k} = " + np.array2string(v, precision=6, separator=", ", prefix=f"{k} = ")
+            for k, v in shown.items()
+        )
+        return "\n".join([*lines, f"dt = {self.dt:g}"])
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    product = np.zeros((len(left) + len(right) - 1, *right.shape[1:]))
+    for lag, coefficient in enumerate(left):
+        product[lag : lag + len(right)] += coefficient @ right
+    return product
+
+
+def _realised(denominator: Floats, numerator: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    shapes = realised_shapes(max(len(denominator), len(numerator)), *numerator.shape[1:])
+    A, B, C, D = map(np.zeros, shapes.values())
+    realise(denominator.ravel(), numerator.ravel(), A, B, C, D)
+    return A, B, C, D
+
+
+def choose_block(result: Result, name: object, sort: type[Any], noun: str) -> tuple[str, Any]:
+    """The named block of a class, or the diagram's only one."""
+    check_result(result)
+    blocks = result.blocks(sort)
+    if name is not None and str(name) not in blocks:
+        raise unknown("", noun, name, blocks)
+    if name is None and len(blocks) != 1:
+        found = f"several: {listing(list(blocks))}. Name one." if blocks else "none."
+        raise refuse("", f"this needs the diagram's {noun}, and it has {found}")
+    chosen = next(iter(blocks)) if name is None else str(name)
+    return chosen, blocks[chosen]
+
+
+def model(result: Result, name: object = None, sample: int | None = None) -> Model:
+    """An estimator's model at the end of the run, or at a recorded sample."""
+    name, estimator = choose_block(result, name, PolynomialEstimator, "polynomial estimator")
+    if isinstance(estimator, IML):
+        raise refuse(name, "is not linear. Make a Hammerstein block of its A, B, gamma and C.")
+    theta = result.final(f"{name}.parameters")
+    if sample is not None:
+        ticks = kept_ticks(result.first, result.steps, result.decimation)
+        tick = sample if sample >= 0 else result.first + result.steps + sample
+        if tick not in ticks:
+            kept = f"{ticks.start} to {ticks.stop - 1}, in steps of {ticks.step}"
+            raise refuse("sample", f"{sample} was not recorded. Choose from {kept}.")
+        theta = result[f"{name}.parameters"][ticks.index(tick)]
+    inputs = {port: result.signal(f"{name}.{port}") for port in estimator.inputs}
+    return model_of(estimator, theta, inputs, result.dt)
+
+
+def model_of(estimator: PolynomialEstimator, theta: Floats, inputs: Signals, dt: float) -> Model:
+    y = inputs["y"]
+    constant = theta[-y.size :].reshape(y.shape)[()] if estimator.orders(inputs).intercept else 0.0
+    return Model(**estimator.polynomials_of(theta, inputs), intercept=constant, dt=dt)

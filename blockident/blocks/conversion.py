@@ -1,0 +1,68 @@
+"""From polynomials to state space."""
+
+from blockident.blocks.block import Block
+from blockident.blocks.kernels import Matrix, Vector, kernel
+from blockident.blocks.ports import Input, Output, Signal, Signals, expect
+
+
+def realise(
+    denominator: Vector, numerator: Vector, A: Matrix, B: Matrix, C: Matrix, D: Matrix
+) -> None:
+    """The observer canonical form, into matrices of the right shapes that began as zeros."""
+    m, r = D.shape
+    for i in range(m):
+        C[i, i] = 1.0
+        for j in range(r):
+            D[i, j] = numerator[i * r + j]
+    for state in range(len(A)):
+        row = state + m  # of the coefficients, stacked from lag 0 down
+        for i in range(m):
+            A[state, i] = -denominator[row * m + i] if row * m < len(denominator) else 0.0
+        if row < len(A):
+            A[state, row] = 1.0
+        for j in range(r):
+            B[state, j] = numerator[row * r + j] if row * r < len(numerator) else 0.0
+            for i in range(m):
+                B[state, j] += A[state, i] * D[i, j]
+
+
+def realised_shapes(lags: int, m: int, r: int) -> dict[str, tuple[int, int]]:
+    n = max(lags - 1, 1) * m
+    return {"A": (n, n), "B": (n, r), "C": (m, n), "D": (m, r)}
+
+
+class ToStateSpace(Block):
+    """The matrices of x[k+1] = A x + B u, y = C x + D u, for denominator(q) y = numerator(q) u.
+
+    Wire an estimator's A, or for one input its F, to `denominator`, and its B to `numerator`.
+    The form is the observer canonical one, so the first states are y - D u.
+    """
+
+    denominator = Input()
+    numerator = Input()
+    A = Output(large=True)
+    B = Output()
+    C = Output()
+    D = Output()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        den, num = inputs["denominator"], inputs["numerator"]
+        [m] = den.shape[2:3] or [1]
+        [den_lags], [num_lags] = den.shape[:1] or [1], num.shape[:1] or [1]
+        shapes = realised_shapes(max(den_lags, num_lags), m, max(num.size // (num_lags * m), 1))
+        return {name: Signal(shape, settles=den.settles) for name, shape in shapes.items()}
+
+    def check(self, inputs: Signals) -> None:
+        den, num = inputs["denominator"].shape, inputs["numerator"].shape
+        y = den[2:3]
+        if den[1:] != (1,):
+            expect(
+                inputs, "denominator", (*(den[:1] or [1]), *y, *y), "one polynomial for all inputs"
+            )
+        expect(inputs, "numerator", (*(num[:1] or [1]), *y, *num[1 + len(y) :][:1]), "to match it")
+
+    @kernel
+    def convert(
+        denominator: Vector, numerator: Vector, A: Matrix, B: Matrix, C: Matrix, D: Matrix
+    ) -> None:
+        realise(denominator, numerator, A, B, C, D)
