@@ -162,7 +162,7 @@ class PredictionErrorRegression(LaggedRegression):
         regressors: Vector,
         prediction: Vector,
     ) -> None:
-        age = course.age[0]
+        age = float(course.age[0])
         load(fit, p, course)
         gather(p, regressors)
         centre(p, paths, origin)
