@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -143,14 +144,18 @@ class FromFile(Recording):
 
     @functools.cached_property
     def _rows(self) -> tuple[Floats, tuple[str, ...] | None]:
-        from blockident.data.logs import Hints, read_columns  # pandas is slow to load
+        from blockident.data.logs import Hints  # pandas is slow to load
+        from blockident.data.sampling import read_sampled
 
+        columns = (self.columns,) if isinstance(self.columns, int | str) else self.columns
+        hints = Hints(self.separator, self.decimal, self.header)
         try:
-            return read_columns(
-                self.path, self.columns, Hints(self.separator, self.decimal, self.header)
-            )
+            values, labels, _ = read_sampled(self.path, columns, hints, time=False)
         except InputError as error:  # the place in the file is no parameter of this block
             raise refuse("", str(error)) from None
+        named = len({x for x in labels if not re.fullmatch(r"column \d+", x)}) == len(labels)
+        scalar = len(labels) == 1 and not isinstance(self.columns, tuple)
+        return values[:, 0] if scalar else values, labels if named else None
 
     def rows(self) -> tuple[Floats, tuple[str, ...] | None]:
         return self._rows

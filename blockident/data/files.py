@@ -12,6 +12,7 @@ from blockident.errors import refuse, shown
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TABLES = (".csv", ".npz", ".mat")
+PAGES = (".html", ".htm")
 PICTURES = (".png", ".svg", ".pdf")
 
 PathLike = str | os.PathLike[str]

@@ -37,6 +37,7 @@ class Layout:
         clean = next((i for i in body if self._is_clean(self._rows[i])), body[0])
         above = (i for i in range(clean) if i in self._comments or self._is_words(self._rows[i]))
         self.start = max(above, default=-1) + 1
+        self.units: list[str] = []
         self.names = [] if header is False else self._find_names()
         if not self.names and (self._has_numbered_header(clean) if header is None else header):
             self.names, self.start = self._rows[self.start], self.start + 1
@@ -80,7 +81,7 @@ class Layout:
         headers = [names for i, names in found.items() if i not in self._comments]
         headers = headers or list(found.values())
         if len(headers) > 1 and _are_units(headers[-1]):
-            headers.pop()
+            self.units = headers.pop()
         return headers[-1] if headers else []
 
     def _as_names(self, i: int) -> list[str]:

@@ -66,11 +66,8 @@ def test_missing_samples_keep_their_rows(write, word):
 
 
 def test_a_text_column_is_kept_as_text(write):
-    table = bi.read_log(write("when;u\n01.02.2024 10:00;1,5\n01.02.2024 10:01;2\n"))
-    assert table.to_dict("list") == {
-        "when": ["01.02.2024 10:00", "01.02.2024 10:01"],
-        "u": [1.5, 2],
-    }
+    table = bi.read_log(write("mode;u\nauto;1,5\nby hand;2\n"))
+    assert table.to_dict("list") == {"mode": ["auto", "by hand"], "u": [1.5, 2]}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,91 @@
+"""The table in the lines of a delimited text."""
+
+import io
+import itertools
+import re
+
+import numpy as np
+import pandas as pd
+
+from blockident.data.columns import Log
+from blockident.data.dialect import SPACES, Dialect, detect
+from blockident.data.preamble import COMMENT, Layout
+from blockident.errors import counted, refuse, shown
+
+MOST_COLUMNS = 10_000
+MOST_FOOTER_LINES = 10
+LINES_STUDIED = 500  # from the top, and as many again from all over the file
+CHARACTERS_STUDIED = 200_000
+
+_HAS_CONTENT = re.compile(r'[^\s,;|"\x1a]|^""$')  # "" is how one empty cell is written
+
+
+def parse(lines: list[str], separator: str | None, decimal: str | None, header: bool | None) -> Log:
+    filled = [i for i, line in enumerate(lines) if _HAS_CONTENT.search(line)]
+    longest = max((len(lines[i]) for i in filled), default=1)
+    studied = max(20, min(LINES_STUDIED, CHARACTERS_STUDIED // longest))
+    spread = filled[studied :: len(filled) // studied + 1]
+    sample = [lines[i].rstrip("\n") for i in filled[:studied] + spread]
+    plain = [line for line in sample if not COMMENT.match(line)]
+    dialect = detect(plain, separator, decimal)
+    layout = Layout(sample, dialect, header)
+    if (width := max(layout.width, len(layout.names))) > MOST_COLUMNS:
+        problem = f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}."
+        raise refuse("", f"{problem} Save it with one row per sample.")
+    rows = [i for i in filled[layout.start :] if not COMMENT.match(lines[i])]
+    last = itertools.takewhile(lambda i: layout.is_footer(lines[i]), reversed(rows))
+    if (footer := len(list(itertools.islice(last, MOST_FOOTER_LINES + 1)))) <= MOST_FOOTER_LINES:
+        rows = rows[: len(rows) - footer]
+    _check_rows(lines, rows, dialect, width)
+    table = _table([lines[i] for i in rows], dialect, width)
+    if len(table) != len(rows):
+        number = next((i + 1 for i in rows if lines[i].count('"') % 2), rows[0] + 1)
+        raise refuse(f"line {number}", "a quotation mark is not closed. Keep each row on one line.")
+    return Log(_named(table, layout.names), np.array(rows) + 1, "line", dialect, layout.units)
+
+
+def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int) -> None:
+    """Refuse what would put samples in the wrong column, or at the wrong time."""
+    cure = "Mend it, and write NaN for a missing value."
+    aligned = dialect.separator == SPACES  # where an empty cell leaves no trace
+    for i in rows:
+        line = lines[i]
+        if len(line.split()) != width if aligned else line.count(dialect.separator) >= width:
+            cells = dialect.split(line)
+            cut_short = i == rows[-1]  # the logger stopped mid-line
+            if any(cells[width:]) or (aligned and len(cells) < width and not cut_short):
+                problem = f"has {counted(len(cells), 'cell')} where the others have {width}"
+                raise refuse(f"line {i + 1}", f"{problem}: {shown(line.strip())}. {cure}")
+    if width == 1:
+        blank = [i + 1 for i, j in itertools.pairwise(rows) if j > i + 1 and lines[i + 1].isspace()]
+        if 0 < len(blank) < len(rows) - 1:  # and not merely double-spaced
+            raise refuse(f"line {blank[0] + 1}", f"is empty, and may be a lost sample. {cure}")
+
+
+def _table(lines: list[str], dialect: Dialect, width: int) -> pd.DataFrame:
+    header = dialect.separator.join(map(str, range(width))) + "\n"
+    table = pd.read_csv(
+        io.BytesIO("".join([header, *lines]).encode()),
+        sep=r"\s+" if dialect.separator == SPACES else dialect.separator,
+        decimal=dialect.decimal,
+        usecols=range(width),
+        index_col=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        # pandas gave up on the column, perhaps only for a word like ERR or a thousands mark.
+        cells = table[name].fillna("").astype(str).str.strip()
+        if not any(map(dialect.is_text, cells)):
+            table[name] = np.fromiter(map(dialect.value, cells), float)
+    return table
+
+
+def _named(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """With its header, and without the empty columns that trailing separators make."""
+    names = names + [""] * (table.shape[1] - len(names))
+    while names and not names[-1] and table.iloc[:, len(names) - 1].isna().all():
+        names.pop()
+    labels = [name or number for number, name in enumerate(names, 1)]
+    return table.iloc[:, : len(names)].set_axis(labels, axis=1)

@@ -1,0 +1,147 @@
+"""Rows with times, put evenly apart: jitter is accepted, and a gap becomes missing samples."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blockident.data.columns import Floats
+from blockident.errors import InputError, refuse
+
+MOST_ADDED_ROWS = 10_000_000
+MOST_ADDED_CELLS = 50_000_000
+JITTER = 0.35  # of a step
+LONG_GAP = 2.5  # usual steps, which resampling does not bridge
+CURE = "Give resample to interpolate onto an even grid, or time=False to take the rows as they are."
+
+Place = Callable[[int], str]
+
+
+def on_grid(
+    seconds: Floats, values: Floats, place: Place, resample: float | None
+) -> tuple[Floats, float | None]:
+    """The rows, and the time between them. `place` says where a row is in its file."""
+    rows = np.flatnonzero(np.isfinite(seconds))
+    if len(seconds) - len(rows) > max(1, len(seconds) // 10):
+        problem = "this and many other rows have no time. Fill them in, or give time=False."
+        raise refuse(place(int(np.argmin(np.isfinite(seconds)))), problem)
+    if len(rows) < 2:
+        return values, resample
+    steps = np.diff(seconds[rows])
+    if np.sum(steps < 0) > np.sum(steps > 0):  # newest first
+        rows = rows[::-1]
+    if resample is not None:
+        rows = rows[np.argsort(seconds[rows], kind="stable")]
+    times, values = seconds[rows] - seconds[rows[0]], values[rows]
+
+    def after(step: int) -> str:
+        return place(int(rows[step + 1]))
+
+    if resample is not None:
+        return _resampled(times, values, resample, after), resample
+    ticks, dt = _ticks(times, after)
+    _check_size(ticks.sum() + 1, values, times, dt, after)
+    spaced = np.full((int(ticks.sum()) + 1, values.shape[1]), np.nan)
+    spaced[np.cumsum(np.r_[0, ticks]).astype(int)] = values
+    return spaced, dt
+
+
+def _ticks(times: Floats, after: Place) -> tuple[Floats, float]:
+    """How many sample times each step spans, and the sample time."""
+    steps = np.diff(times)
+    if (steps < 0).any():
+        step = int(np.argmax(steps < 0))
+        cure = "Split the log there, give resample to sort its rows, or time=False to ignore times."
+        raise refuse(after(step), f"the time goes back by {-steps[step]:.6g} s. {cure}")
+    if _is_even(times, steps):
+        return np.ones(len(steps)), _sample_time(steps)
+    if not steps.all():
+        raise refuse(after(int(np.argmin(steps))), f"the time repeats the one before. {CURE}")
+    usual = float(np.quantile(steps, 0.5, method="lower"))
+    usual = float(np.mean(steps[np.rint(steps / usual) == 1]))
+    ticks = np.rint(steps / usual)
+    # A logger may pause for any time, or be late once in a while, but not all along.
+    odd = (np.abs(steps / usual - ticks) > JITTER) & (ticks <= 2)
+    for faults, allowed in [
+        (ticks == 0, 0),
+        (odd, 1 + len(steps) // 50),
+        (ticks > 1, 2 + len(steps) // 4),
+    ]:
+        if faults.sum() > allowed:
+            raise _uneven(steps, int(np.argmax(faults)), usual, after)
+    single = np.flatnonzero(ticks == 1)
+    parts = np.array_split(single, np.clip(len(single) // 20, 1, 10))
+    worst = max(parts, key=lambda part: abs(steps[part].mean() - usual))
+    if abs(steps[worst].mean() / usual - 1) > 0.08:  # the rate itself changes
+        raise _uneven(steps, int(worst[np.argmax(np.abs(steps[worst] - usual))]), usual, after)
+    return ticks, _sample_time(steps[single])
+
+
+def _is_even(times: Floats, steps: Floats) -> bool:
+    """Whether the times are those of an even clock with no gap, noted late or rounded."""
+    if not times[-1]:
+        return False
+    count = np.arange(len(times))
+    dt, start = np.polyfit(count, times, 1)
+    stray, shortest, longest = np.ptp(times - start - dt * count), steps.min(), steps.max()
+    if (
+        shortest > 0
+        and stray < 0.8 * dt
+        and longest < 1.75 * np.quantile(steps, 0.5, method="lower")
+    ):
+        return True
+    # Rounding leaves two lengths of step in a regular pattern. A rare long one is a gap.
+    digit, is_long = longest - shortest, steps > steps.mean()
+    two = np.allclose(steps, np.where(is_long, longest, shortest), rtol=0, atol=0.01 * digit)
+    exceptions = np.sum(is_long if shortest else ~is_long)
+    common = exceptions >= max(4, len(steps) / 8) and is_long.sum() >= 3
+    return bool(two and common and digit < 1.01 * (shortest or digit) and stray < 1.25 * digit)
+
+
+def _sample_time(steps: Floats) -> float:
+    """Their mean, with no more digits than they can tell."""
+    mean = float(steps.mean())
+    doubt = float(np.ptp(steps)) / len(steps) + 1e-12 * mean
+    roundings = (float(f"{mean:.{digits}e}") for digits in range(17))
+    return next(dt for dt in roundings if abs(dt - mean) <= min(doubt, 0.01 * mean))
+
+
+def _uneven(steps: Floats, step: int, usual: float, after: Place) -> InputError:
+    problem = f"this row comes after {steps[step]:.4g} s, and others after {usual:.4g} s."
+    return refuse(after(step), f"the times are uneven: {problem} {CURE}")
+
+
+def _check_size(rows: float, values: Floats, times: Floats, dt: float, after: Place) -> None:
+    limit = min(MOST_ADDED_ROWS, MOST_ADDED_CELLS // values.shape[1])
+    if rows - len(values) > limit:
+        step = int(np.argmax(steps := np.diff(times)))
+        raise refuse(
+            after(step),
+            f"with steps as long as this one of {steps[step]:.6g} s, a row every {dt:.6g} s makes "
+            f"{rows:.3g} rows, and at most {limit:,} may be added. Mend the time, split the log "
+            "there, or resample more coarsely.",
+        )
+
+
+def _resampled(times: Floats, values: Floats, dt: float, after: Place) -> Floats:
+    count = np.floor(float(times[-1]) / dt + 1e-6) + 1
+    _check_size(count, values, times, dt, after)
+    grid = np.arange(int(count)) * dt
+    return np.column_stack([_interpolated(times, column, grid, dt) for column in values.T])
+
+
+def _interpolated(times: Floats, column: Floats, grid: Floats, dt: float) -> Floats:
+    """Each column has its own usual step, since sensors that share a log may take turns."""
+    known = np.isfinite(column)
+    times, group = np.unique(times[known], return_inverse=True)
+    if len(times) < 2:
+        return np.full(len(grid), np.nan)
+    means = np.bincount(group, column[known]) / np.bincount(group)
+    steps = np.diff(times)
+    # Uneven logs have long steps as a matter of course, so "usual" is taken generously.
+    longest = max(LONG_GAP * np.quantile(steps, 0.9, method="lower"), dt)
+    step: NDArray[np.intp] = np.clip(np.searchsorted(times, grid) - 1, 0, len(steps) - 1)
+    since, until = grid - times[step], times[step + 1] - grid
+    at_sample = np.minimum(np.abs(since), np.abs(until)) <= 1e-3 * dt
+    bridged = (since >= 0) & (until >= 0) & (steps[step] <= longest)
+    return np.where(at_sample | bridged, np.interp(grid, times, means), np.nan)

@@ -1,0 +1,160 @@
+"""Dates and times of day, as logs spell them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blockident.data.columns import Floats, Log
+from blockident.data.dialect import MISSING
+from blockident.errors import InputError, refuse, shown
+
+CELLS_STUDIED = 50
+DAY = 86_400
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?[-/ ]{_MONTH}[-/ ](?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}})"
+)
+_CLOCK = r"(\d{1,5}):(\d\d?)(?::(\d\d?))?([.,]\d+)?\s*(?:([ap])\.?m\.?)?"
+_ZONE = r"z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|utc|gmt"
+_STAMP = re.compile(rf"(?:({_DATE})(?:[t_]|,?\s+|$))?(?:{_CLOCK}\s*({_ZONE})?)?", re.I)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class Stamps(NamedTuple):
+    """A column of datetimes or, where it has no dates, of times since its first midnight."""
+
+    times: pd.Series
+    rival: "pd.Series | None" = None  # with day and month exchanged, if that reads as well
+    doubt: InputError | None = None  # to be raised if the choice between them matters
+
+    def settled(self) -> "Stamps":
+        """Without the doubt, if just one reading runs on from a midnight into the next day."""
+        if self.rival is not None:
+            near, far = sorted([self.times, self.rival], key=_longest_step)
+            if _longest_step(near) < DAY < _longest_step(far):
+                return Stamps(near)
+        return self
+
+    def seconds(self) -> Floats:
+        """From the earliest. Within one day, these do not depend on which day it is."""
+        seconds = _elapsed(self.times)
+        rival = seconds if self.rival is None else _elapsed(self.rival)
+        if self.doubt and not np.array_equal(seconds, rival, equal_nan=True):
+            raise self.doubt
+        return seconds
+
+
+def looks_stamped(log: Log, index: int) -> bool:
+    column = log.table.iloc[:, index]
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "mM"
+    column = column.dropna()
+    cells = [str(cell).strip() for cell in column.iloc[:: len(column) // CELLS_STUDIED + 1]]
+    return 2 * sum(bool(cell and _STAMP.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def read_stamps(log: Log, index: int, dayfirst: bool | None) -> Stamps:
+    if (column := log.table.iloc[:, index]).dtype.kind in "mM":
+        return Stamps(column)
+    cells = ["" if cell.lower() in MISSING else cell for cell in log.cells(index)]
+    if (times := _iso(cells)) is not None:
+        return Stamps(times)
+    dates, clock, zoned = _split(log, index, cells)
+    if not any(dates):
+        return Stamps(_duration(clock))
+    codes, spellings = pd.factorize(np.array(dates, dtype=object))
+    readings = []
+    for first in [True, False] if dayfirst is None else [dayfirst]:
+        days = pd.to_datetime([_iso_date(d, first) for d in spellings], errors="coerce", utc=zoned)
+        readings.append(pd.Series(days[codes]) + _duration(np.nan_to_num(clock)))
+    best, *others = sorted(readings, key=lambda times: -times.count())
+    for row in np.flatnonzero(best.isna()):
+        if cells[row]:
+            raise _not_a_time(log, int(row), index, cells)
+    if not others or others[0].count() < best.count() or others[0].equals(best):
+        return Stamps(best)
+    row = int(np.argmax((best != others[0]) & best.notna()))
+    problem = f"in {shown(cells[row])}, the day or the month may come first."
+    doubt = refuse(log.place(row, index), f"{problem} Give dayfirst=True or dayfirst=False.")
+    return Stamps(best, others[0], doubt).settled()
+
+
+def _iso(cells: list[str]) -> "pd.Series | None":
+    """The quick way, for the commonest spelling."""
+    first = next(filter(None, cells), "")
+    if not _ISO.match(first) or not (parts := _STAMP.fullmatch(first)):
+        return None
+    try:
+        return pd.Series(pd.to_datetime(cells, format="ISO8601", utc=bool(parts[7]), cache=False))
+    except ValueError:
+        return None
+
+
+def _split(log: Log, index: int, cells: list[str]) -> tuple[list[str], Floats, bool]:
+    """Each cell's date as written, its seconds from that midnight, and whether they are UTC."""
+    dates, clock = [], np.full(len(cells), np.nan)
+    zoned, period = False, DAY
+    for row, cell in enumerate(cells):
+        if not (parts := _STAMP.fullmatch(cell)):
+            raise _not_a_time(log, row, index, cells)
+        date, hour, minute, second, fraction, half, zone = parts.groups("")
+        dates.append(date)
+        if not hour:
+            continue
+        if fraction and not second:  # 59:30.5, as a spreadsheet shows a time with tenths
+            hour, minute, second, period = "0", hour, minute, 3600
+        hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+        seconds = 3600 * hours + 60 * int(minute) + float(f"0{second}.{fraction[1:]}")
+        clock[row] = seconds - _offset(zone) if zone else seconds
+        zoned = zoned or bool(zone)
+    if not any(dates):
+        known = ~np.isnan(clock)
+        steps = np.diff(clock[known], prepend=clock[known][:1])
+        # A clock starts again at midnight. A stopwatch that has counted past it does not.
+        if np.max(clock[known], initial=0) <= period:
+            forward = np.sum(steps > 0) >= np.sum(steps < 0)
+            turns = steps < -period / 2 if forward else -1 * (steps > period / 2)
+            clock[known] += period * np.cumsum(turns)
+    return dates, clock, zoned
+
+
+def _offset(zone: str) -> int:
+    digits = re.sub(r"\D", "", zone).ljust(4, "0")
+    return (3600 * int(digits[:2]) + 60 * int(digits[2:])) * (-1 if "-" in zone else 1)
+
+
+def _iso_date(date: str, dayfirst: bool) -> str | None:
+    """None if there is no such day."""
+    fields: Sequence[str] = re.split(r"[-/.]", date)
+    if not "".join(fields).isdigit():
+        day = pd.to_datetime(date, errors="coerce", format="mixed", dayfirst=True)
+        return None if pd.isna(day) else f"{day:%Y-%m-%d}"
+    if len(fields[0]) < 4:
+        # Points are written only where the day comes first, unless the numbers say otherwise.
+        dayfirst = dayfirst or ("." in date and int(fields[1]) <= 12)
+        fields = fields[::-1] if dayfirst else [fields[2], *fields[:2]]
+    year, month, day_of_month = map(int, fields)
+    year += 0 if year > 99 else 1900 if year > 68 else 2000
+    return f"{year:04}-{month:02}-{day_of_month:02}" if 0 < month <= 12 else None
+
+
+def _duration(seconds: Floats) -> pd.Series:
+    return pd.Series(np.rint(seconds * 1e9).astype("timedelta64[ns]"))
+
+
+def _longest_step(times: pd.Series) -> float:
+    return float(np.max(np.abs(np.diff(_elapsed(times.dropna()))), initial=0))
+
+
+def _elapsed(times: pd.Series) -> Floats:
+    return np.asarray((times - times.min()) / pd.Timedelta(seconds=1), dtype=float)
+
+
+def _not_a_time(log: Log, row: int, index: int, cells: list[str]) -> InputError:
+    problem = f"{shown(cells[row])} is not a time such as 2024-12-31 10:00:00."
+    return refuse(log.place(row, index), f"{problem} Mend it, or give time=False to ignore times.")
