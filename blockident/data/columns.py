@@ -1,8 +1,8 @@
 """A log as it was read, and its columns by name or number."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from blockident.errors import refuse, shown, unknown
 Column = int | str
 Floats = NDArray[np.float64]
 
+MOST_COLUMNS = 10_000
 UNIT_IN_NAME = re.compile(r"\s*[(\[{]([^()\[\]{}]*)[)\]}]\s*$")
 _PLAIN_TEXT = Dialect(",", ".")
 
@@ -27,6 +28,7 @@ class Log:
     counted_in: str = "row"
     dialect: Dialect = _PLAIN_TEXT
     units: Sequence[str] = ()  # from a row of their own
+    absent: Mapping[str, str] = field(default_factory=dict)  # why a variable is no column
 
     @property
     def names(self) -> list[Column]:
@@ -64,7 +66,7 @@ class Log:
             return matches[0]
         if re.fullmatch(r"[0-9]{1,9}", column.strip()):
             return self.find(int(column))
-        raise unknown("", "column", column, map(str, names))
+        raise unknown("", "column", column, map(str, names), self.absent)
 
     def numbers(self, index: int) -> Floats:
         column = self.table.iloc[:, index]
@@ -80,6 +82,12 @@ class Log:
     def cells(self, index: int) -> list[str]:
         column = self.table.iloc[:, index].to_numpy(dtype=object)
         return [str(cell).strip() for cell in np.where(pd.isna(column), "", column)]
+
+
+def check_width(width: int) -> None:
+    if width > MOST_COLUMNS:
+        problem = f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}."
+        raise refuse("", f"{problem} Save it with one row per sample.")
 
 
 def _plain(name: str) -> str:

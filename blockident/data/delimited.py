@@ -1,18 +1,19 @@
 """The table in the lines of a delimited text."""
 
+import csv
 import io
 import itertools
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from blockident.data.columns import Log
+from blockident.data.columns import Log, check_width
 from blockident.data.dialect import SPACES, Dialect, detect
 from blockident.data.preamble import COMMENT, Layout
 from blockident.errors import counted, refuse, shown
 
-MOST_COLUMNS = 10_000
 MOST_FOOTER_LINES = 10
 LINES_STUDIED = 500  # from the top, and as many again from all over the file
 CHARACTERS_STUDIED = 200_000
@@ -20,7 +21,22 @@ CHARACTERS_STUDIED = 200_000
 _HAS_CONTENT = re.compile(r'[^\s,;|"\x1a]|^""$')  # "" is how one empty cell is written
 
 
+def split_lines(text: str) -> list[str]:
+    # str.splitlines would also split at form feeds, and StringIO takes four bytes a character.
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8").readlines()
+
+
 def parse(lines: list[str], separator: str | None, decimal: str | None, header: bool | None) -> Log:
+    """The table in these lines. The list is left empty."""
+    try:
+        return _parse(lines, separator, decimal, header)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise refuse("", f"is not delimited text ({str(error).strip()}).") from None
+
+
+def _parse(
+    lines: list[str], separator: str | None, decimal: str | None, header: bool | None
+) -> Log:
     filled = [i for i, line in enumerate(lines) if _HAS_CONTENT.search(line)]
     longest = max((len(lines[i]) for i in filled), default=1)
     studied = max(20, min(LINES_STUDIED, CHARACTERS_STUDIED // longest))
@@ -29,19 +45,25 @@ def parse(lines: list[str], separator: str | None, decimal: str | None, header: 
     plain = [line for line in sample if not COMMENT.match(line)]
     dialect = detect(plain, separator, decimal)
     layout = Layout(sample, dialect, header)
-    if (width := max(layout.width, len(layout.names))) > MOST_COLUMNS:
-        problem = f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}."
-        raise refuse("", f"{problem} Save it with one row per sample.")
+    check_width(width := max(layout.width, len(layout.names)))
     rows = [i for i in filled[layout.start :] if not COMMENT.match(lines[i])]
     last = itertools.takewhile(lambda i: layout.is_footer(lines[i]), reversed(rows))
     if (footer := len(list(itertools.islice(last, MOST_FOOTER_LINES + 1)))) <= MOST_FOOTER_LINES:
         rows = rows[: len(rows) - footer]
     _check_rows(lines, rows, dialect, width)
-    table = _table([lines[i] for i in rows], dialect, width)
-    if len(table) != len(rows):
-        number = next((i + 1 for i in rows if lines[i].count('"') % 2), rows[0] + 1)
-        raise refuse(f"line {number}", "a quotation mark is not closed. Keep each row on one line.")
-    return Log(_named(table, layout.names), np.array(rows) + 1, "line", dialect, layout.units)
+    odd = next((i for i in rows if lines[i].count('"') % 2), rows[0] if rows else 0)
+    text = io.BytesIO()
+    text.write((dialect.separator.join(map(str, range(width))) + "\n").encode())
+    text.writelines(lines[i].encode() for i in rows)
+    origins = np.array(rows) + 1
+    for held in lines, rows, filled:  # they take as much memory as pandas is about to
+        held.clear()
+    table = _table(text, dialect, width)
+    if len(table) != len(origins):
+        raise refuse(
+            f"line {odd + 1}", "a quotation mark is not closed. Keep each row on one line."
+        )
+    return Log(_named(table, layout.names), origins, "line", dialect, layout.units)
 
 
 def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int) -> None:
@@ -62,10 +84,10 @@ def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int)
             raise refuse(f"line {blank[0] + 1}", f"is empty, and may be a lost sample. {cure}")
 
 
-def _table(lines: list[str], dialect: Dialect, width: int) -> pd.DataFrame:
-    header = dialect.separator.join(map(str, range(width))) + "\n"
+def _table(text: io.BytesIO, dialect: Dialect, width: int) -> pd.DataFrame:
+    text.seek(0)
     table = pd.read_csv(
-        io.BytesIO("".join([header, *lines]).encode()),
+        text,
         sep=r"\s+" if dialect.separator == SPACES else dialect.separator,
         decimal=dialect.decimal,
         usecols=range(width),
@@ -76,10 +98,13 @@ def _table(lines: list[str], dialect: Dialect, width: int) -> pd.DataFrame:
     )
     for name in table.select_dtypes(exclude=["number", "bool"]):
         # pandas gave up on the column, perhaps only for a word like ERR or a thousands mark.
-        cells = table[name].fillna("").astype(str).str.strip()
-        if not any(map(dialect.is_text, cells)):
-            table[name] = np.fromiter(map(dialect.value, cells), float)
+        if not any(map(dialect.is_text, _cells(table[name]))):
+            table[name] = np.fromiter(map(dialect.value, _cells(table[name])), float)
     return table
+
+
+def _cells(column: pd.Series) -> Iterator[str]:
+    return (str(cell).strip() for cell in column.to_numpy(dtype=object, na_value=""))
 
 
 def _named(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

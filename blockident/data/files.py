@@ -24,9 +24,9 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def read_text(path: PathLike, most_bytes: int, form: str) -> str:
-    import charset_normalizer
-
+@contextmanager
+def reading(path: PathLike, most_bytes: int) -> Iterator[Path]:
+    """The path of a file that is there and not too big. A failure to read it is refused."""
     path = as_path(path)
     try:
         if not path.is_file():
@@ -34,17 +34,24 @@ def read_text(path: PathLike, most_bytes: int, form: str) -> str:
             raise refuse(str(path), f"{problem}. Check the path.")
         if (size := path.stat().st_size) > most_bytes:
             raise refuse(str(path), f"its {size:,} bytes are over the limit of {most_bytes:,}.")
-        readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1.0)
+        yield path
     except OSError as error:
         raise refuse(str(path), f"cannot be read: {error.strerror}.") from None
+
+
+def read_text(path: PathLike, most_bytes: int, form: str) -> str:
+    import charset_normalizer
+
+    with reading(path, most_bytes) as path:
+        readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1.0)
     if not readings or "\0" in (text := str(min(readings, key=_is_not_utf_8))):
         raise refuse(str(path), f"this is not a text file. Save it as {form}.")
     return text
 
 
-def _is_not_utf_8(reading: Any) -> bool:
+def _is_not_utf_8(match: Any) -> bool:
     """In a short file of numbers, "Â°C" can rank above "°C"."""
-    return bool(reading.encoding != "utf_8")
+    return bool(match.encoding != "utf_8")
 
 
 def check_destination(path: PathLike, suffixes: Collection[str]) -> str:

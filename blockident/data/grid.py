@@ -53,8 +53,11 @@ def _ticks(times: Floats, after: Place) -> tuple[Floats, float]:
         step = int(np.argmax(steps < 0))
         cure = "Split the log there, give resample to sort its rows, or time=False to ignore times."
         raise refuse(after(step), f"the time goes back by {-steps[step]:.6g} s. {cure}")
-    if _is_even(times, steps):
-        return np.ones(len(steps)), _sample_time(steps)
+    count = np.arange(len(times))
+    dt, start = np.polyfit(count, times, 1)
+    stray = float(np.ptp(times - start - dt * count))
+    if times[-1] and _is_even(steps, dt, stray):
+        return np.ones(len(steps)), _tidy(dt, stray / len(steps))
     if not steps.all():
         raise refuse(after(int(np.argmin(steps))), f"the time repeats the one before. {CURE}")
     usual = float(np.quantile(steps, 0.5, method="lower"))
@@ -74,16 +77,12 @@ def _ticks(times: Floats, after: Place) -> tuple[Floats, float]:
     worst = max(parts, key=lambda part: abs(steps[part].mean() - usual))
     if abs(steps[worst].mean() / usual - 1) > 0.08:  # the rate itself changes
         raise _uneven(steps, int(worst[np.argmax(np.abs(steps[worst] - usual))]), usual, after)
-    return ticks, _sample_time(steps[single])
+    return ticks, _tidy(steps[single].mean(), np.ptp(steps[single]) / len(single))
 
 
-def _is_even(times: Floats, steps: Floats) -> bool:
-    """Whether the times are those of an even clock with no gap, noted late or rounded."""
-    if not times[-1]:
-        return False
-    count = np.arange(len(times))
-    dt, start = np.polyfit(count, times, 1)
-    stray, shortest, longest = np.ptp(times - start - dt * count), steps.min(), steps.max()
+def _is_even(steps: Floats, dt: float, stray: float) -> bool:
+    """Whether times that `stray` so far from an even clock were only noted late, or rounded."""
+    shortest, longest = steps.min(), steps.max()
     if (
         shortest > 0
         and stray < 0.8 * dt
@@ -98,12 +97,10 @@ def _is_even(times: Floats, steps: Floats) -> bool:
     return bool(two and common and digit < 1.01 * (shortest or digit) and stray < 1.25 * digit)
 
 
-def _sample_time(steps: Floats) -> float:
-    """Their mean, with no more digits than they can tell."""
-    mean = float(steps.mean())
-    doubt = float(np.ptp(steps)) / len(steps) + 1e-12 * mean
-    roundings = (float(f"{mean:.{digits}e}") for digits in range(17))
-    return next(dt for dt in roundings if abs(dt - mean) <= min(doubt, 0.01 * mean))
+def _tidy(dt: float, doubt: float) -> float:
+    """With no more digits than the times can tell."""
+    roundings = (float(f"{dt:.{digits}e}") for digits in range(17))
+    return next(r for r in roundings if abs(r - dt) <= np.clip(doubt, 1e-12 * dt, 0.01 * dt))
 
 
 def _uneven(steps: Floats, step: int, usual: float, after: Place) -> InputError:
@@ -126,7 +123,7 @@ def _check_size(rows: float, values: Floats, times: Floats, dt: float, after: Pl
 def _resampled(times: Floats, values: Floats, dt: float, after: Place) -> Floats:
     count = np.floor(float(times[-1]) / dt + 1e-6) + 1
     _check_size(count, values, times, dt, after)
-    grid = np.arange(int(count)) * dt
+    grid = np.arange(count, dtype=np.float64) * dt
     return np.column_stack([_interpolated(times, column, grid, dt) for column in values.T])
 
 
@@ -139,7 +136,8 @@ def _interpolated(times: Floats, column: Floats, grid: Floats, dt: float) -> Flo
     means = np.bincount(group, column[known]) / np.bincount(group)
     steps = np.diff(times)
     # Uneven logs have long steps as a matter of course, so "usual" is taken generously.
-    longest = max(LONG_GAP * np.quantile(steps, 0.9, method="lower"), dt)
+    median, generous = np.quantile(steps, [0.5, 0.9], method="lower")
+    longest = max(LONG_GAP * min(generous, 4 * median), dt)
     step: NDArray[np.intp] = np.clip(np.searchsorted(times, grid) - 1, 0, len(steps) - 1)
     since, until = grid - times[step], times[step + 1] - grid
     at_sample = np.minimum(np.abs(since), np.abs(until)) <= 1e-3 * dt

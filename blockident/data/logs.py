@@ -1,21 +1,23 @@
 """Measured logs, from files of any kind."""
 
-import csv
-import io
 import string
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from blockident.data import delimited
+from blockident.data import arrays, delimited, sheets
 from blockident.data.columns import Log
-from blockident.data.files import PathLike, read_text
+from blockident.data.files import PathLike, read_text, reading
 from blockident.data.stamps import looks_stamped, read_stamps
+from blockident.data.tables import read_npz
 from blockident.errors import InputError, refuse, shown
 
 MOST_BYTES = 4_000_000_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 Decimal = Literal[".", ","]
 
@@ -63,12 +65,40 @@ def open_log(path: PathLike, hints: Hints) -> Log:
         raise refuse("separator", f"must be one mark, such as ';'; got {shown(hints.separator)}.")
     if hints.decimal not in (None, ".", ","):
         raise refuse("decimal", f"must be '.' or ','; got {shown(hints.decimal)}.")
-    lines = io.StringIO(read_text(path, MOST_BYTES, "CSV"), newline=None).readlines()
+    if hints.dayfirst not in (None, True, False):
+        raise refuse("dayfirst", f"must be True or False; got {shown(hints.dayfirst)}.")
+    with reading(path, MOST_BYTES) as file:
+        if _is_workbook(file):
+            return _of_sheet(file, hints)
+        if hints.sheet is not None:
+            raise refuse(str(path), "this is not a spreadsheet. Leave sheet out.")
+        suffix = file.suffix.lower()
+        if suffix in (".mat", ".npy"):
+            with naming(str(path)):
+                return arrays.as_log(
+                    (arrays.read_mat if suffix == ".mat" else arrays.read_npy)(file)
+                )
+    if suffix == ".npz":
+        variables = read_npz(path)
+        with naming(str(path)):
+            return arrays.as_log(variables)
+    lines = delimited.split_lines(read_text(path, MOST_BYTES, "CSV, XLSX, MAT or NPZ"))
     with naming(str(path)):
-        try:
-            return delimited.parse(lines, hints.separator, hints.decimal, hints.header)
-        except (csv.Error, pd.errors.ParserError) as error:
-            raise refuse("", f"is not delimited text ({str(error).strip()}).") from None
+        return delimited.parse(lines, hints.separator, hints.decimal, hints.header)
+
+
+def _is_workbook(path: Path) -> bool:
+    """Many loggers write plain text and call it .xls, so that a spreadsheet opens it."""
+    with path.open("rb") as file:
+        return path.suffix.lower() in WORKBOOKS and file.read(2) in (b"PK", b"\xd0\xcf")
+
+
+def _of_sheet(path: Path, hints: Hints) -> Log:
+    with naming(str(path)):
+        name, lines = sheets.sheet_lines(path, hints.sheet, hints.decimal or ".")
+    with naming(f"{path}, sheet {shown(name)}"):
+        log = delimited.parse(lines, sheets.SEPARATOR, hints.decimal, hints.header)
+    return replace(log, counted_in=f"sheet {shown(name)}, row")
 
 
 @contextmanager

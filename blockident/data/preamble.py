@@ -12,7 +12,7 @@ COMMENT = re.compile(r"\s*(#(?!N/A|DIV/0|VALUE!|NUM!|REF!)|%|//)+\s*")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|m(in|ax)(imum)?|std)\W*$", re.I)
 _BASE_UNIT = (
     "s|sec|min|h|Hz|V|A|W|Wh|J|N|Pa|bar|psi|m|g|[lL]|K|°[CF]?|deg ?[CF]?|rad|rev|rpm|ppm|%"
-    "|(?i:seconds?|volts?|amp(ere)?s?|watts?|ohms?|degrees?|celsius|kelvin|percent)"
+    "|(?i:hh?:mm(:ss)?|seconds?|volts?|amp(ere)?s?|watts?|ohms?|degrees?|celsius|kelvin|percent)"
 )
 _UNIT = re.compile(rf"[\[(].*[\])]|-|([µumckM]?({_BASE_UNIT})(\^?[23²³])?[/*]?){{1,4}}")
 
@@ -32,7 +32,7 @@ class Layout:
         plain = [i for i in range(len(lines)) if i not in self._comments]
         body = [i for i in plain if any(map(dialect.is_number, self._rows[i]))]
         if not body:
-            raise refuse("", "there are no rows of numbers. Is it a log saved as delimited text?")
+            raise refuse("", "there are no rows of numbers. Is it a log?")
         self._study([self._rows[i] for i in body])
         clean = next((i for i in body if self._is_clean(self._rows[i])), body[0])
         above = (i for i in range(clean) if i in self._comments or self._is_words(self._rows[i]))
@@ -89,6 +89,10 @@ class Layout:
         if self._dialect.separator == SPACES and len(row) > self.width:
             row = re.split(r"\s{2,}|\t", self._lines[i].strip())  # aligned names that hold blanks
             row = row if len(row) == self.width else []
+        elif self._dialect.separator == SPACES and len(row) == self.width - 1:
+            # One name stands over a timestamp that its blank has cut in two.
+            clock = next((j for j, look in sorted(self._stamps) if look.startswith("0:0")), 0)
+            row = [*row[:clock], "", *row[clock:]] if clock else row
         worded = not any(map(self._dialect.is_number, self._measurements(row)))
         return row if worded and any(row[self._numeric[-1] :]) else []
 

@@ -19,7 +19,7 @@ _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?[-/ ]{_MONTH}[-/ ](?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}})"
 )
-_CLOCK = r"(\d{1,5}):(\d\d?)(?::(\d\d?))?([.,]\d+)?\s*(?:([ap])\.?m\.?)?"
+_CLOCK = r"(\d{1,5}):([0-5]?\d)(?::([0-5]?\d|60))?([.,]\d+)?\s*(?:([ap])\.?m\.?)?"
 _ZONE = r"z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|utc|gmt"
 _STAMP = re.compile(rf"(?:({_DATE})(?:[t_]|,?\s+|$))?(?:{_CLOCK}\s*({_ZONE})?)?", re.I)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
@@ -73,9 +73,9 @@ def read_stamps(log: Log, index: int, dayfirst: bool | None) -> Stamps:
         days = pd.to_datetime([_iso_date(d, first) for d in spellings], errors="coerce", utc=zoned)
         readings.append(pd.Series(days[codes]) + _duration(np.nan_to_num(clock)))
     best, *others = sorted(readings, key=lambda times: -times.count())
-    for row in np.flatnonzero(best.isna()):
+    for row in np.flatnonzero(best.isna()).tolist():
         if cells[row]:
-            raise _not_a_time(log, int(row), index, cells)
+            raise _not_a_time(log, row, index, cells)
     if not others or others[0].count() < best.count() or others[0].equals(best):
         return Stamps(best)
     row = int(np.argmax((best != others[0]) & best.notna()))
@@ -128,19 +128,19 @@ def _offset(zone: str) -> int:
     return (3600 * int(digits[:2]) + 60 * int(digits[2:])) * (-1 if "-" in zone else 1)
 
 
-def _iso_date(date: str, dayfirst: bool) -> str | None:
-    """None if there is no such day."""
+def _iso_date(date: str, dayfirst: bool) -> str:
+    """Empty if there is no such day."""
     fields: Sequence[str] = re.split(r"[-/.]", date)
     if not "".join(fields).isdigit():
         day = pd.to_datetime(date, errors="coerce", format="mixed", dayfirst=True)
-        return None if pd.isna(day) else f"{day:%Y-%m-%d}"
+        return "" if pd.isna(day) else f"{day:%Y-%m-%d}"
     if len(fields[0]) < 4:
         # Points are written only where the day comes first, unless the numbers say otherwise.
         dayfirst = dayfirst or ("." in date and int(fields[1]) <= 12)
         fields = fields[::-1] if dayfirst else [fields[2], *fields[:2]]
     year, month, day_of_month = map(int, fields)
     year += 0 if year > 99 else 1900 if year > 68 else 2000
-    return f"{year:04}-{month:02}-{day_of_month:02}" if 0 < month <= 12 else None
+    return f"{year:04}-{month:02}-{day_of_month:02}" if 0 < month <= 12 else ""
 
 
 def _duration(seconds: Floats) -> pd.Series:

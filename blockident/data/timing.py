@@ -1,5 +1,6 @@
 """Which columns of a log tell the time, and the seconds that they tell."""
 
+import math
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from blockident.data.columns import UNIT_IN_NAME, Column, Floats, Log
 from blockident.data.stamps import DAY, looks_stamped, read_stamps
+from blockident.errors import InputError, refuse
 
 FEWEST_STEPS = 4  # that show a column to be time when its name does not
 
@@ -75,12 +77,31 @@ def _stamped(log: Log, index: int, stamped: list[int], dayfirst: bool | None) ->
 
 
 def _counted(log: Log, index: int) -> Timing:
-    values, (_, unit) = log.numbers(index), _name_and_unit(log, index)
-    scale = _scale(unit)
-    if scale is None:  # Unix time shows its unit by its size
-        size = np.max(values[np.isfinite(values)], initial=0)
-        scale = next((s for s in (1e-3, 1e-6, 1e-9) if 1e9 < size * s < 4e9), 1.0)
-    return Timing((index,), values * scale)
+    try:
+        values = log.numbers(index)
+    except InputError as error:
+        place, problem = error.faults[0]
+        raise refuse(
+            place, f"{problem} This is the time column, which time=False ignores."
+        ) from None
+    stem, unit = _name_and_unit(log, index)
+    return Timing((index,), values * (_scale(unit) or _scale_by_size(values, stem)))
+
+
+def _scale_by_size(values: Floats, stem: str) -> float:
+    """Unix times and the day numbers of spreadsheets and MATLAB show their unit by their size."""
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return 1.0
+    low, high = values.min(), values.max()
+    if 30_000 < low <= high < 60_000 or 720_000 < low <= high < 750_000:
+        # Seconds since midnight are as large, but they step by round numbers.
+        step = float(np.median(np.abs(np.diff(values))))
+        is_round = math.isclose(step, float(f"{step:.1e}"), rel_tol=1e-4)
+        is_whole = math.isclose(step * DAY, round(step * DAY), rel_tol=1e-3)
+        if stem.startswith("dat") or (step < 0.05 and is_whole and not is_round):
+            return DAY
+    return next((s for s in (1e-3, 1e-6, 1e-9) if 1e9 < low * s <= high * s < 4e9), 1.0)
 
 
 def _is_time(log: Log, index: int, chosen: bool) -> bool:

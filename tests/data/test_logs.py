@@ -10,15 +10,6 @@ VALUES = [[1, 20.5], [-2.25, 1021], [3, 0.125]]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, encoding="utf-8"):
-        (file := tmp_path / "log.txt").write_bytes(text.encode(encoding))
-        return file
-
-    return write
-
-
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,0 +1,106 @@
+"""MAT and NumPy files. Their vectors and matrices of one common length are the columns."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from blockident.data.columns import Column, Log, check_width
+from blockident.errors import refuse
+
+Variables = Mapping[str, Any]
+
+
+def read_mat(path: Path) -> Variables:
+    from scipy.io import loadmat
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return loadmat(str(path), appendmat=False, simplify_cells=True)
+    except NotImplementedError:
+        problem = "this is a MAT file of version 7.3, which is HDF5."
+        raise refuse("", f"{problem} In MATLAB, save it again with the option -v7.") from None
+    except Exception:  # scipy raises errors of many kinds for a damaged file
+        problem = "this is not a whole MAT file of version 4 to 7."
+        raise refuse("", f"{problem} In MATLAB, save it again with the option -v7.") from None
+
+
+def read_npy(path: Path) -> Variables:
+    try:
+        with path.open("rb") as file:
+            return {"": np.lib.format.read_array(file, allow_pickle=False)}
+    except (ValueError, EOFError, MemoryError):
+        raise refuse("", "this is not a whole NPY file of a plain array.") from None
+
+
+def as_log(variables: Variables) -> Log:
+    arrays = _short_names(dict(_flattened("", variables)))
+    real = {name: array for name, array in arrays.items() if array.dtype.kind != "c"}
+    if not real:
+        cure = "Save the signals as plain arrays, not as tables, timeseries or other objects."
+        raise refuse("", f"it has no vectors or matrices of real numbers. {cure}")
+    rows = _common_length(real)
+    kept = {
+        name: (array if len(array) == rows else array.T).reshape(rows, -1)
+        for name, array in real.items()
+        if len(array) == rows or array.shape[1:] == (rows,)
+    }
+    check_width(sum(matrix.shape[1] for matrix in kept.values()))
+    names: list[Column] = []
+    for name, matrix in kept.items():
+        numbers = range(1, matrix.shape[1] + 1)
+        if len(kept) == 1 and (len(numbers) > 1 or not name):
+            names += numbers
+        else:
+            names += [name] if len(numbers) == 1 else [f"{name}[{i}]" for i in numbers]
+    columns = (_native(column) for matrix in kept.values() for column in matrix.T)
+    table = pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+    why = f"The columns are real and have {rows:,} rows. Save it in a file of its own."
+    absent = {
+        name: f"It is {array.dtype} of shape {array.shape}. {why}"
+        for name, array in arrays.items()
+        if name not in kept
+    }
+    return Log(table, range(1, rows + 1), absent=absent)
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {field: value[field] for field in value.dtype.names}
+    if isinstance(value, Mapping):
+        for key, member in value.items():
+            if not key.startswith("_") and key != "None":  # where scipy puts MATLAB's objects
+                yield from _flattened(f"{name}.{key}" if name else key, member)
+    elif isinstance(value, list):  # an array of structs
+        for number, member in enumerate(value, 1):
+            yield from _flattened(f"{name}{number}", member)
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biufcmM" and value.size > 1:
+        yield name, value
+
+
+def _short_names(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Without the name of a struct that holds them all."""
+    if len({name.partition(".")[0] for name in arrays}) == 1 and all("." in n for n in arrays):
+        return {name.partition(".")[2]: array for name, array in arrays.items()}
+    return arrays
+
+
+def _common_length(arrays: Mapping[str, NDArray[Any]]) -> int:
+    """That of the time, or else the one that takes in the most numbers."""
+    if "time" in arrays:
+        return int(max(arrays["time"].shape))
+    votes = Counter[int]()
+    for array in arrays.values():
+        votes[max(array.shape[:2])] += math.prod(array.shape)
+    return max(votes, key=votes.__getitem__)
+
+
+def _native(column: NDArray[Any]) -> NDArray[Any]:
+    """MATLAB stores whole doubles as bytes, and some files have the other byte order."""
+    return column if column.dtype.kind in "mM" else column.astype(float)
