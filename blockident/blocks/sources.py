@@ -4,10 +4,10 @@ import functools
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from blockident.blocks.block import Block, Feed, check_labels
 from blockident.blocks.kernels import Vector, kernel
@@ -19,6 +19,8 @@ Column = Annotated[int, Field(ge=1)] | Annotated[str, Field(strict=True)]
 
 # Of a tick. 3 * 0.3 falls just short of 0.9, and an event at 0.9 must not wait a tick for that.
 TIME_SLACK = 1e-6
+DEFAULT_DT = 1.0
+DT_TOLERANCE = 0.02  # between a log and its diagram
 
 
 class Constant(Block):
@@ -129,18 +131,41 @@ class FromArray(Recording):
 
 
 class FromFile(Recording):
-    """y[k] = row k of a measured log. NaN marks a missing sample."""
+    """y[k] = sample k of a measured log. NaN marks a missing sample, as in a gap in its times."""
 
     path: Path
-    """A delimited text file. In a diagram file, it is relative to that file."""
+    """A text, spreadsheet, MAT or NumPy file. In a diagram file, it is relative to that file."""
     columns: Column | Annotated[tuple[Column, ...], Field(min_length=1)] | None = None
-    """A name, or a number from 1. A list gives a vector. Left out, it means all of them."""
+    """A name, or a number from 1. A list gives a vector. Left out, it means all but the time."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """Between cells; " " means any blanks. It is found from the file unless given."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. It is found from the file unless given."""
     header: bool | None = None
     """Whether the columns have names. It is found from the file unless given."""
+    time: StrictBool | Column | None = None
+    """The time column, which is found unless given. False plays the rows as they are. Given, or
+    true, its sample time must be the diagram's."""
+    resample: bool = False
+    """Whether to interpolate onto the diagram's dt, as uneven times need."""
+    sheet: Column | None = None
+    """Of a spreadsheet: a name, or a number from 1. Left out, it is the first with data."""
+    dayfirst: bool | None = None
+    """Whether 01/02/2024 is in February. It is found from the file unless given."""
+
+    def validate_together(self) -> None:
+        if self.resample and self.time is False:
+            raise refuse("resample", "needs the times, which time=False ignores. Leave one out.")
+
+    def clocked(self, dt: float) -> Self:
+        """A copy for a diagram with this sample time, which is no parameter of the block."""
+        copy = self.replace()
+        vars(copy)["_dt"] = dt
+        return copy
+
+    @functools.cached_property
+    def _dt(self) -> float:
+        return DEFAULT_DT
 
     @functools.cached_property
     def _rows(self) -> tuple[Floats, tuple[str, ...] | None]:
@@ -148,14 +173,28 @@ class FromFile(Recording):
         from blockident.data.sampling import read_sampled
 
         columns = (self.columns,) if isinstance(self.columns, int | str) else self.columns
-        hints = Hints(self.separator, self.decimal, self.header)
+        hints = Hints(self.separator, self.decimal, self.header, self.sheet, self.dayfirst)
+        grid = self._dt if self.resample else None
         try:
-            values, labels, _ = read_sampled(self.path, columns, hints, time=False)
+            values, labels, dt = read_sampled(
+                self.path, columns, hints, time=self.time, resample=grid
+            )
         except InputError as error:  # the place in the file is no parameter of this block
             raise refuse("", str(error)) from None
+        # Diagram files that say nothing of `time` play a log at any rate, and must go on doing so.
+        if dt is not None and self.time is not None:
+            self._check_rate(dt)
         named = len({x for x in labels if not re.fullmatch(r"column \d+", x)}) == len(labels)
         scalar = len(labels) == 1 and not isinstance(self.columns, tuple)
         return values[:, 0] if scalar else values, labels if named else None
+
+    def _check_rate(self, dt: float) -> None:
+        if self._dt != DEFAULT_DT and abs(dt / self._dt - 1) > DT_TOLERANCE:
+            problem = f"{self.path} has a row every {dt:g} s, but the diagram's dt is {self._dt:g}."
+            cure = (
+                f"Set dt to {dt:g}, or give resample=True, or time=False to play the rows anyway."
+            )
+            raise refuse("", f"{problem} {cure}")
 
     def rows(self) -> tuple[Floats, tuple[str, ...] | None]:
         return self._rows

@@ -9,6 +9,7 @@ import networkx as nx
 
 from blockident.blocks.block import Block, Feed
 from blockident.blocks.ports import Output, Signal
+from blockident.blocks.sources import FromFile
 from blockident.data.files import as_path
 from blockident.diagrams.schedule import Task, schedule
 from blockident.diagrams.shapes import Inference
@@ -70,6 +71,7 @@ def make_plan(graph: Graph, folder: Path, dt: float) -> Plan:
         return folder / as_path(path)
 
     blocks = {name: block.relocated(locate) for name, block in blocks_of(graph).items()}
+    blocks |= {name: b.clocked(dt) for name, b in blocks.items() if isinstance(b, FromFile)}
     sources, faults = _drivers(graph, blocks)
     inference = Inference(graph, blocks, sources)
     faults += inference.faults
