@@ -1,7 +1,10 @@
 from .analysis.hammerstein_wiener import fit_hammerstein_wiener as fit_hammerstein_wiener
+from .analysis.identification import fit as fit
+from .analysis.identification import identify as identify
 from .analysis.iml import fit_iml as fit_iml
 from .analysis.models import Model as Model
 from .analysis.models import model as model
+from .analysis.validation import validate as validate
 from .blocks.arithmetic import Gain as Gain
 from .blocks.arithmetic import Product as Product
 from .blocks.arithmetic import Sum as Sum
@@ -36,11 +39,15 @@ from .blocks.excitation import PRBS as PRBS
 from .blocks.excitation import Chirp as Chirp
 from .blocks.excitation import Multisine as Multisine
 from .blocks.excitation import RandomBinary as RandomBinary
+from .blocks.free_run import FreeRun as FreeRun
 from .blocks.kernels import Counts as Counts
 from .blocks.kernels import Halt as Halt
 from .blocks.kernels import Matrix as Matrix
 from .blocks.kernels import Vector as Vector
 from .blocks.kernels import kernel as kernel
+from .blocks.monitors import CUSUM as CUSUM
+from .blocks.monitors import RunningVariance as RunningVariance
+from .blocks.monitors import WhitenessMonitor as WhitenessMonitor
 from .blocks.noise import ARMANoise as ARMANoise
 from .blocks.noise import WhiteNoise as WhiteNoise
 from .blocks.nonlinearities import Abs as Abs
@@ -78,6 +85,8 @@ from .errors import BlockidentError as BlockidentError
 from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .errors import RunError as RunError
+from .views.evidence import plot_validation as plot_validation
+from .views.report import report as report
 from .views.scopes import plot as plot
 from .views.stages import plot_stages as plot_stages
 from .views.summary import summary as summary

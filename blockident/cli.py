@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,6 +23,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+Report = Annotated[Path | None, typer.Option(help="Save the verdict and its evidence: .html.")]
+Order = Annotated[int | None, typer.Option(help="An order. Left out, it is chosen.")]
 DiagramFile = Annotated[Path, typer.Argument(metavar="DIAGRAM.json", help="A diagram file.")]
 
 
@@ -50,6 +52,7 @@ def run(
     seed: Annotated[int | None, typer.Option(help="Picks the noise.")] = None,
     out: Annotated[Path | None, typer.Option(help="Save the signals: .csv, .npz or .mat.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Save the scopes: .png, .svg or .pdf.")] = None,
+    report: Report = None,
     record: Annotated[list[str] | None, typer.Option(help="Keep this signal; repeatable.")] = None,
     decimation: Annotated[int, typer.Option(help="Keep every nth sample.")] = 1,
 ) -> None:
@@ -59,9 +62,9 @@ def run(
 
     with _reported():
         diagram = bi.Diagram.load(file)
-        _check_destinations(diagram, out, plot)
+        _check_destinations(diagram, out, plot, report)
         scoped = any(isinstance(block, bi.Scope) for block in diagram.blocks.values())
-        if not (record or out or (plot and not scoped)):
+        if not (record or out or report or (plot and not scoped)):
             record = []  # nothing but the scopes and the final values would be seen
         try:
             with progress_report() as progress:
@@ -75,9 +78,76 @@ def run(
                 )
         except (RunError, Interrupted) as stop:
             if stop.result.steps:
-                _deliver(stop.result, out, plot)
+                _deliver(stop.result, out, plot, report)
             raise
-        _deliver(result, out, plot)
+        _deliver(result, out, plot, report)
+
+
+@app.command()
+def identify(
+    log: Annotated[Path, typer.Argument(help="A measured log: text, Excel, MAT or NPZ.")],
+    u: Annotated[
+        list[str], typer.Option("-u", help="An input's column: a name, or a number from 1.")
+    ],
+    y: Annotated[str, typer.Option("-y", help="The output's column.")],
+    model: Annotated[
+        str, typer.Option(help="arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener.")
+    ] = "arx",
+    na: Order = None,
+    nb: Order = None,
+    nc: Order = None,
+    nd: Order = None,
+    nf: Order = None,
+    nk: Annotated[int | None, typer.Option(help="The delay. Left out, it is chosen.")] = None,
+    degree: Annotated[int, typer.Option(help="Of the nonlinearities.")] = 3,
+    intercept: Annotated[bool, typer.Option(help="Estimate a constant term.")] = True,
+    forgetting: Annotated[float, typer.Option(help="Below 1, track drift.")] = 1.0,
+    split: Annotated[float | None, typer.Option(help="The share to estimate from; 0.5.")] = None,
+    validation: Annotated[Path | None, typer.Option(help="Validate on this log instead.")] = None,
+    dt: Annotated[float | None, typer.Option(help="The sample time, if the log has none.")] = None,
+    time: Annotated[str | None, typer.Option(help="The time column, or 'none'.")] = None,
+    resample: Annotated[float | None, typer.Option(help="Interpolate to this sample time.")] = None,
+    separator: Annotated[str | None, typer.Option(help="Between cells, if not found.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark, if not found.")] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether columns have names.")] = None,
+    dayfirst: Annotated[bool | None, typer.Option(help="Whether 01/02 is in February.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    diagram: Annotated[Path | None, typer.Option(help="Save the diagram: .json.")] = None,
+    report: Report = None,
+) -> None:
+    """Find a model for a log, and say whether it can be trusted."""
+    import blockident as bi
+    from blockident.data.files import PAGES, check_destination
+
+    options: dict[str, Any] = {
+        **{"na": na, "nb": nb, "nc": nc, "nd": nd, "nf": nf, "nk": nk, "degree": degree},
+        **{
+            "intercept": intercept,
+            "forgetting": forgetting,
+            "split": split,
+            "validation": validation,
+        },
+        **{
+            "dt": dt,
+            "time": False if time == "none" else time,
+            "resample": resample,
+            "sheet": sheet,
+        },
+        **{"separator": separator, "decimal": decimal, "header": header, "dayfirst": dayfirst},
+    }
+    with _reported():
+        for path, suffixes in [(diagram, (".json",)), (report, PAGES)]:
+            if path:
+                check_destination(path, suffixes)
+        found = bi.identify(log, u, y, model, **options)
+        typer.echo(json.dumps(found.to_dict()) if as_json else str(found))
+        if diagram:
+            found.diagram.save(diagram)
+        if report:
+            bi.report(found, report)
+        if not as_json:
+            _announce(diagram, report)
 
 
 @app.command()
@@ -129,16 +199,18 @@ def _reported() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _check_destinations(diagram: "Diagram", out: Path | None, plot: Path | None) -> None:
-    from blockident.data.files import PICTURES, TABLES, check_destination
+def _check_destinations(
+    diagram: "Diagram", out: Path | None, plot: Path | None, report: Path | None
+) -> None:
+    from blockident.data.files import PAGES, PICTURES, TABLES, check_destination
 
-    for path, suffixes in [(out, TABLES), (plot, PICTURES)]:
+    for path, suffixes in [(out, TABLES), (plot, PICTURES), (report, PAGES)]:
         if path:
             check_destination(path, suffixes)
             diagram.protect_logs(path)
 
 
-def _deliver(result: "Result", out: Path | None, plot: Path | None) -> None:
+def _deliver(result: "Result", out: Path | None, plot: Path | None, report: Path | None) -> None:
     import blockident as bi
 
     typer.echo(bi.summary(result))
@@ -146,5 +218,11 @@ def _deliver(result: "Result", out: Path | None, plot: Path | None) -> None:
         result.save(out)
     if plot:
         bi.plot(result).save(plot)
-    if written := [str(path) for path in (out, plot) if path]:
+    if report:
+        bi.report(result, report)
+    _announce(out, plot, report)
+
+
+def _announce(*paths: Path | None) -> None:
+    if written := [str(path) for path in paths if path]:
         typer.echo(f"\nWrote {' and '.join(written)}")

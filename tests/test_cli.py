@@ -45,6 +45,8 @@ def test_run_prints_the_estimates_and_writes_files(folder):
         ("run identify_arx.json --plot missing/r.png", "no folder"),
         ("run identify_arx.json --steps 1000000000000 --out r.npz", "decimation"),
         ("run measured_log.json --out heater.csv", "reads this file"),
+        ("identify heater.csv -u flow -y 3", "no column"),
+        ("identify heater.csv -u 2 -y 3 --report r.txt", ".html"),
         ("blocks Gian", "Did you mean 'Gain'"),
     ],
 )
@@ -88,3 +90,33 @@ def test_quick_commands_load_no_heavy_library(command, unloaded):
     imports = subprocess.run(python, capture_output=True, text=True, check=True).stderr
     assert "typer" in imports.split()
     assert not unloaded & set(imports.split())
+
+
+def test_identify_prints_a_model_or_json_and_writes_a_page(folder):
+    text = blockident("identify heater.csv -u 2 -y temperature --diagram d.json --report r.html")
+    assert text.exit_code == 0
+    assert "ARX, na=2, nb=1, nk=2\n\nPassed" in text.stdout
+    found = json.loads(blockident("identify heater.csv -u power -y 3 --na 2 --json").stdout)
+    assert (found["model"], found["orders"], found["dt"]) == ("arx", {"na": 2, "nb": 1, "nk": 2}, 2)
+    assert [*found["A"], *found["B"]] == pytest.approx([1, -1.4, 0.45, 0, 0, 0.03], abs=0.02)
+    assert 90 < found["simulation_fit"] < found["prediction_fit"] < 100
+    assert blockident("run d.json --report again.html").exit_code == 0
+    for page in (folder / "r.html").read_text(), (folder / "again.html").read_text():
+        assert page.index("Passed") < page.index("The model") < page.index("data:image/png")
+        assert "http://" not in page
+
+
+def test_column_names_stay_text(folder):
+    rows = (folder / "heater.csv").read_text("utf-8").splitlines()[2:]
+    (folder / "odd.csv").write_text("\n".join(["=1+1,<script>,$x_", *rows]))
+    assert blockident("identify odd.csv -u <script> -u =1+1 -y $x_ --report r.html").exit_code == 0
+    page = (folder / "r.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+
+
+def test_results_and_verdicts_show_in_a_notebook():
+    result = bi.simulate(identification(), 300)
+    for subject in result, bi.validate(result), bi.identify("heater.csv", 2, 3):
+        assert 'class="verdict' in subject._repr_html_()
+    assert "not judged" in bi.simulate(identification(), 5, record=[])._repr_html_()

@@ -81,7 +81,7 @@ class Likelihood:
         r, nb, degree = u.shape[1], model.nb, model.degree
         past_y, F = (
             -lagged(y, range(1, model.na + 1)),
-            lagged(_features(model, u), range(1, nb + 1)),
+            lagged(features(model, u), range(1, nb + 1)),
         )
         rows = np.flatnonzero(whole_rows(y, past_y, F))
         self.y, self.past_y, self.F = y[rows], past_y[rows], F[rows]  # F[k, lag, input, function]
@@ -202,7 +202,7 @@ def fit_iml(
     )
 
 
-def _features(model: IML, u: Floats) -> Floats:
+def features(model: IML, u: Floats) -> Floats:
     """f[k, input, function]."""
     each = np.tile(np.eye(model.degree), (u.shape[1], 1))
     block = BasisExpansion(coefficients=each, basis=model.basis, span=model.span)

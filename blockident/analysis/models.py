@@ -145,11 +145,20 @@ class Model:
         given = {name: getattr(self, name) for name in "ABCDF"}
         shown = {k: v for k, v in given.items() if v is not None and (k == "B" or len(v) > 1)}
         shown |= {"intercept": np.asarray(self.intercept)} if np.any(self.intercept) else {}
-        lines = (
-            f"{k} = " + np.array2string(v, precision=6, separator=", ", prefix=f"{k} = ")
-            for k, v in shown.items()
-        )
-        return "\n".join([*lines, f"dt = {self.dt:g}"])
+        return listed(shown | {"dt": self.dt})
+
+
+def listed(values: dict[str, Any]) -> str:
+    """A line of "name = value" for each, to six digits."""
+    style: dict[str, Any] = {
+        "separator": ", ",
+        "formatter": {"float": "{:.6g}".format},
+        "max_line_width": 96,
+    }
+    return "\n".join(
+        f"{name} = {np.array2string(np.asarray(value), prefix=f'{name} = ', **style)}"
+        for name, value in values.items()
+    )
 
 
 def _product(left: Floats, right: Floats) -> Floats:

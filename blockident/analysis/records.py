@@ -11,18 +11,20 @@ from blockident.errors import refuse, shown
 RANK_TOLERANCE = 1e-10
 
 
+def checked_columns(place: str, name: str, given: Any) -> Floats:
+    """With a column per channel. Anything that is not finite becomes NaN."""
+    try:
+        values = as_floats(given)
+    except ValueError as error:
+        raise refuse(place, f"{name} {error}; got {shown(given)}.") from None
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise refuse(place, f"{name} must hold a row per sample; got shape {values.shape}.")
+    return np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1)
+
+
 def checked_record(place: str, u: Any, y: Any) -> tuple[Floats, Floats]:
-    """u with a column per input, and y flat. Anything that is not finite becomes NaN."""
-    signals = []
-    for name, given in [("u", u), ("y", y)]:
-        try:
-            values = as_floats(given)
-        except ValueError as error:
-            raise refuse(place, f"{name} {error}; got {shown(given)}.") from None
-        if values.ndim not in (1, 2) or values.size == 0:
-            raise refuse(place, f"{name} must hold a row per sample; got shape {values.shape}.")
-        signals.append(np.where(np.isfinite(values), values, np.nan).reshape(len(values), -1))
-    inputs, outputs = signals
+    """u with a column per input, and y flat."""
+    inputs, outputs = checked_columns(place, "u", u), checked_columns(place, "y", y)
     if len(inputs) != len(outputs) or outputs.shape[1] > 1:
         shapes = f"u has shape {np.shape(u)} and y has {np.shape(y)}."
         raise refuse(place, f"{shapes} Give one output, and as many rows of each.")

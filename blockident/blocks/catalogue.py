@@ -19,6 +19,8 @@ from blockident.blocks.estimators.iml import IML
 from blockident.blocks.estimators.miesg import MIESG
 from blockident.blocks.estimators.rls import RKF, RLS
 from blockident.blocks.excitation import PRBS, Chirp, Multisine, RandomBinary
+from blockident.blocks.free_run import FreeRun
+from blockident.blocks.monitors import CUSUM, RunningVariance, WhitenessMonitor
 from blockident.blocks.noise import ARMANoise, WhiteNoise
 from blockident.blocks.nonlinearities import (
     Abs,
@@ -67,7 +69,14 @@ FAMILIES: dict[str, list[type[Block]]] = {
         RecursiveCARARMA,
         IML,
     ],
-    "Around estimators": [Regressors, ToStateSpace],
+    "Around estimators": [
+        Regressors,
+        ToStateSpace,
+        FreeRun,
+        RunningVariance,
+        WhitenessMonitor,
+        CUSUM,
+    ],
     "Sinks": [Scope, Display, Outport],
 }
 

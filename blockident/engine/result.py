@@ -143,6 +143,11 @@ class Result(Mapping[str, NDArray[Any]]):
 
         return load(path)
 
+    def _repr_html_(self) -> str:
+        from blockident.views.report import as_html
+
+        return as_html(self)
+
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 

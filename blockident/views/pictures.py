@@ -36,9 +36,9 @@ STYLE: dict[Any, Any] = {
 class Picture(Figure):
     """A matplotlib Figure that a notebook shows without pyplot."""
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self, dpi: float | None = None) -> bytes:
         image = io.BytesIO()
-        self.savefig(image, format="png")
+        self.savefig(image, format="png", dpi=dpi)
         return image.getvalue()
 
     def save(self, path: PathLike) -> None:

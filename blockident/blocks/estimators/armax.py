@@ -43,6 +43,7 @@ from blockident.errors import refuse
 
 FROZEN = 20  # samples for which C and D wait, until the residuals mean something
 EARLY_FORGETTING = 0.05  # the first linearisations are poor, and must fade
+FAINT = 0.05
 REACH_DECAY = 0.99
 SETTLED = 6000  # samples, by when both have died away
 
@@ -102,6 +103,11 @@ class PredictionErrorRegression(LaggedRegression):
         if np.any(np.equal(getattr(self, "nb", 1), 0) & np.greater(getattr(self, "nf", 0), 0)):
             raise refuse("nf", "an F without an input has no effect. Where nb is 0, make nf 0.")
 
+    def warm_up(self, inputs: Signals) -> int:
+        """The inner signals need their own past too."""
+        lags = super().warm_up(inputs)
+        return lags and lags + max([0, *self.orders(inputs).nf])
+
     def inner_channels(self, inputs: Signals) -> int:
         return len(self.orders(inputs).nf)
 
@@ -131,6 +137,7 @@ class PredictionErrorRegression(LaggedRegression):
             path=np.array([-1 if source is None else source for source in sources]),
             first_f=np.cumsum([linear, *orders.nf]),
             first_w=1 + inputs,
+            offsets=self.intercept and not self.centred,
             e=np.zeros(depth),
             echo=np.zeros((inputs, depth)),
             w=np.zeros(inputs),
@@ -173,7 +180,10 @@ class PredictionErrorRegression(LaggedRegression):
             frozen = age < FROZEN and n >= p.plant.shape[1]
             fit.row[course.slots[n]] = 0.0 if frozen else p.psi[0, 0, n]
         fit.shift[0] = dot(fit.theta, fit.row) - prediction[0]
-        fit.weight[0] = 0.0 if warm_up[0] else 1.0 / (1.0 + unsure + doubt(p.echo[0]))
+        unsure += doubt(p.echo[0])
+        # While the input is quiet, the echo of a gap would be all that there is to learn from.
+        skip = warm_up[0] > 0 or (unsure > FAINT and dot(fit.factor.quiet, fit.factor.quiet) > 0.0)
+        fit.weight[0] = 0.0 if skip else 1.0 / (1.0 + unsure)
         early = 1.0 - EARLY_FORGETTING * course.decay**age if age < SETTLED else 1.0
         fit.lam[0] = min(course.forgetting, early)
         copy(fit.theta, course.previous)

@@ -19,6 +19,7 @@ class Paths(NamedTuple):
     path: Counts  # for each entry of x, its input, or -1
     first_f: Counts  # where in x each input's f begin, and the last ones end
     first_w: int  # the channel of the first -w in the regressors
+    offsets: int  # the signals are far from zero, so a restart is from the steady state
     e: Vector  # the past of y less all w and the intercept
     echo: Matrix
     w: Vector
@@ -58,8 +59,8 @@ def follow(p: Predictor, paths: Paths, regressors: Matrix, unsure: bool, rejecte
         wild = rejected and abs(w[j]) > WILD * (abs(p.y[0, 0]) + abs(last))
         lost = unsure or wild or math.isnan(w[j])
         if lost:
-            w[j], restarted = last, j
-            _rest_slope(p, paths, j)
+            w[j], restarted = _restart(p, paths, j, last), j
+            w[j] = last if wild else w[j]
         rest -= w[j]
         reverberate(
             paths.echo[j, : paths.first_f[j + 1] - paths.first_f[j]],
@@ -73,7 +74,13 @@ def follow(p: Predictor, paths: Paths, regressors: Matrix, unsure: bool, rejecte
         regressors[0, paths.first_w + j] = -w[j]
 
 
-def _rest_slope(p: Predictor, paths: Paths, j: int) -> None:
+def _restart(p: Predictor, paths: Paths, j: int, last: float) -> float:
+    """Set the slope of path j at rest, and return the best guess at its w."""
+    F, driven = 1.0, 0.0
+    for n in range(paths.first_f[j], paths.first_f[j + 1]):
+        F += p.plant[0, n]
     for n in range(len(paths.path)):
         if paths.path[n] == j:
-            p.slope[0, n] = 0.0
+            p.slope[0, n] = or_zero(p.x[0, n]) / F if paths.offsets else 0.0
+            driven += p.plant[0, n] * p.x[0, n] if n < paths.first_f[0] else 0.0
+    return driven / F if paths.offsets and not math.isnan(driven) else last

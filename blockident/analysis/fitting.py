@@ -1,0 +1,197 @@
+"""Prediction-error fits of linear models to a whole record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from blockident.analysis.models import Model, model_of
+from blockident.analysis.optimiser import minimise
+from blockident.analysis.replay import free_run, prediction_errors, resumed
+from blockident.analysis.structures import Orders, Structure
+from blockident.analysis.transients import linear_errors, stabilised
+from blockident.analysis.verdict import Estimates
+from blockident.blocks.block import Block
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.parameters import Floats
+from blockident.blocks.ports import Signal, Signals
+from blockident.engine.simulation import simulate
+from blockident.errors import refuse
+
+ONE = np.ones(1)
+LONG_RECORD = 20_000  # rows; from here on, one recursive pass is start enough
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit:
+    """A model fitted to a record: its `estimates`, and its linear dynamics as `model`."""
+
+    structure: Structure
+    estimates: Estimates
+    model: Model
+    noise_variance: float
+    samples: int
+    covariance: Floats | None = None  # for unit residual variance
+
+    @property
+    def orders(self) -> Orders:
+        return self.structure.orders
+
+    def criterion(self, redundancy: float) -> float:
+        """Schwarz's, per sample, where so many samples say as much as one. Lower is better."""
+        penalty = len(self.estimates.values) * np.log(self.samples) * redundancy / self.samples
+        return float(np.log(max(self.noise_variance, 1e-300)) + penalty)
+
+    def block(self) -> Block:
+        """The fitted plant, without noise."""
+        return self.model.block()
+
+    def estimator(self, **options: Any) -> Estimator:
+        """An online estimator that goes on from this fit, with options such as `forgetting`."""
+        if self.covariance is None or not np.isfinite(self.covariance).all():
+            raise refuse("estimator", "only a linear fit with known error bars can go on online.")
+        return resumed(
+            self.structure.estimator(), self.estimates.values, self.covariance, **options
+        )
+
+    def errors(self, u: Floats, y: Floats) -> Floats:
+        """One step ahead. u has a column per input."""
+        return prediction_errors(self.structure.estimator(), self.estimates.values, u, y[:, None])[
+            :, 0
+        ]
+
+    def simulate(self, u: Floats, y: Floats) -> Floats:
+        """From u alone. y gives the initial conditions."""
+        return free_run(self.structure.estimator(), self.estimates.values, u, y[:, None])[:, 0]
+
+    def __repr__(self) -> str:
+        return repr(self.model)
+
+
+def signals_of(u: Floats, labels: tuple[str, ...] | None = None) -> Signals:
+    return {"u": Signal(u.shape[1:] if u.shape[1] > 1 else (), labels=labels), "y": Signal()}
+
+
+def recursive_pass(structure: Structure, u: Floats, y: Floats, **options: Any) -> Any:
+    return simulate(structure.estimator(**options), inputs={"u": u, "y": y}, record=[])
+
+
+def as_fit(
+    structure: Structure,
+    theta: Floats,
+    covariance: Floats,
+    variance: float,
+    samples: int,
+    signals: Signals,
+    dt: float,
+) -> Fit:
+    estimator = structure.estimator()
+    with np.errstate(invalid="ignore"):
+        stderr = np.nan_to_num(np.sqrt(variance * np.diag(covariance)), nan=np.inf, posinf=np.inf)
+    return Fit(
+        structure=structure,
+        estimates=Estimates(estimator.labels(signals), theta, stderr, samples - len(theta)),
+        model=model_of(estimator, theta, signals, dt),
+        noise_variance=variance,
+        samples=samples,
+        covariance=covariance,
+    )
+
+
+def online_fit(structure: Structure, result: Any, prefix: str, signals: Signals, dt: float) -> Fit:
+    """The end of a recursive pass. For ARX without forgetting, that is the batch fit."""
+    theta, P, stderr = (
+        result.final(prefix + port) for port in ("parameters", "covariance", "stderr")
+    )
+    known = np.isfinite(stderr)
+    variance = float(np.mean(stderr[known] ** 2 / np.diag(P)[known])) if known.any() else np.inf
+    return as_fit(
+        structure, theta, P, variance, int(result.final(prefix + "samples").min()), signals, dt
+    )
+
+
+class LinearProblem:
+    """The errors of a linear model, on signals of mean 0 (given an intercept) and deviation 1."""
+
+    def __init__(self, structure: Structure, u: Floats, y: Floats) -> None:
+        self.structure, self.estimator, self.signals = (
+            structure,
+            structure.estimator(),
+            signals_of(u),
+        )
+        self.u_mean, self.y_mean = (np.nanmean(x, axis=0) * structure.intercept for x in (u, y))
+        self.u_scale, self.y_scale = (
+            np.where((s := np.nanstd(x, axis=0)) > 0, s, 1) for x in (u, y)
+        )
+        self.u, self.y = (u - self.u_mean) / self.u_scale, (y - self.y_mean) / self.y_scale
+        self.coefficients = self.estimator.coefficients(self.signals)
+        self.layouts = self.estimator.layouts(self.signals)
+
+    def polynomials(self, theta: Floats) -> dict[str, Floats]:
+        """B and F with a column per input, and C and F stable."""
+        found = {"A": ONE, "C": ONE, "D": ONE, "F": np.ones((1, self.u.shape[1]))}
+        for letter, (blank, places) in self.layouts.items():
+            found[letter] = blank.copy().reshape(len(blank), -1) if letter in "BF" else blank.copy()
+            found[letter].reshape(-1)[places.indices] = theta[places.slots]
+        stable_F = np.transpose([stabilised(F) for F in found["F"].T])
+        return found | {"C": stabilised(found["C"]), "F": stable_F}
+
+    def errors(self, theta: Floats) -> Floats:
+        constant = theta[-1] * self.structure.intercept
+        return linear_errors(self.u, self.y, constant=constant, **self.polynomials(theta))
+
+    def starts(self) -> list[Floats]:
+        """A recursive pass, and on a short record ARX too, with its A for the poles."""
+        starts = [recursive_pass(self.structure, self.u, self.y).final("parameters")]
+        if len(self.y) < LONG_RECORD:
+            orders = self.structure.orders
+            poles = orders["na"] if "na" in orders else int(np.max(orders["nf"]))
+            arx = Structure("arx", {"na": poles, "nb": orders["nb"], "nk": orders["nk"]})
+            found = recursive_pass(arx, self.u, self.y).final("parameters")
+            keys = arx.estimator().coefficients(self.signals)
+            known = {
+                (c.letter, c.lag, c.source): value for c, value in zip(keys, found, strict=True)
+            }
+            wanted = (
+                ("a", c.lag, 0) if c.letter == "f" else (c.letter, c.lag, c.source)
+                for c in self.coefficients
+            )
+            starts.append(np.array([known.get(key, 0.0) for key in wanted]))
+        return starts
+
+    def in_real_units(self, scaled: Floats) -> Floats:
+        found, theta = self.polynomials(scaled), scaled.copy()
+        found["B"] = found["B"] * self.y_scale / self.u_scale
+        for letter, (_, places) in self.layouts.items():
+            theta[places.slots] = found[letter].reshape(-1)[places.indices]
+        if self.structure.intercept:
+            gains = found["B"].sum(axis=0) / found["F"].sum(axis=0)
+            theta[-1] = (
+                scaled[-1] * self.y_scale + found["A"].sum() * self.y_mean - gains @ self.u_mean
+            )
+        return theta
+
+
+def usable_rows(errors: Floats, parameters: int) -> Any:
+    if (rows := np.isfinite(errors)).sum() <= 2 * parameters:
+        problem = (
+            f"only {rows.sum():,} rows are usable, which is too few for {parameters} parameters."
+        )
+        raise refuse("", f"{problem} Lower the orders, or use a longer record with fewer gaps.")
+    return rows
+
+
+def fit_linear(structure: Structure, u: Floats, y: Floats, signals: Signals, dt: float) -> Fit:
+    if structure.kind == "arx":
+        return online_fit(structure, recursive_pass(structure, u, y), "", signals, dt)
+    problem = LinearProblem(structure, u, y)
+    starts = problem.starts()
+    rows = usable_rows(problem.errors(0 * starts[0]), len(starts[0]))
+    solution = minimise(lambda theta: problem.errors(theta)[rows], starts)
+    theta, covariance = problem.in_real_units(solution.theta), solution.covariance
+    if np.isfinite(covariance).all():
+        moved = [problem.in_real_units(solution.theta + step) for step in 1e-7 * np.eye(len(theta))]
+        J = (np.array(moved) - theta).T / 1e-7 / problem.y_scale
+        covariance = J @ covariance @ J.T
+    variance = solution.variance * float(problem.y_scale) ** 2
+    return as_fit(structure, theta, covariance, variance, int(rows.sum()), signals, dt)

@@ -1,0 +1,263 @@
+"""From a record to a fitted model, and from a log to a validated one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from blockident.analysis.fitting import Fit, online_fit, signals_of, usable_rows
+from blockident.analysis.models import Model
+from blockident.analysis.orders import choose_orders, fit_any
+from blockident.analysis.records import checked_record
+from blockident.analysis.structures import Choices, Orders, Structure, new_structure
+from blockident.analysis.validation import START_UP, check_enough, claims_of, validate
+from blockident.analysis.verdict import FEWEST_SAMPLES, Validation, examine
+from blockident.blocks.block import Block
+from blockident.blocks.parameters import Floats
+from blockident.blocks.sinks import Scope
+from blockident.blocks.sources import FromArray, FromFile
+from blockident.data.logs import Hints
+from blockident.data.sampling import read_sampled
+from blockident.diagrams.diagram import Diagram, Settings
+from blockident.engine.result import Result
+from blockident.engine.simulation import simulate
+from blockident.errors import refuse
+
+MOST_RECORDED = 20_000  # rows of the online estimates; a longer run is decimated for its picture
+
+Column = int | str
+
+
+class Holding(Settings):
+    split: float = Field(gt=0, le=1)
+    forgetting: float = Field(gt=0, le=1)
+    resample: float | None = Field(gt=0)
+
+
+class Record(NamedTuple):
+    u: Floats
+    y: Floats
+
+
+def _completed(
+    structure: Structure, data: Record, names: Sequence[str]
+) -> tuple[Structure, Fit | None]:
+    """As `choose_orders`, once the record is known to be of use."""
+    whole = np.isfinite(data.y) & np.isfinite(data.u).all(axis=1)
+    if whole.sum() < FEWEST_SAMPLES:
+        problem = f"too few rows: {whole.sum()} whole ones to estimate from."
+        raise refuse("", f"{problem} It takes at least {FEWEST_SAMPLES}.")
+    for name, column in zip(names, [*data.u.T, data.y], strict=True):
+        if np.nanmin(column) == np.nanmax(column):
+            problem = f"is constant at {np.nanmin(column):g} in the rows used for estimation."
+            raise refuse(name, f"{problem} A signal must vary to show any dynamics.")
+    given = structure.with_orders(**dict.fromkeys(structure.order_names, 1) | structure.orders)
+    usable_rows(data.y[whole], len(given.estimator().coefficients(signals_of(data.u))))
+    return choose_orders(structure, *data)
+
+
+def fit(
+    u: Any,
+    y: Any,
+    model: str = "arx",
+    *,
+    intercept: bool = True,
+    degree: int = 3,
+    dt: float = 1.0,
+    **orders: Any,
+) -> Fit:
+    """Fit one output's model to a whole record, by the prediction-error method.
+
+    model: arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener.
+    degree: of the polynomial nonlinearities.
+    orders: na, nb, nc, nd, nf and nk, as far as the model has them. Those left out are chosen.
+    """
+    choices = Choices(model=model, intercept=intercept, degree=degree, dt=dt)
+    data = Record(*checked_record("fit", u, y))
+    names = [*(f"u{j + 1}" for j in range(data.u.shape[1])), "y"]
+    structure, near = _completed(new_structure(choices, orders), data, names)
+    return fit_any(structure, *data, signals_of(data.u), choices.dt, near)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Identification:
+    """The `fit`, its `validation`, and the `diagram` and `result` of the online pass."""
+
+    fit: Fit
+    validation: Validation
+    diagram: Diagram
+    result: Result
+
+    @property
+    def model(self) -> Model:
+        return self.fit.model
+
+    @property
+    def orders(self) -> Orders:
+        return self.fit.orders
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON values. What is not known is None."""
+
+        def plain(value: Any) -> Any:
+            return np.ma.masked_invalid(np.asarray(value, dtype=float)).tolist()
+
+        check, estimates = self.validation, self.fit.estimates
+        numbers = {name: getattr(self.model, name) for name in [*"ABCDF", "intercept", "dt"]}
+        numbers |= {
+            "simulation_fit": check.simulation_fit,
+            "prediction_fit": check.prediction_fit,
+            "simulation_rmse": check.outputs[0].simulation_rmse,
+            "whiteness_p_value": check.whiteness.p_value,
+            "independence_p_value": check.independence.p_value,
+            "parameters": estimates.values,
+            "stderr": estimates.stderr,
+        }
+        block = self.fit.block()
+        return {
+            "model": self.fit.structure.kind,
+            "orders": self.orders,
+            "inputs": check.inputs,
+            "output": check.outputs[0].name,
+            "labels": estimates.labels,
+            **{name: plain(value) for name, value in numbers.items()},
+            "block": {"type": type(block).__name__} | block.given(),
+            "passed": check.passed,
+            "verdict": check.verdict,
+            "advice": check.problems[1:] + check.notes,
+        }
+
+    def __str__(self) -> str:
+        from blockident.views.report import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from blockident.views.report import as_html
+
+        return as_html(self)
+
+
+def identify(
+    log: Any,
+    u: Column | Sequence[Column],
+    y: Column,
+    model: str = "arx",
+    *,
+    split: float | None = None,
+    validation: Any = None,
+    forgetting: float = 1.0,
+    intercept: bool = True,
+    degree: int = 3,
+    dt: float | None = None,
+    time: Column | bool | None = None,
+    resample: float | None = None,
+    **options: Any,
+) -> Identification:
+    """Estimate a model from the first part of a log, and validate it on the rest.
+
+    log: a file or a DataFrame. u and y name its columns, or number them from 1.
+    split: the share of the rows to estimate from: half, or all if there is a `validation` log.
+        With 1 and no such log, the online residuals are judged instead.
+    forgetting: below 1, the model is the online estimate at the end of those rows.
+    dt: the sample time, if the log has no time column.
+    options: the orders, as for `fit`, and how to read the file, as for `read_log`.
+    """
+    hints = {name: options.pop(name) for name in Hints._fields if name in options}
+    split = split if split is not None else 0.5 if validation is None else 1.0
+    holding = Holding(split=split, forgetting=forgetting, resample=resample)
+    columns = [*([u] if isinstance(u, Column | np.integer) else u), y]
+    values, labels, own_dt = read_sampled(
+        log, columns, Hints(**hints), time=time, resample=holding.resample
+    )
+    if len(columns) < 2 or len(set(labels)) < len(labels):
+        raise refuse("u", "name one or more input columns, each once, and none of them the output.")
+    choices = Choices(model=model, intercept=intercept, degree=degree, dt=_agreed(dt, own_dt))
+    rows = round(holding.split * len(values))
+    data = Record(values[:rows, :-1], values[:rows, -1])
+    structure = new_structure(choices, options)
+    if holding.forgetting < 1 and not structure.linear:
+        raise refuse(
+            "forgetting", f"a {model} model is fitted offline. Choose arx, armax, oe or bj."
+        )
+    structure, near = _completed(structure, data, labels)
+    diagram = _diagram(structure.estimator(forgetting=holding.forgetting), data, labels, choices.dt)
+    held_out = validation is not None or rows < len(values)
+    decimation = -(-rows // MOST_RECORDED) if held_out else 1
+    result = simulate(diagram, decimation=decimation)
+    signals = signals_of(data.u, labels[:-1])
+    if structure.kind == "arx" or holding.forgetting < 1:
+        found = online_fit(structure, result, "est.", signals, choices.dt)
+    else:
+        found = fit_any(structure, *data, signals, choices.dt, near)
+    if validation is not None:
+        values, _, other_dt = read_sampled(
+            validation, columns, Hints(**hints), time=time, resample=holding.resample
+        )
+        _agreed(choices.dt if own_dt or dt else None, other_dt)
+    if held_out or not structure.linear:
+        first = rows if validation is None and held_out else 0
+        verdict = judge(found, Record(values[:, :-1], values[:, -1]), first, labels)
+    else:
+        verdict = validate(result)
+    if isinstance(log, str | Path):
+        reading = hints | {
+            "time": True if time is None and own_dt else time,
+            "resample": True if resample else None,
+        }
+        _read_from_file(diagram, Path(log), columns, reading)
+    return Identification(found, verdict, diagram, result)
+
+
+def _agreed(given: float | None, found: float | None) -> float:
+    if given and found and not np.isclose(given, found, rtol=0.02):
+        problem = f"is {given:g} s, but a log's own times are {found:g} s apart."
+        raise refuse("dt", f"{problem} Give resample (--resample) to bring them to one rate.")
+    return given if given is not None else found or 1.0
+
+
+def _diagram(estimator: Block, data: Record, labels: tuple[str, ...], dt: float) -> Diagram:
+    d = Diagram(dt, steps=len(data.y))
+    u = d.add("u", FromArray(values=data.u if labels[2:] else data.u[:, 0], labels=labels[:-1]))
+    y = d.add("y", FromArray(values=data.y, labels=labels[-1:]))
+    est = d.add("est", estimator, u=u, y=y)
+    d.add("Estimates", Scope(), u=est.parameters)
+    d.add("Prediction error", Scope(), u=est.error)
+    return d
+
+
+def _read_from_file(d: Diagram, path: Path, columns: list[Any], reading: dict[str, Any]) -> None:
+    """So that the saved diagram names the log, and does not hold it."""
+    given = {name: value for name, value in reading.items() if value is not None}
+    d.replace(
+        "u",
+        FromFile(path=path, columns=tuple(columns[:-1]) if columns[2:] else columns[0], **given),
+    )
+    d.replace("y", FromFile(path=path, columns=columns[-1], **given))
+
+
+def judge(found: Fit, data: Record, first: int, labels: tuple[str, ...]) -> Validation:
+    """Try a fit on the rows from `first` on. Those before only warm the predictor up."""
+    u, y, structure = data.u[first:], data.y[first:], found.structure
+    errors = found.errors(*data)[first:].copy() if structure.linear else found.errors(u, y)
+    start = max(min(START_UP, len(y) // 5) - first, 0) if structure.linear else 0
+    errors[:start] = np.nan
+    check_enough(errors)
+    orders = ", ".join(f"{name}={order}" for name, order in structure.orders.items())
+    return Validation(
+        title=f"{structure.kind.upper() if structure.linear else structure.kind.title()}, {orders}",
+        outputs=[examine(labels[-1], u, y, errors, errors, found.simulate(u, y), y * np.nan)],
+        estimates=found.estimates,
+        claims=claims_of(structure.estimator()),
+        inputs=list(labels[:-1]),
+        time=found.model.dt * np.arange(first, len(data.y), dtype=float),
+        start=start,
+        fresh=True,
+        determined=bool(np.isfinite(found.estimates.intervals()).all()),
+        expected_rms=np.sqrt([found.noise_variance]),
+    )

@@ -1,0 +1,46 @@
+"""The one nonlinear least-squares call behind the offline fits."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from blockident.analysis.records import is_determined, unit_covariance
+from blockident.blocks.parameters import Floats
+
+MOST_EVALUATIONS = 60
+TOLERANCE = 1e-7
+HUGE = 1e10  # in units of the output's standard deviation
+
+
+class Solution(NamedTuple):
+    theta: Floats
+    errors: Floats
+    covariance: Floats  # for unit residual variance
+
+    @property
+    def variance(self) -> float:
+        return float(self.errors @ self.errors / max(len(self.errors) - len(self.theta), 1))
+
+
+def solved(theta: Floats, errors: Floats, gradient: Floats) -> Solution:
+    unknown = np.diag(np.full(len(theta), np.inf))
+    return Solution(
+        theta, errors, unit_covariance(gradient) if is_determined(gradient) else unknown
+    )
+
+
+def minimise(errors: Callable[[Floats], Floats], starts: Iterable[Floats]) -> Solution:
+    """The best local minimum of the sum of squares, in parameters of about unit size."""
+
+    def bounded(theta: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(errors(theta), nan=HUGE).clip(-HUGE, HUGE)
+
+    runs = (
+        least_squares(bounded, start, x_scale="jac", ftol=TOLERANCE, max_nfev=MOST_EVALUATIONS)
+        for start in starts
+    )
+    best = min(runs, key=lambda run: run.cost)
+    return solved(best.x, best.fun, np.asarray(best.jac))

@@ -1,0 +1,90 @@
+"""Running an estimate over a record without learning: one step ahead, and free."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from blockident.analysis.iml import features
+from blockident.analysis.transients import linear_errors
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.iml import IML
+from blockident.blocks.estimators.polynomials import PolynomialEstimator
+from blockident.blocks.estimators.rls import RLS, OnRegressors
+from blockident.blocks.free_run import FreeRun
+from blockident.blocks.parameters import Floats
+from blockident.blocks.ports import Signal
+from blockident.engine.simulation import Simulation, simulate
+
+STRUCTURE = (
+    "na",
+    "nb",
+    "nc",
+    "nd",
+    "nf",
+    "nk",
+    "degree",
+    "basis",
+    "span",
+    "intercept",
+    "structure",
+    "mask",
+)
+FRAME = 50_000  # samples
+ONE = np.ones(1)
+
+
+def resumed(estimator: Estimator, theta: Floats, covariance: Any, **options: Any) -> Estimator:
+    """An estimator of the same model that starts from this estimate."""
+    sort = RLS if isinstance(estimator, OnRegressors) else type(estimator)
+    given = {name: value for name, value in estimator if name in STRUCTURE}
+    given |= {"initial_parameters": theta, "initial_covariance": covariance, "at_rest": False}
+    return sort(**{name: given[name] for name in given if name in sort.model_fields} | options)
+
+
+def prediction_errors(estimator: Estimator, theta: Floats, u: Floats, y: Floats) -> Floats:
+    """u and y have a column per channel."""
+    frozen = resumed(estimator, theta, 1.0, with_enable=True)
+    data = {"u": u, "regressors": u, "y": y, "enable": np.zeros(len(y))}
+    result = simulate(frozen, inputs={port: data[port] for port in frozen.inputs}, record="error")
+    return result["error"].reshape(y.shape)
+
+
+def free_run(estimator: PolynomialEstimator, thetas: Floats, u: Floats, y: Floats) -> Floats:
+    """The output from u alone, for one estimate or for one at each sample."""
+    signals = {"u": Signal(u.shape[1:]), "y": Signal(y.shape[1:])}
+    signals = {port: signal for port, signal in signals.items() if port in estimator.inputs}
+    m, intercept = y.shape[1], estimator.orders(signals).intercept
+    if "F" in estimator.polynomials and thetas.ndim == 1:
+        return _with_best_start(
+            estimator.polynomials_of(thetas, signals), thetas[-1] * intercept, u, y
+        )
+    layouts = estimator.layouts(signals)
+    poles: Literal["A", "F"] = "F" if "F" in layouts else "A"
+    live, simulated = Simulation(FreeRun(poles=poles, with_offset=True), record="simulated"), []
+    for start in range(0, len(y), FRAME):
+        part = slice(start, start + FRAME)
+        rows = np.broadcast_to(thetas, (len(y), thetas.shape[-1]))[part]
+        frame = {"u": np.zeros((len(rows), 1)), "B": np.zeros((len(rows), 1, m, 1)), "y": y[part]}
+        for letter in {"B", poles} & layouts.keys():
+            blank, places = layouts[letter]
+            frame[letter] = np.tile(blank, (len(rows),) + (1,) * blank.ndim)
+            frame[letter].reshape(len(rows), -1)[:, places.indices] = rows[:, places.slots]
+        frame |= {"u": _through_nonlinearity(estimator, rows, u[part])} if "B" in layouts else {}
+        frame["offset"] = rows[:, -m:] if intercept else np.zeros(len(rows))
+        simulated.append(live.advance(frame)["simulated"])
+    return np.concatenate(simulated)
+
+
+def _through_nonlinearity(estimator: PolynomialEstimator, thetas: Floats, u: Floats) -> Floats:
+    if not isinstance(estimator, IML):
+        return u
+    f, end = features(estimator, u), thetas.shape[1] - estimator.intercept
+    return np.asarray((f * thetas[:, end - f[0].size : end].reshape(f.shape)).sum(axis=2))
+
+
+def _with_best_start(
+    polynomials: dict[str, Floats], constant: float, u: Floats, y: Floats
+) -> Floats:
+    """The state of B/F is not measured, so it is fitted, as MATLAB's compare does."""
+    B, F = (polynomials[letter].reshape(len(polynomials[letter]), -1) for letter in "BF")
+    return y - linear_errors(u, y[:, 0], ONE, B, ONE, ONE, F, constant)[:, None]

@@ -1,0 +1,80 @@
+"""The kinds of model that can be fitted to a record, and their orders."""
+
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, Field
+
+from blockident.blocks.estimators.armax import RecursiveARMAX, RecursiveBJ, RecursiveOE
+from blockident.blocks.estimators.arx import LaggedRegression, RecursiveARX
+from blockident.diagrams.diagram import Settings
+from blockident.errors import refuse
+
+LINEAR = ("arx", "armax", "oe", "bj")
+KINDS = (*LINEAR, "hammerstein", "wiener", "hammerstein-wiener")
+Orders = dict[str, Any]
+
+ESTIMATORS: dict[str, type[LaggedRegression]] = {
+    "arx": RecursiveARX,
+    "armax": RecursiveARMAX,
+    "bj": RecursiveBJ,
+}
+ORDER_NAMES = ("na", "nb", "nc", "nd", "nf", "nk")
+
+
+def _known_kind(name: str) -> str:
+    if (kind := name.lower().replace("_", "-")) not in KINDS:
+        raise ValueError(f"must be one of {', '.join(KINDS)}")
+    return kind
+
+
+class Choices(Settings):
+    model: Annotated[str, AfterValidator(_known_kind)]
+    intercept: bool = True
+    degree: int = Field(default=3, ge=1, le=10)
+    dt: float = Field(default=1.0, gt=0)
+
+
+class Structure(NamedTuple):
+    kind: str
+    orders: Orders
+    intercept: bool = True
+    degree: int = 3
+
+    @property
+    def linear(self) -> bool:
+        return self.kind in LINEAR
+
+    @property
+    def order_names(self) -> list[str]:
+        return [name for name in ORDER_NAMES if name in self._sort.model_fields]
+
+    @property
+    def _sort(self) -> type[LaggedRegression]:
+        return ESTIMATORS.get(self.kind, RecursiveOE)
+
+    def estimator(self, **options: Any) -> LaggedRegression:
+        """The online estimator of this model, or of its linear part."""
+        return self._sort(**self.orders, intercept=self.intercept, **options)
+
+    def with_orders(self, **orders: Any) -> "Structure":
+        merged = self.orders | orders
+        return self._replace(orders={n: merged[n] for n in self.order_names if n in merged})
+
+
+def new_structure(choices: Choices, orders: Orders) -> Structure:
+    """With the orders that are given. For a model with F and no A, na stands for nf."""
+    structure = Structure(choices.model, {}, choices.intercept, choices.degree)
+    given = {name: value for name, value in orders.items() if value is not None}
+    if "nf" in structure.order_names and "na" in given and "nf" not in given:
+        given["nf"] = given.pop("na")
+    for name in given:
+        if name not in structure.order_names:
+            names = ", ".join(structure.order_names)
+            raise refuse(
+                name, f"the {choices.model} model has no such order. Its orders are {names}."
+            )
+    structure = structure.with_orders(**given)
+    structure.with_orders(
+        **dict.fromkeys(structure.order_names, 1) | given
+    ).estimator()  # checks them
+    return structure

@@ -1,0 +1,177 @@
+"""Validating an online estimator, on its own run or on fresh data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from blockident.analysis.models import choose_block
+from blockident.analysis.records import checked_columns
+from blockident.analysis.replay import free_run, prediction_errors
+from blockident.analysis.transients import stretches
+from blockident.analysis.verdict import FEWEST_SAMPLES, Claims, Estimates, Validation, examine
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.polynomials import PolynomialEstimator
+from blockident.blocks.parameters import Floats
+from blockident.engine.result import Result
+from blockident.errors import listing, refuse
+
+START_UP = 50  # samples after the estimate is first determined
+TURNING = 400  # and for a model with F, which starts as ARX
+WINDOWS = 40
+UNSETTLED = 3.0  # times the usual mean square
+LONG_HOLD = 0.02  # of the run
+NO_FREE_RUN = "The regressors hold past outputs, so there is no run from the inputs alone."
+
+
+def claims_of(estimator: Estimator) -> Claims:
+    letters = getattr(estimator, "polynomials", "")
+    if "C" in letters:
+        return Claims(True, "Raise the order of the noise model, or of the plant.")
+    cures = {"AB": "Try higher orders, or ARMAX.", "A": "Try a higher order, or ARMA."}
+    return Claims("F" not in letters, cures.get(letters, "Add regressors, such as past outputs."))
+
+
+def validate(
+    result: Result,
+    name: object = None,
+    *,
+    start: int | None = None,
+    data: Mapping[str, Any] | None = None,
+) -> Validation:
+    """Judge an estimator by its residuals, its error bars and its fit.
+
+    name: of the estimator, if the diagram has several.
+    start: the first sample of the settled part. By default it is found from the residuals.
+    data: a fresh record by port name, such as {"u": u, "y": y}, to try the final estimate on.
+    """
+    name, estimator = choose_block(result, name, Estimator, "estimator")
+    source = next((port for port in ("u", "regressors") if port in estimator.inputs), None)
+    ports = [port for port in (source, "y") if port]
+    inputs = result.signal(f"{name}.{source}").captions() if source else []
+    outputs = result.labels(f"{name}.y")
+    estimates = _estimates(result, name, estimator)
+    if data is None:
+        residual = "normalized_error" if estimator.least_squares else "error"
+        *_, y, errors, residuals = record = _recorded(result, name, [*ports, "error", residual])
+        u = record[0] if source else np.zeros((len(y), 0))
+        start = _settled(residuals, estimator) if start is None else start
+        errors, residuals, time = errors.copy(), residuals.copy(), result.time
+        if "rejected" in estimator.outputs and f"{name}.rejected" in result:
+            spikes = result[f"{name}.rejected"].reshape(y.shape)
+            errors[spikes] = residuals[spikes] = np.nan
+    else:
+        u, y = _fresh(data, ports, len(inputs), len(outputs))
+        errors = residuals = prediction_errors(estimator, estimates.values, u, y)
+        start = min(START_UP, len(y) // 5) if start is None else start
+        time = result.dt * np.arange(len(y), dtype=float)
+    errors[:start] = residuals[:start] = np.nan
+    check_enough(residuals)
+    simulated, tracked = _simulations(result, name, estimator, u, y, online=data is None)
+    tracked[:start] = np.nan
+    evidence = zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True)
+    return Validation(
+        title=f"{name} ({type(estimator).__name__})",
+        outputs=[examine(label, u, *columns) for label, *columns in evidence],
+        estimates=estimates,
+        claims=claims_of(estimator),
+        inputs=inputs,
+        time=time,
+        start=start,
+        fresh=data is not None,
+        determined=bool(np.all(result.final(f"{name}.valid"))) if estimator.least_squares else True,
+        held_from=_held_from(result, name) if data is None else None,
+        remarks=[NO_FREE_RUN] if np.isnan(simulated).all() and source == "regressors" else [],
+    )
+
+
+def check_enough(residuals: Floats) -> None:
+    if (count := int(np.isfinite(residuals).sum(axis=0).min())) < FEWEST_SAMPLES:
+        problem = f"only {count} settled samples are whole, and the tests need {FEWEST_SAMPLES}."
+        raise refuse("validate", f"{problem} Use a longer record.")
+
+
+def _recorded(result: Result, name: str, ports: list[str]) -> list[Floats]:
+    if result.decimation > 1:
+        raise refuse("validate", "the tests need every sample. Run again without decimation.")
+    own = [result.names[f"{name}.{port}"] for port in ports]
+    known = {**result.inputs, **result.recorded}
+    if lacking := list(dict.fromkeys(signal for signal in own if signal not in known)):
+        raise refuse("validate", f"the result lacks {listing(lacking)}. Add {lacking} to record=.")
+    columns = (np.asarray(known[signal], dtype=float).reshape(result.steps, -1) for signal in own)
+    return [np.where(np.isfinite(x), x, np.nan) for x in columns]
+
+
+def _fresh(data: Any, ports: list[str], r: int, m: int) -> tuple[Floats, Floats]:
+    if not isinstance(data, Mapping) or set(data) != set(ports):
+        raise refuse("data", f"must map {' and '.join(ports)} to arrays.")
+    y = checked_columns("data", "y", data["y"])
+    u = checked_columns("data", ports[0], data[ports[0]]) if r else np.zeros((len(y), 0))
+    if (u.shape, y.shape[1]) != ((len(y), r), m):
+        wanted = f"the same rows, with {r} and {m} channels"
+        raise refuse("data", f"the shapes are {u.shape} and {y.shape}. They need {wanted}.")
+    return u, y
+
+
+def _estimates(result: Result, name: str, estimator: Estimator) -> Estimates:
+    labels, theta = result.labels(f"{name}.parameters"), result.final(f"{name}.parameters")
+    if not estimator.least_squares:
+        return Estimates(labels, theta)
+    samples = np.ravel(result.final(f"{name}.samples"))
+    rows = min(samples.min(), getattr(estimator, "window", None) or np.inf)
+    if (lam := getattr(estimator, "forgetting", 1)) < 1 and rows:
+        rows = (1 + lam) / (1 - lam) * (1 - lam**rows) / (1 + lam**rows)
+    known_noise = getattr(estimator, "measurement_noise", None) is not None
+    freedom = np.inf if known_noise else rows - len(theta) / len(samples)
+    return Estimates(labels, theta, result.final(f"{name}.stderr"), freedom)
+
+
+def _settled(residuals: Floats, estimator: Estimator) -> int:
+    """Past the start-up and any spell of large errors that follows it, but within half the run."""
+    active = np.asarray(np.nan_to_num(residuals).any(axis=1))
+    first = int(active.argmax())
+    turning = "F" in getattr(estimator, "polynomials", "")
+    start = first + min(TURNING if turning else START_UP, (len(active) - first) // 2)
+    width = max((len(active) - start) // WINDOWS, FEWEST_SAMPLES)
+    count = (len(active) - start) // width
+    squares = np.nan_to_num(residuals[start : start + count * width] ** 2)
+    if count < 2:
+        return start
+    powers = squares.reshape(count, width, -1).mean(axis=1)
+    loud = (powers > UNSETTLED * np.median(powers[count // 2 :], axis=0)).any(axis=1)
+    return start + width * int(np.append(loud[: count // 2], False).argmin())
+
+
+def _simulations(
+    result: Result, name: str, estimator: Estimator, u: Floats, y: Floats, online: bool
+) -> tuple[Floats, Floats]:
+    """From the inputs alone: with the final estimate, and with each sample's."""
+    theta, nothing = result.final(f"{name}.parameters"), np.full(y.shape, np.nan)
+    if isinstance(estimator, PolynomialEstimator):
+        history = result.get(f"{name}.parameters") if online else None
+        tracked = nothing if history is None else free_run(estimator, history, u, y)
+        return free_run(estimator, theta, u, y), tracked
+    if _feeds_back(result, name, u, y):
+        return nothing, nothing
+    [errors] = _recorded(result, name, ["error"]) if online else [nothing]
+    return y - prediction_errors(estimator, theta, u, y), y - errors
+
+
+def _feeds_back(result: Result, name: str, regressors: Floats, y: Floats) -> bool:
+    """Whether the regressors are made from y: by the wires, or by their values."""
+    graph = result.diagram.graph if result.diagram else nx.MultiDiGraph()
+    sources = {ports["target_port"]: block for block, _, ports in graph.in_edges(name, data=True)}
+    if nx.has_path(graph, sources["y"], sources["regressors"]):
+        return True
+    X, y = abs(regressors[-200:, :, None]), abs(y[-200:, None])
+    pairs = ((X[lag:], y[:-lag]) for lag in range(1, min(len(y) // 2, 50)))
+    return any(np.isclose(x, past, 1e-9, 0, True).mean(axis=0).max() > 0.9 for x, past in pairs)
+
+
+def _held_from(result: Result, name: str) -> float | None:
+    """When the longest spell without excitation began."""
+    if (held := result.get(f"{name}.held")) is None:
+        return None
+    spells = stretches(held.reshape(len(held), -1).any(axis=1), int(LONG_HOLD * len(held)))
+    return float(result.time[max(spells, key=lambda s: s.stop - s.start).start]) if spells else None

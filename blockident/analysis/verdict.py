@@ -1,0 +1,226 @@
+"""What the evidence about a model adds up to, in numbers and in words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from blockident.analysis.residuals import Test, fit_percent, independence, whiteness
+from blockident.blocks.parameters import Floats
+from blockident.errors import listing
+
+ONLINE_LEVEL = 0.01
+FRESH_LEVEL = 0.001  # the estimate's own error shows in fresh residuals, even for a right model
+EXACT = 1e-9  # of the output: residuals below this are rounding
+FEWEST_SAMPLES = 20
+NOISIER = 2.0  # times the residuals of the estimation data
+
+
+class Estimates(NamedTuple):
+    labels: list[str]
+    values: Floats
+    stderr: Floats | None = None
+    degrees_of_freedom: float = np.inf
+
+    def intervals(self, level: float = 0.95) -> Floats:
+        """The lower and upper end for each parameter, by Student's t."""
+        stderr = np.full(len(self.values), np.nan) if self.stderr is None else self.stderr
+        width = stdtrit(max(self.degrees_of_freedom, 1e-3), (1 + level) / 2) * stderr
+        return np.column_stack([self.values - width, self.values + width])
+
+
+class Claims(NamedTuple):
+    """What a kind of model promises, and what to try when its residuals are coloured."""
+
+    white: bool
+    otherwise: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Output:
+    """The evidence for one output. `errors` and `residuals` are NaN outside the settled part."""
+
+    name: str
+    y: Floats
+    errors: Floats
+    simulated: Floats
+    tracked: Floats
+    whiteness: Test
+    independence: Test
+
+    @property
+    def residual_rms(self) -> float:
+        return float(np.sqrt(np.nanmean(self.errors**2)))
+
+    @property
+    def residual_ratio(self) -> float:
+        """The size of the residuals against the standard deviation of the output."""
+        return 1 - self.prediction_fit / 100
+
+    @property
+    def prediction_fit(self) -> float:
+        """One step ahead, in percent."""
+        return fit_percent(self.y, self.y - self.errors)
+
+    @property
+    def simulation_fit(self) -> float:
+        """Of the final model, from the inputs alone, in percent."""
+        return fit_percent(self.y, self.simulated)
+
+    @property
+    def simulation_rmse(self) -> float:
+        misses = (self.y - self.simulated)[np.isfinite(self.y - self.simulated)]
+        return float(np.sqrt(np.mean(misses**2))) if misses.size else np.nan
+
+    @property
+    def tracking_fit(self) -> float:
+        """The same with the estimates as they were at each sample."""
+        return fit_percent(self.y, self.tracked)
+
+
+def examine(
+    name: str,
+    u: Floats,
+    y: Floats,
+    errors: Floats,
+    residuals: Floats,
+    simulated: Floats,
+    tracked: Floats,
+) -> Output:
+    if np.nanmax(abs(residuals)) <= EXACT * np.nanmax(abs(y)):
+        residuals = 0 * residuals
+    white = whiteness(residuals)
+    independent = independence(residuals, u, whiten=white.p_value < ONLINE_LEVEL)
+    return Output(name, y, errors, simulated, tracked, white, independent)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Validation:
+    """The verdict on a model, and its evidence.
+
+    With several outputs, the tests and fits here are the worst of those in `outputs`.
+    """
+
+    title: str
+    outputs: list[Output]
+    estimates: Estimates
+    claims: Claims
+    inputs: list[str]
+    time: Floats
+    start: int = 0  # the first sample of the settled part
+    fresh: bool = False
+    determined: bool = True
+    held_from: float | None = None
+    expected_rms: Floats | None = None
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def whiteness(self) -> Test:
+        return min((output.whiteness for output in self.outputs), key=lambda test: test.p_value)
+
+    @property
+    def independence(self) -> Test:
+        return min((output.independence for output in self.outputs), key=lambda test: test.p_value)
+
+    @property
+    def prediction_fit(self) -> float:
+        return min(output.prediction_fit for output in self.outputs)
+
+    @property
+    def simulation_fit(self) -> float:
+        return min(output.simulation_fit for output in self.outputs)
+
+    @property
+    def tracking_fit(self) -> float:
+        return min(output.tracking_fit for output in self.outputs)
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    @property
+    def level(self) -> float:
+        """A test fails below this p-value."""
+        return (FRESH_LEVEL if self.fresh else ONLINE_LEVEL) / len(self.outputs)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the model fails, the gravest first, each with a next step."""
+        problems = []
+        if not self.determined:
+            cure = "Excite the plant more richly, or lower the orders."
+            problems.append(f"The data do not determine every parameter. {cure}")
+        for j, output in enumerate(self.outputs):
+            prefix = f"{output.name}: " if len(self.outputs) > 1 else ""
+            problems += [prefix + problem for problem in self._problems(output, j)]
+        return problems
+
+    def _problems(self, output: Output, j: int) -> Iterator[str]:
+        if self.inputs and np.fmax(output.simulation_fit, output.tracking_fit) < 0:
+            yield (
+                "Run from the inputs alone, the model is worse than the output's mean. Look for an "
+                "input that is missing, for drift, or for a nonlinearity."
+            )
+        if self.expected_rms is not None and self.claims.white:
+            usual = max(self.expected_rms[j], EXACT * np.nanmax(abs(output.y)))
+            if output.residual_rms > NOISIER * usual:
+                yield (
+                    f"The residuals are {output.residual_rms / usual:.1f} times as large as on the "
+                    "estimation data. The plant has changed, or the orders are too high."
+                )
+        if output.independence.p_value < self.level:
+            yield (
+                "Past inputs predict the residuals, so the model misses part of the response. "
+                "Raise the orders, check the delay, or try a nonlinear model."
+            )
+        if self.claims.white and output.whiteness.p_value < self.level:
+            yield f"The residuals are coloured. {self.claims.otherwise}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What is worth knowing, though it fails nothing."""
+        notes, (labels, _, stderr, _) = list(self.remarks), self.estimates
+        if self.held_from is not None:
+            notes.append(
+                f"Excitation was lost from {self.held_from:g} s, and the estimate was held."
+            )
+        tests = {"independence": self.independence} | (
+            {"whiteness": self.whiteness} if self.claims.white else {}
+        )
+        for name, test in tests.items():
+            if self.level <= test.p_value < ONLINE_LEVEL:
+                notes.append(
+                    f"The {name} test is borderline. Higher orders may do a little better."
+                )
+        if stderr is None:
+            return notes
+        if self.whiteness.p_value < self.level:
+            notes.append("The error bars assume white residuals, so here they may be too narrow.")
+        elif self.held_from is not None:
+            notes.append("The error bars are not calibrated while the estimate is held.")
+        low, high = self.estimates.intervals().T
+        doubtful = np.flatnonzero((low < 0) & (high > 0) & np.isfinite(stderr))
+        if names := [labels[i] for i in doubtful if not labels[i].startswith("intercept")]:
+            verb = "is" if len(names) == 1 else "are"
+            notes.append(f"{listing(names)} {verb} not distinguishable from zero. Fewer may do.")
+        return notes
+
+    @property
+    def verdict(self) -> str:
+        if self.passed:
+            return "Passed: no test finds a clear fault in the model."
+        return f"Failed: {self.problems[0]}"
+
+    def __str__(self) -> str:
+        from blockident.views.report import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from blockident.views.report import as_html
+
+        return as_html(self)

@@ -1,0 +1,155 @@
+"""Simulating an estimated model while it is being estimated."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block, Kernel
+from blockident.blocks.kernels import Counts, Matrices, Matrix, Vector, copy, kernel, push
+from blockident.blocks.ports import Input, Output, Signals, expect
+
+ASTRAY = 1e3  # times the largest output measured
+
+
+class Past(NamedTuple):
+    """Newest first. w is the simulated output or, with F, each input's share of it."""
+
+    u: Vector
+    w: Vector
+    new: Vector
+    largest: Vector
+    waiting: Counts  # samples until the past is real
+
+
+def astray(past: Past, y: Vector, simulated: Vector) -> bool:
+    """Whether to go on from the measurement. Until the past is real, there is no output."""
+    lost = past.waiting[0] > 0
+    for i in range(len(y)):
+        past.largest[0] = max(past.largest[0], abs(y[i]) if abs(y[i]) < math.inf else 0.0)
+        simulated[i] = math.nan if past.waiting[0] else simulated[i]
+        lost |= not abs(simulated[i]) <= ASTRAY * past.largest[0]
+    past.waiting[0] = max(past.waiting[0] - 1, 0)
+    return bool(lost)
+
+
+class FreeRun(Block):
+    """The output of a model from u alone, with coefficients from an estimator's outputs.
+
+    It uses the estimate of the sample before. It starts from the measured y, and goes back to
+    that after a gap in u, or after running a thousand times too far.
+    """
+
+    poles: Literal["A", "F"] = "A"
+    """Which polynomial it takes: A for A y = B u + offset, or F for y = B/F u + offset."""
+    with_offset: bool = Field(default=False, kw_only=True)
+    """Add the input `offset`, for the intercept."""
+
+    A = Input(when="has_A")
+    B = Input()
+    F = Input(when="has_F")
+    offset = Input(when="with_offset")
+    u = Input()
+    y = Input()
+    simulated = Output(like=y)
+
+    @property
+    def has_A(self) -> bool:
+        return self.poles == "A"
+
+    @property
+    def has_F(self) -> bool:
+        return self.poles == "F"
+
+    def channelwise(self) -> dict[str, str]:
+        return {"offset": "simulated"}
+
+    def check(self, inputs: Signals) -> None:
+        y, u, lags = (
+            inputs["y"].shape,
+            inputs["u"].shape,
+            {p: s.shape[:1] or (1,) for p, s in inputs.items()},
+        )
+        shapes = {"A": (*y, *y), "B": (*y, *u), "F": u}
+        for port in ("B", self.poles):
+            expect(inputs, port, (*lags[port], *shapes[port]), "to match u and y")
+        if self.has_F:
+            expect(inputs, "y", (), "as a model with F has one output")
+        if self.with_offset and inputs["offset"].size > 1:
+            expect(inputs, "offset", y, "like y")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        m, r = signals["y"].size, signals["u"].size
+        width = r if self.has_F else m
+        num = np.zeros(signals["B"].size).reshape(-1, m, r)
+        den = np.zeros(signals[self.poles].size).reshape(-1, 1 if self.has_F else m, width)
+        waiting = np.array([max(len(num), len(den), 2) - 1])
+        w = np.zeros((len(den) - 1) * width)
+        past = Past(np.zeros(len(num) * r), w, np.zeros(width), np.zeros(1), waiting)
+        offset = {} if self.with_offset else {"offset": 0.0}
+        return {"num": num, "den": den, "constant": np.zeros(m), "past": past} | offset
+
+    def kernels(self) -> list[Kernel]:
+        return [self.run_F, self.keep_F] if self.has_F else [self.run_A, self.keep_A]
+
+    @kernel
+    def run_A(
+        num: Matrices,
+        den: Matrices,
+        constant: Vector,
+        past: Past,
+        u: Vector,
+        y: Vector,
+        simulated: Vector,
+    ) -> None:
+        push(past.u, u)
+        for i in range(len(y)):
+            simulated[i] = constant[i]
+            for n in range(len(past.u)):
+                b = num[n // len(u), i, n % len(u)]
+                simulated[i] += b * past.u[n] if b != 0.0 else 0.0
+            for n in range(len(past.w)):
+                simulated[i] -= den[1 + n // len(y), i, n % len(y)] * past.w[n]
+        push(past.w, y if astray(past, y, simulated) else simulated)
+
+    @kernel
+    def run_F(
+        num: Matrix,
+        den: Matrix,
+        constant: Vector,
+        past: Past,
+        u: Vector,
+        y: Vector,
+        simulated: Vector,
+    ) -> None:
+        push(past.u, u)
+        r, simulated[0] = len(u), constant[0]
+        for j in range(r):
+            past.new[j] = 0.0
+            for lag in range(len(num)):
+                past.new[j] += num[lag, j] * past.u[lag * r + j]
+            for lag in range(1, len(den)):
+                past.new[j] -= den[lag, j] * past.w[(lag - 1) * r + j]
+            simulated[0] += past.new[j]
+        if astray(past, y, simulated):
+            past.new[0] = y[0] - constant[0]
+            for j in range(1, r):
+                past.new[j] = 0.0
+        push(past.w, past.new)
+
+    @kernel
+    def keep_A(
+        A: Vector, B: Vector, offset: Vector, den: Vector, num: Vector, constant: Vector
+    ) -> None:
+        copy(A, den)
+        copy(B, num)
+        copy(offset, constant)
+
+    @kernel
+    def keep_F(
+        F: Vector, B: Vector, offset: Vector, den: Vector, num: Vector, constant: Vector
+    ) -> None:
+        copy(F, den)
+        copy(B, num)
+        copy(offset, constant)

@@ -1,0 +1,138 @@
+"""Watching an estimator's residual from inside a running diagram.
+
+Each block passes over missing samples, and over the exact zeros of a `normalized_error` that has
+not started yet.
+"""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block
+from blockident.blocks.kernels import Matrix, Vector, copy, kernel, push_one
+from blockident.blocks.ports import Input, Output, Signals, State
+
+Memory = Annotated[
+    float, Field(gt=0, le=1, description="It looks back over about 1 / (1 - this) samples.")
+]
+
+LOUDEST = 16.0  # times the variance: no single spike can raise an alarm
+
+
+def counts(residual: float) -> bool:
+    return 0.0 < abs(residual) < math.inf
+
+
+class RunningVariance(Block):
+    """y = the mean square of u, with weights that fall by `forgetting` at each sample."""
+
+    forgetting: Memory = 0.99
+
+    u = Input()
+    y = Output(like=u)
+    weight = State(like=u)
+
+    @kernel
+    def update(forgetting: float, u: Vector, weight: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            if counts(u[i]):
+                weight[i] = forgetting * weight[i] + 1.0
+                y[i] += (u[i] * u[i] - y[i]) / weight[i]
+
+
+class WhitenessMonitor(Block):
+    """A running Box-Pierce test. For a white u, `statistic` is about chi-square with `lags`."""
+
+    lags: int = Field(default=10, ge=1, le=1000)
+    """How many autocorrelations it sums."""
+    forgetting: Memory = 0.998
+    level: float = Field(default=0.001, gt=0, lt=1)
+    """The share of the time for which `alarm` is raised on a white signal."""
+
+    u = Input()
+    statistic = Output(like=u)
+    alarm = Output(like=u, kind="boolean")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        from scipy.special import chdtri
+
+        past, products = np.zeros((2, signals["u"].size, self.lags))
+        sums, limit = np.zeros((len(past), 3)), chdtri(self.lags, self.level)
+        return {"past": past, "products": products, "sums": sums, "limit": limit}
+
+    @kernel
+    def update(
+        forgetting: float,
+        limit: float,
+        u: Vector,
+        past: Matrix,
+        products: Matrix,
+        sums: Matrix,
+        statistic: Vector,
+        alarm: Vector,
+    ) -> None:
+        for i in range(len(u)):
+            if counts(u[i]):
+                energy = sums[i, 0] = forgetting * sums[i, 0] + u[i] * u[i]
+                W1 = sums[i, 1] = forgetting * sums[i, 1] + 1.0
+                W2 = sums[i, 2] = forgetting * forgetting * sums[i, 2] + 1.0
+                statistic[i] = 0.0
+                for lag in range(past.shape[1]):
+                    products[i, lag] = forgetting * products[i, lag] + u[i] * past[i, lag]
+                    correlation = products[i, lag] / energy
+                    statistic[i] += W1 * W1 / W2 * correlation * correlation
+                alarm[i] = statistic[i] > limit
+            push_one(past[i], u[i] if counts(u[i]) else 0.0)
+
+
+class CUSUM(Block):
+    """Raises `alarm` for one sample when u has grown and stayed grown, and then starts again.
+
+    sum = max(0, sum + u^2 / variance - drift), with the variance learnt from u itself. The outputs
+    come a sample late, so that `alarm` can drive the `reset` of the estimator that it watches.
+    """
+
+    threshold: float = Field(default=40, gt=0)
+    """Of the sum. Higher is slower, and raises fewer false alarms."""
+    drift: float = Field(default=3, gt=1, lt=LOUDEST)
+    """It looks for a variance of more than this many times the usual."""
+    warm_up: int = Field(default=50, ge=2)
+    """Samples in which it only learns the variance, at the start and after an alarm."""
+    forgetting: Memory = 0.999
+
+    u = Input()
+    alarm = Output(kind="boolean")
+    sum = Output(like=u)
+    total = State(like=u)
+    variance = State(like=u)
+    seen = State(like=u)
+
+    @kernel
+    def emit(threshold: float, total: Vector, alarm: Vector, sum: Vector) -> None:
+        copy(total, sum)
+        alarm[0] = False
+        for i in range(len(total)):
+            alarm[0] = alarm[0] != 0.0 or total[i] > threshold
+
+    @kernel
+    def watch(
+        drift: float,
+        warm_up: int,
+        forgetting: float,
+        alarm: Vector,
+        u: Vector,
+        total: Vector,
+        variance: Vector,
+        seen: Vector,
+    ) -> None:
+        for i in range(len(u)):
+            if alarm[0]:
+                total[i] = seen[i] = 0.0
+            elif counts(u[i]):
+                seen[i], square = seen[i] + 1.0, u[i] * u[i]
+                if seen[i] > warm_up:
+                    square = min(square, LOUDEST * variance[i])
+                    total[i] = max(0.0, total[i] + square / variance[i] - drift)
+                variance[i] += max(1.0 / seen[i], 1.0 - forgetting) * (square - variance[i])

@@ -1,0 +1,100 @@
+"""The pictures behind a verdict."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from blockident.analysis.models import Model
+from blockident.analysis.residuals import Test
+from blockident.analysis.verdict import Output, Validation
+from blockident.blocks.parameters import Floats
+from blockident.errors import refuse, shown
+from blockident.views.pictures import COLOURS, Picture, picture
+from blockident.views.thinning import limits, thinned
+
+MOST_OUTPUTS = 8
+MOST_CURVES = 8
+LONGEST_STEP = 20_000  # samples
+
+
+def plot_validation(validation: Validation, show: bool = False) -> Picture:
+    """For each output: measured against simulated, and the residuals' correlations."""
+    if not isinstance(validation, Validation):
+        raise refuse("", f"expected what validate gives; got {shown(validation)}.")
+    outputs = validation.outputs[:MOST_OUTPUTS]
+    with picture(8, 5.4 * len(outputs), show) as figure:
+        grid = figure.add_gridspec(2 * len(outputs), 2)
+        for row, output in enumerate(outputs):
+            _compare(figure.add_subplot(grid[2 * row, :]), validation.time, output)
+            left, right = (figure.add_subplot(grid[2 * row + 1, column]) for column in range(2))
+            _correlations(left, output.whiteness, [""], "Residuals with their own past")
+            _correlations(
+                right, output.independence, validation.inputs, "Residuals with the inputs"
+            )
+    return figure
+
+
+def _compare(axes: Axes, time: Floats, output: Output) -> None:
+    lines = {"measured": output.y}
+    for label, values, fit in [
+        ("simulated", output.simulated, output.simulation_fit),
+        ("simulated with the running estimates", output.tracked, output.tracking_fit),
+    ]:
+        lines |= {} if np.isnan(fit) else {f"{label}, fit {fit:.3g}%": values}
+    if len(lines) == 1:
+        lines[f"predicted, fit {output.prediction_fit:.3g}%"] = output.y - output.errors
+    for (label, values), colour in zip(lines.items(), ["#555555", *COLOURS], strict=False):
+        axes.plot(*thinned(time, values), color=colour, label=label)
+    if span := limits([output.y], list(lines.values())):
+        axes.set_ylim(*span)
+    axes.set(xlabel="Time (s)", ylabel=output.name)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+
+
+def _correlations(axes: Axes, test: Test, names: list[str], title: str) -> None:
+    columns = test.correlations.reshape(len(test.lags), len(names)).T
+    lines = []
+    for column, band, colour in zip(columns, test.band, COLOURS, strict=False):
+        axes.axhspan(-band, band, color=colour, alpha=0.12, linewidth=0)
+        axes.vlines(test.lags, 0, column, color=colour, linewidth=0.8)
+        lines += axes.plot(test.lags, column, "o", color=colour, markersize=2.5)
+    if len(names) > 1:
+        axes.legend(lines, names[: len(lines)])
+    label = "Lag, in samples. The band holds 99%." if names else "There is no input."
+    axes.set(title=title, xlabel=label, ylabel="Correlation", xmargin=0.03)
+
+
+def plot_responses(model: Model, inputs: list[str], outputs: list[str]) -> Picture:
+    """The step response, and the gain and phase against frequency."""
+    slowest = max(abs(model.poles()).max(), 1e-3)
+    steps = (
+        len(model.poles())
+        + (
+            min(int(-6 / np.log(slowest)), LONGEST_STEP)
+            if slowest < 1
+            else int(min(3 / np.log(slowest + 1e-3), 200))
+        )
+        + 10
+    )
+    hertz = np.geomspace(0.1 / steps, 0.499, 300) / model.dt
+    responses = model.step_response(steps).reshape(steps, -1).T
+    gains = model.frequency_response(hertz).reshape(len(hertz), -1).T
+    names = [
+        f"{u} to {y}" for y in outputs for u in inputs or [f"e{i + 1}" for i in range(len(outputs))]
+    ]
+    with picture(8, 3.6) as figure:
+        axes = figure.subplot_mosaic([["step", "gain"], ["step", "phase"]])
+        lines = []
+        for response, gain, colour in zip(responses, gains, COLOURS, strict=False):
+            lines += axes["step"].step(
+                model.dt * np.arange(steps), response, where="post", color=colour
+            )
+            axes["gain"].plot(hertz, 20 * np.log10(np.maximum(abs(gain), 1e-300)), color=colour)
+            axes["phase"].plot(hertz, np.degrees(np.unwrap(np.angle(gain))), color=colour)
+        axes["step"].set(title="Step response", xlabel="Time (s)")
+        axes["step"].legend(lines, names[: len(lines)])
+        axes["gain"].set(title="Frequency response", ylabel="Gain (dB)", xscale="log")
+        axes["phase"].set(ylabel="Phase (°)", xlabel="Frequency (Hz)", xscale="log")
+        for panel in axes["gain"], axes["phase"]:
+            panel.xaxis.set_major_formatter("{x:g}")
+            panel.xaxis.set_minor_formatter("")
+    return figure

@@ -1,0 +1,158 @@
+"""A verdict and its evidence, as text and as one self-contained page."""
+
+import base64
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from blockident.analysis.identification import Identification
+from blockident.analysis.models import Model, model
+from blockident.analysis.validation import validate
+from blockident.analysis.verdict import Validation
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.sinks import Scope
+from blockident.data.files import PAGES, PathLike, check_destination, replacing
+from blockident.engine.result import Result
+from blockident.errors import InputError, refuse, shown
+from blockident.views.summary import summary, table
+
+if TYPE_CHECKING:
+    from blockident.views.pictures import Picture
+
+Subject = Identification | Validation | Result
+Rows = list[list[str]]
+
+
+class Finding(NamedTuple):
+    validation: Validation
+    model: Model | None = None
+    description: str = ""
+
+    @property
+    def judged_on(self) -> str:
+        v = self.validation
+        part = "held-out or fresh data" if v.fresh else "the settled part of the run"
+        return f"Judged on {part}: {len(v.time) - v.start:,} samples from {v.time[v.start]:g} s on."
+
+    @property
+    def estimates(self) -> Rows:
+        labels, values, stderr, _ = estimates = self.validation.estimates
+        rows = [[label, f"{value:.6g}"] for label, value in zip(labels, values, strict=True)]
+        if stderr is None:
+            return [["parameter", "estimate"], *rows]
+        for row, error, (low, high) in zip(rows, stderr, estimates.intervals(), strict=True):
+            row += (
+                [f"{error:.3g}", f"{low:.4g} to {high:.4g}"]
+                if np.isfinite(error)
+                else ["unknown", ""]
+            )
+        return [["parameter", "estimate", "standard error", "95% interval"], *rows]
+
+    @property
+    def figures(self) -> Rows:
+        outputs = self.validation.outputs
+        measures = {
+            "Simulation fit, %": [o.simulation_fit for o in outputs],
+            "The same with the running estimates, %": [o.tracking_fit for o in outputs],
+            "One-step prediction fit, %": [o.prediction_fit for o in outputs],
+            "Simulation error, RMS": [o.simulation_rmse for o in outputs],
+            "Residual, RMS": [o.residual_rms for o in outputs],
+            "Residual over the output's deviation": [o.residual_ratio for o in outputs],
+            "Whiteness, p-value": [o.whiteness.p_value for o in outputs],
+            "Independence of the inputs, p-value": [o.independence.p_value for o in outputs],
+        }
+        known = {name: values for name, values in measures.items() if not np.isnan(values).all()}
+        rows = ([name, *(f"{value:.3g}" for value in values)] for name, values in known.items())
+        return [["", *(o.name for o in outputs)], *rows]
+
+
+def _findings(subject: Subject) -> tuple[list[Finding], list[str]]:
+    """What there is to say of each estimator, and why there is nothing for the others."""
+    if isinstance(subject, Identification):
+        return [Finding(subject.validation, subject.model, repr(subject.fit))], []
+    if isinstance(subject, Validation):
+        return [Finding(subject)], []
+    if not isinstance(subject, Result):
+        raise refuse(
+            "", f"expected what identify, validate or simulate gives; got {shown(subject)}."
+        )
+    findings, excuses = [], []
+    for name, estimator in subject.blocks(Estimator).items():
+        try:
+            linear = hasattr(estimator, "polynomials") and "gamma" not in estimator.outputs
+            found = model(subject, name) if linear else None
+            findings.append(Finding(validate(subject, name), found, repr(found) if found else ""))
+        except InputError as error:
+            excuses.append(f"{name} is not judged: {error.faults[0].problem}")
+    return findings, excuses
+
+
+def as_text(subject: Identification | Validation) -> str:
+    [finding], _ = _findings(subject)
+    v = finding.validation
+    advice = [
+        textwrap.fill(line, 98, initial_indent="- ", subsequent_indent="  ")
+        for line in v.problems[1:] + v.notes
+    ]
+    parts = [
+        [v.title],
+        [textwrap.fill(v.verdict, 98), *advice],
+        [textwrap.indent(finding.description, "  ")] if finding.description else [],
+        table(finding.estimates),
+        [finding.judged_on, *table(finding.figures)],
+    ]
+    return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def _image(figure: "Picture") -> str:
+    return "data:image/png;base64," + base64.b64encode(figure._repr_png_(dpi=160)).decode()
+
+
+def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
+    from blockident.views.evidence import plot_responses, plot_validation
+
+    v = finding.validation
+    yield "Measured against simulated, and the residual tests", _image(plot_validation(v))
+    if finding.model:
+        outputs = [output.name for output in v.outputs]
+        yield (
+            "Step and frequency response",
+            _image(plot_responses(finding.model, v.inputs, outputs)),
+        )
+
+
+def _render(template: str, subject: Subject) -> str:
+    import jinja2
+
+    from blockident.views.scopes import plot
+
+    findings, excuses = _findings(subject)
+    run = subject.result if isinstance(subject, Identification) else subject
+    context: dict[str, Any] = {"excuses": excuses, "scopes": None, "summary": ""}
+    if isinstance(run, Result):
+        shows = run.blocks(Scope) or any(
+            f"{name}.parameters" in run for name in run.blocks(Estimator)
+        )
+        context["scopes"] = _image(plot(run)) if shows and len(run.time) else None
+        context["summary"] = "" if findings else summary(run)
+    loader = jinja2.PackageLoader("blockident.views")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    sections = [(finding, list(_pictures(finding))) for finding in findings]
+    return environment.get_template(template).render(sections=sections, **context)
+
+
+def as_html(subject: Subject) -> str:
+    """For a notebook."""
+    return _render("evidence.html", subject)
+
+
+def report(subject: Subject, path: PathLike) -> None:
+    """Write one self-contained page on what `identify`, `validate` or `simulate` gave."""
+    check_destination(path, PAGES)
+    page = _render("page.html", subject)
+    with replacing(path) as file:
+        file.write(page.encode())

@@ -1,0 +1,137 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+import blockident as bi
+from tests.calibration import record
+from tests.papers import with_gaps
+from tests.support import A, B, lagged, least_squares, refused, run
+
+ORDERS = {
+    "arx": {"na": 2, "nb": 2, "nk": 1},
+    "armax": {"na": 2, "nb": 2, "nc": 1, "nk": 1},
+    "oe": {"nb": 2, "nf": 2, "nk": 1},
+    "bj": {"nb": 2, "nc": 1, "nd": 1, "nf": 2, "nk": 1},
+}
+
+
+def log(plant="arx", seed=0, steps=2000):
+    data, _ = record(plant, seed, steps)
+    return pd.DataFrame({"time": 0.5 * np.arange(steps), "u": data["u"] + 50, "y": data["y"] + 300})
+
+
+@pytest.mark.parametrize("model", ORDERS)
+def test_orders_are_found_and_the_model_passes(model):
+    found = bi.identify(log(model), "u", "y", model)
+    assert (found.orders, found.model.dt, found.validation.passed) == (ORDERS[model], 0.5, True)
+    assert_allclose(found.model.B, B, atol=0.06)
+    settled = run(found.fit.block(), u=np.full(200, 50.0)).final("y")
+    assert settled == pytest.approx(300, abs=0.5)
+
+
+@pytest.mark.parametrize("model", ["armax", "oe", "bj"])
+def test_offline_intervals_cover_on_short_records_with_gaps(model):
+    covered = []
+    for seed in range(25):
+        data, truth = record(model, seed, 400)
+        data = with_gaps({name: 1e3 * x[100:] for name, x in data.items()}, 0.003, seed)
+        low, high = bi.fit(**data, model=model, **ORDERS[model]).estimates.intervals().T
+        covered.append((low < [*truth, 0]) & ([*truth, 0] < high))
+    assert 0.88 < np.mean(covered) < 0.995
+
+
+def test_long_and_zero_delays_and_high_orders_for_each_input():
+    u, e = (
+        np.random.default_rng(0).normal(size=(3000, 2)),
+        np.random.default_rng(1).normal(size=3000),
+    )
+    poles = np.r_[1, np.zeros(9), -0.5]
+    y = (
+        lfilter([2], poles, u[:, 0])
+        + lfilter([0] * 37 + [1, -1], poles, u[:, 1])
+        + lfilter([0.1], poles, e)
+    )
+    assert bi.fit(u, y).orders == {"na": 10, "nb": [1, 2], "nk": [0, 37]}
+
+
+def test_the_held_out_part_never_reaches_the_model():
+    table = log()
+    spoilt = table.assign(y=np.r_[table.y[:1000], np.random.default_rng(0).normal(size=1000)])
+    found, other = bi.identify(table, "u", "y"), bi.identify(spoilt, "u", "y")
+    assert repr(found.model) == repr(other.model)
+    assert not other.validation.passed
+    X = np.column_stack([-lagged(table.y, [1, 2]), lagged(table.u, [1, 2]), np.ones(2000)])
+    assert_allclose(
+        found.fit.estimates.values, least_squares(X[2:1000], table.y[2:1000]), rtol=1e-8
+    )
+
+
+@pytest.mark.parametrize("model", ["hammerstein", "wiener", "hammerstein-wiener"])
+def test_nonlinear_plants_and_their_blocks(model):
+    random = np.random.default_rng(0)
+    u = random.uniform(2, 6, 1200)
+    x = lfilter([0, 0.3], [1, -0.7], u + ("hammerstein" in model) * 0.3 * u**2)
+    clean = 20 + x - ("wiener" in model) * 0.03 * x**2
+    table = pd.DataFrame({"u": u, "y": clean + 0.01 * random.normal(size=1200)})[100:]
+    found = bi.identify(table, "u", "y", model, degree=2)
+    assert found.orders == {"nb": 1, "nf": 1, "nk": 1}
+    assert found.validation.outputs[0].simulation_rmse == pytest.approx(0.01, rel=0.1)
+    assert_allclose(run(found.fit.block(), u=u)["y"][100:], clean[100:], atol=0.01)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_sensor_that_loses_the_sign(sign):
+    u = np.random.default_rng(0).normal(size=1000).repeat(3) + 1
+    y = sign * abs(lfilter([0, 0.3], [1, -0.7], u))
+    found = bi.fit(u, y, "wiener", nb=1, nf=1, nk=1)
+    assert_allclose(run(found.block(), u=u)["y"], y, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["arx", "oe"])
+def test_a_fit_warm_starts_an_online_block(model):
+    table = log(model, steps=1000)
+    whole, first = (bi.fit(t.u, t.y, model, **ORDERS[model]) for t in (table, table[:500]))
+    rest = run(first.estimator(), u=table.u[498:], y=table.y[498:]).final("parameters")
+    tolerance = 1e-6 if model == "arx" else 1
+    assert (abs(rest - whole.estimates.values) < tolerance * whole.estimates.stderr).all()
+
+
+def test_forgetting_gives_the_latest_plant():
+    u, e = np.random.default_rng(0).normal(size=(2, 4000))
+    y = lfilter(B, A, u * np.where(np.arange(4000) < 1000, 1, 2)) + lfilter([0.1], A, e)
+    found = bi.identify(pd.DataFrame({"u": u, "y": y}), "u", "y", forgetting=0.99, **ORDERS["arx"])
+    assert_allclose(found.model.B, [0, 2, 1], atol=0.03)
+
+
+def test_the_saved_diagram_reads_the_log_and_gives_the_same_estimate(tmp_path):
+    log().drop(range(300, 310)).to_csv(file := tmp_path / "log.csv", index=False)
+    found = bi.identify(file, "u", "y")
+    found.diagram.save(tmp_path / "d.json")
+    assert len(json.loads((tmp_path / "d.json").read_text())["blocks"]["u"]) == 4
+    again = bi.simulate(bi.Diagram.load(tmp_path / "d.json")).final("est.parameters")
+    assert again.tolist() == found.fit.estimates.values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "phrases"),
+    [
+        (log().assign(u=3), {}, ["u", "constant at 3"]),
+        (log()[:30], {}, ["too few rows", "15"]),
+        (log().assign(u="on"), {}, ["'on'", "not a number"]),
+        (log(), {"model": "narx"}, ["model", "hammerstein-wiener", "'narx'"]),
+        (log(), {"nc": 2}, ["nc", "na, nb, nk"]),
+        (log(), {"na": -1}, ["na", "-1"]),
+        (log(), {"na": 900, "nb": 900, "nk": 1}, ["too few"]),
+        (log(), {"split": 1.5}, ["split", "1.5"]),
+        (log(), {"split": 0.999}, ["settled samples"]),
+        (log(), {"dt": 1}, ["dt", "0.5 s apart"]),
+    ],
+    ids=lambda value: str(value)[:20] if isinstance(value, list) else "",
+)
+def test_bad_input_is_named(table, options, phrases):
+    with refused(*phrases):
+        bi.identify(table, "u", "y", **options)
