@@ -1,0 +1,287 @@
+"""Where the boxes of a diagram go, and how its wires run. Lengths are points, and y runs down.
+
+graphlay deals the boxes into columns. The wires are routed here, because its own routes run
+different feedback signals along one line, return over the top, and ignore a self-loop's ports.
+A wire passes a column in a lane of its own and turns only between columns, so it meets no box.
+"""
+
+import functools
+import itertools
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import graphlay
+import networkx as nx
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from blockident.diagrams.wires import Terminal
+
+GRID = 8  # every port and lane is at a multiple of this, so wires are straight or clearly not
+PITCH = 2 * GRID  # between ports, and between whatever shares a column
+TRACK = 9  # between upright wires
+LEAD = 16  # the straight run into an input, which holds the arrowhead
+STARTS, SWEEPS = 12, 2
+
+Point = tuple[float, float]
+Wire = tuple[Terminal, Terminal]
+
+
+@dataclass(eq=False)
+class Box:
+    """Its height is a multiple of PITCH. `tail` is the room kept clear after its outputs."""
+
+    width: float
+    height: float
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    tail: float = 0
+    x: float = 0
+    y: float = 0
+
+    def inlet(self, port: str) -> Point:
+        return self.x, self.y + self.drop(port, self.inputs)
+
+    def outlet(self, port: str) -> Point:
+        return self.x + self.width, self.y + self.drop(port, self.outputs)
+
+    def drop(self, port: str, side: list[str]) -> float:
+        return (self.height - PITCH * (len(side) - 1)) / 2 + PITCH * side.index(port)
+
+
+@dataclass
+class Route:
+    """All the wire that leaves one output, and the points at which it branches."""
+
+    lines: list[tuple[Point, Point]] = field(default_factory=list)
+    dots: list[Point] = field(default_factory=list)
+
+
+class _Pin(NamedTuple):
+    """Where a wire meets a column: at a port, or at a lane, which is a box of no size."""
+
+    box: Box
+    drop: float = 0
+
+    @property
+    def y(self) -> float:
+        return self.box.y + self.drop
+
+
+@dataclass(eq=False)
+class _Track:
+    """An upright wire between two columns, and the pins that it joins on each side."""
+
+    source: Terminal
+    left: list[_Pin]
+    right: list[_Pin]
+    x: float = 0
+
+    @functools.cached_property
+    def span(self) -> tuple[float, float]:
+        heights = [pin.y for pin in self.left + self.right]
+        return min(heights), max(heights)
+
+
+Columns = list[list[Box]]
+Link = tuple[_Pin, _Pin]
+# For each gap, numbered as the column after it, the pins of each signal on its left and right.
+Gaps = list[defaultdict[Terminal, tuple[list[_Pin], list[_Pin]]]]
+
+
+def lay_out(boxes: dict[str, Box], wires: list[Wire]) -> dict[Terminal, Route]:
+    """Move the boxes into place, and give the route from each wired output."""
+    columns = _columns(boxes, wires)
+    gaps, returns = _lanes(boxes, wires, columns)
+    returning = {lane for lanes in returns for lane in lanes}
+    links = [
+        [(left[0], pin) for left, right in gap.values() if left for pin in right] for gap in gaps
+    ]
+    onward = [[(a, b) for a, b in gap if a.box not in returning] for gap in links]
+    columns = _untangled(columns, onward)
+    _stack([column + lanes for column, lanes in zip(columns, returns, strict=True)], onward)
+    return _routes(columns, gaps)
+
+
+def _columns(boxes: dict[str, Box], wires: list[Wire]) -> Columns:
+    flow = _without_feedback(list(boxes), wires)
+    graph = graphlay.Graph()
+    for name, box in boxes.items():
+        graph.node(name, width=box.width, height=box.height)
+    for source, target in flow.edges:
+        graph.edge(source, target)
+    nodes = graphlay.layout(graph, options={"direction": "leftright", "effort": "fast"}).nodes
+    ranks = defaultdict(list)
+    placed = zip(nodes, boxes.values(), strict=True)
+    for node, box in sorted(placed, key=lambda pair: pair[0]["center"]["y"]):
+        ranks[node["rank"] or 0].append(box)  # a block with no wires has no rank
+    return [ranks[rank] for rank in sorted(ranks)]
+
+
+def _without_feedback(names: list[str], wires: list[Wire]) -> "nx.DiGraph[str]":
+    """Each loop is cut before its earliest block, which is where its author began it."""
+    flow: nx.DiGraph[str] = nx.DiGraph()
+    flow.add_nodes_from(names)
+    flow.add_edges_from((s.block, t.block) for s, t in wires if s.block != t.block)
+    while knots := [knot for knot in nx.strongly_connected_components(flow) if len(knot) > 1]:
+        for knot in knots:
+            first = min(knot, key=names.index)
+            flow.remove_edges_from([(name, first) for name in knot])
+    return flow
+
+
+def _lanes(boxes: dict[str, Box], wires: list[Wire], columns: Columns) -> tuple[Gaps, Columns]:
+    """Add onward lanes to the columns, and give the gaps and the lanes that return under each."""
+    rank = {box: i for i, column in enumerate(columns) for box in column}
+    gaps: Gaps = [defaultdict(lambda: ([], [])) for _ in range(len(columns) + 1)]
+    reach = defaultdict(list)
+    for source, target in wires:
+        box = boxes[target.block]
+        gaps[rank[box]][source][1].append(_Pin(box, box.drop(target.port, box.inputs)))
+        reach[source].append(rank[box])
+
+    def depth(source: Terminal) -> tuple[int, int]:  # short loops nest inside long ones
+        box = boxes[source.block]
+        return rank[box] - min(reach[source]), -box.outputs.index(source.port)
+
+    returns: Columns = [[] for _ in columns]
+    for source in sorted(reach, key=depth):
+        box, back = boxes[source.block], Box(0, 0)
+        gaps[rank[box] + 1][source][0].append(_Pin(box, box.drop(source.port, box.outputs)))
+        for i in range(min(*reach[source], rank[box] + 1), max(*reach[source], rank[box] + 1)):
+            lane, home = (back, returns) if i <= rank[box] else (Box(0, 0), columns)
+            home[i].append(lane)
+            gaps[i][source][1].append(_Pin(lane))
+            gaps[i + 1][source][0].append(_Pin(lane))
+    return gaps, returns
+
+
+def _untangled(columns: Columns, links: list[list[Link]]) -> Columns:
+    """Reorder each column by the ports that it is wired to, and keep the best order found."""
+    place = {box: i for column in columns for i, box in enumerate(column)}
+
+    def level(pin: _Pin) -> float:
+        return place[pin.box] + (pin.drop + 1) / (pin.box.height + 2)
+
+    def crossings(gap: list[Link]) -> int:
+        left, right = np.reshape([(level(a), level(b)) for a, b in gap], (-1, 2)).T
+        return int(np.sum((left[:, None] < left) & (right[:, None] > right)))
+
+    def follow(gap: list[Link]) -> None:
+        pulls = defaultdict(list)
+        for fixed, free in gap:
+            pulls[free.box].append(level(fixed))
+        order = sorted(pulls, key=lambda box: sum(pulls[box]) / len(pulls[box]))
+        place.update(zip(order, sorted(place[box] for box in pulls), strict=True))
+
+    tries = []
+    backward = [[(b, a) for a, b in gap] for gap in reversed(links)]
+    random = np.random.default_rng(0)  # a diagram is always drawn the same way
+    for _ in range(STARTS):
+        for sweep in [links, backward] * SWEEPS:
+            for gap in sweep:
+                follow(gap)
+            tries.append((sum(map(crossings, links)), dict(place)))
+        for column in columns:  # sweeps soon stick, so start afresh
+            place.update(zip(column, random.permutation(len(column)).tolist(), strict=True))
+    _, best = min(tries, key=lambda attempt: attempt[0])
+    return [sorted(column, key=best.__getitem__) for column in columns]
+
+
+def _stack(columns: Columns, gaps: list[list[Link]]) -> None:
+    """Set the heights that keep each column's order and leave the wires least to climb."""
+    index = {box: i for i, box in enumerate(dict.fromkeys(itertools.chain(*columns)))}
+    links = list(itertools.chain(*gaps))
+    rules: list[tuple[dict[int, int], float]] = []  # a weighted sum, and the most it may be
+    for column in columns:
+        for upper, lower in itertools.pairwise(column):
+            rules.append(({index[upper]: 1, index[lower]: -1}, -upper.height - PITCH))
+    for climb, (a, b) in enumerate(links, len(index)):
+        rules.append(({index[a.box]: 1, index[b.box]: -1, climb: -1}, b.drop - a.drop))
+        rules.append(({index[a.box]: -1, index[b.box]: 1, climb: -1}, a.drop - b.drop))
+    # A slight pull upwards closes up loose parts, and a lane is dearer to bend than a short wire.
+    costs = [1e-4] * len(index) + [1 if a.box.height or b.box.height else 4 for a, b in links]
+    matrix: Any = sparse.dok_array((len(rules), len(costs)))
+    for row, (weights, _) in enumerate(rules):
+        for unknown, weight in weights.items():
+            matrix[row, unknown] = weight
+    heights = linprog(costs, matrix.tocsr(), [most for _, most in rules], method="highs-ds").x
+    assert heights is not None  # stacking each column from the top is always a solution
+    for box, i in index.items():
+        box.y = GRID * round(heights[i] / GRID)
+
+
+def _routes(columns: Columns, gaps: Gaps) -> dict[Terminal, Route]:
+    """Work from left to right, making each gap as wide as its tracks need."""
+    x = 0.0
+    tracks = []
+    for gap, column in zip(gaps, [*columns, []], strict=True):
+        for track in _ordered([_Track(source, *pins) for source, pins in gap.items()]):
+            top, bottom = track.span
+            track.x = x = x + TRACK * (top < bottom)
+            tracks.append(track)
+        width = max((box.width for box in column), default=0)
+        for box in column:
+            box.x = x + LEAD + (width - box.width) / 2
+        x += LEAD + width + max((box.tail for box in column), default=0)
+    return _trace(tracks)
+
+
+def _trace(tracks: list[_Track]) -> dict[Terminal, Route]:
+    routes: dict[Terminal, Route] = defaultdict(Route)
+    starts: dict[Box, float] = {}  # where the line through each lane began
+    for track in tracks:
+        route, x, (top, bottom) = routes[track.source], track.x, track.span
+        arriving = [(starts.get(p.box, p.box.x + p.box.width), p.y) for p in track.left]
+        if top == bottom:  # no turn, so the line carries on unbroken
+            x = arriving[0][0]
+        else:
+            route.lines += [(start, (x, start[1])) for start in arriving]
+            route.lines.append(((x, top), (x, bottom)))
+        for pin in track.right:
+            if pin.box.height:
+                route.lines.append(((x, pin.y), (pin.box.x, pin.y)))
+            else:
+                starts[pin.box] = x
+        arms = Counter(pin.y for pin in track.left + track.right)
+        route.dots += [(x, y) for y, n in arms.items() if n + (y > top) + (y < bottom) > 2]
+    return dict(routes)
+
+
+def _ordered(tracks: list[_Track]) -> list[_Track]:
+    """A gap's tracks from left to right, so that no two wires share a line and few cross."""
+    taken: set[float] = set()
+    halves: list[tuple[_Track, _Track]] = []
+    while True:
+        before: nx.DiGraph[_Track] = nx.DiGraph(halves)
+        before.add_nodes_from(tracks)
+        arriving = {pin.y: track for track in tracks for pin in track.left}
+        for track in tracks:
+            rivals = (arriving.get(pin.y, track) for pin in track.right)
+            before.add_edges_from((r, track) for r in rivals if r.source != track.source)
+        if nx.is_directed_acyclic_graph(before):
+            break
+        # Wires that swap heights each need to turn first, so one turns twice, off the grid.
+        whole = nx.find_cycle(before)[0][0]
+        y = next(y for y in itertools.count(whole.span[0] + GRID / 2, GRID) if y not in taken)
+        taken.add(y)
+        step = [_Pin(Box(0, 0, y=y))]
+        halves.append(
+            (_Track(whole.source, whole.left, step), _Track(whole.source, step, whole.right))
+        )
+        tracks = [track for track in tracks if track is not whole] + list(halves[-1])
+
+    def regret(track: _Track) -> int:
+        return sum(_crossings(track, other) - _crossings(other, track) for other in tracks)
+
+    return list(nx.lexicographical_topological_sort(before, key=regret))
+
+
+def _crossings(first: _Track, second: _Track) -> int:
+    def through(track: _Track, pins: list[_Pin]) -> int:
+        top, bottom = track.span
+        return sum(top <= pin.y <= bottom for pin in pins)
+
+    return through(second, first.right) + through(first, second.left)
