@@ -21,6 +21,7 @@ docs: .venv/.installed
 	$(BIN)/blockident blocks --markdown > docs/blocks.md
 	$(BIN)/blockident schema > docs/diagram.schema.json
 	$(BIN)/blockident run examples/identify_arx.json --plot docs/scope.png
+	$(BIN)/blockident draw examples/identify_arx.json --out docs/diagram.png
 	cd docs && ../$(BIN)/python ../examples/miesg_paper.py
 	cd docs && ../$(BIN)/python ../examples/hammerstein_wiener.py
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
+import functools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from blockident.errors import BlockidentError, InputError, Interrupted, RunError, counted
+from blockident.errors import BlockidentError, InputError, Interrupted, RunError, counted, refuse
 
 if TYPE_CHECKING:
     from blockident.diagrams.diagram import Diagram
@@ -25,6 +26,9 @@ app = typer.Typer(
 
 Report = Annotated[Path | None, typer.Option(help="Save the verdict and its evidence: .html.")]
 Order = Annotated[int | None, typer.Option(help="An order. Left out, it is chosen.")]
+Plugins = Annotated[
+    list[str] | None, typer.Option("--plugin", help="A module or .py file that registers blocks.")
+]
 DiagramFile = Annotated[Path, typer.Argument(metavar="DIAGRAM.json", help="A diagram file.")]
 
 
@@ -45,6 +49,31 @@ def main(
     """Block diagrams for online system identification."""
 
 
+def _load_plugins(plugins: list[str] | None) -> None:
+    """Register other people's blocks. A diagram file never says which code to load."""
+    import importlib.metadata
+    import runpy
+
+    loaders = {
+        entry.name: entry.load
+        for entry in importlib.metadata.entry_points(group="blockident.blocks")
+    }
+    for name in plugins or []:
+        load = runpy.run_path if name.endswith(".py") else importlib.import_module
+        loaders[name] = functools.partial(load, name)
+    for name, loader in loaders.items():
+        try:
+            loaded = loader()
+        except Exception as error:
+            raise refuse(
+                name, f"this plugin failed to load: {type(error).__name__}: {error}"
+            ) from None
+        if isinstance(loaded, type):
+            from blockident.blocks.catalogue import register
+
+            register(loaded)
+
+
 @app.command()
 def run(
     file: DiagramFile,
@@ -55,12 +84,14 @@ def run(
     report: Report = None,
     record: Annotated[list[str] | None, typer.Option(help="Keep this signal; repeatable.")] = None,
     decimation: Annotated[int, typer.Option(help="Keep every nth sample.")] = 1,
+    plugins: Plugins = None,
 ) -> None:
     """Run a diagram, and print each estimator's final parameters."""
     import blockident as bi
     from blockident.views.progress import progress_report
 
     with _reported():
+        _load_plugins(plugins)
         diagram = bi.Diagram.load(file)
         _check_destinations(diagram, out, plot, report)
         scoped = any(isinstance(block, bi.Scope) for block in diagram.blocks.values())
@@ -151,16 +182,34 @@ def identify(
 
 
 @app.command()
-def check(file: DiagramFile) -> None:
+def check(file: DiagramFile, plugins: Plugins = None) -> None:
     """Check a diagram without running it, and list all its faults."""
     import blockident as bi
 
     with _reported():
+        _load_plugins(plugins)
         diagram = bi.Diagram.load(file)
         plan = diagram.check()
         plan.check_length(diagram.steps or 1)
         sizes = f"{counted(len(plan.blocks), 'block')} and {counted(len(plan.sources), 'wire')}"
         typer.echo(f"{file}: {sizes}, no faults.")
+
+
+@app.command()
+def draw(
+    file: DiagramFile,
+    out: Annotated[
+        Path | None, typer.Option(help="A .svg, .png or .pdf; beside the diagram.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Draw a diagram."""
+    import blockident as bi
+
+    with _reported():
+        _load_plugins(plugins)
+        bi.draw(bi.Diagram.load(file)).save(out := out or file.with_suffix(".svg"))
+        typer.echo(f"Wrote {out}")
 
 
 @app.command()
@@ -174,6 +223,7 @@ def blocks(
     from blockident.views import reference
 
     with _reported():
+        _load_plugins([])
         whole = reference.markdown if markdown else reference.overview
         typer.echo(reference.describe(name) if name else whole())
 

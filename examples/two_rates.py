@@ -10,8 +10,7 @@ B, A, _ = signal.cont2discrete(PLANT, SLOW)  # what the estimator should find
 
 d = bi.Diagram(dt=FAST)
 u = d.add("u", bi.RandomBinary(hold=3, sample_time=SLOW))  # held between the slow samples
-# Without a sample time of its own, the plant would take that of its input.
-plant = d.add("plant", bi.from_system(signal.lti(*PLANT), sample_time=FAST), u=u)
+plant = d.add("plant", bi.from_system(signal.lti(*PLANT)), u=u)
 y = d.add("y", bi.Sum(), u1=plant, u2=d.add("noise", bi.WhiteNoise(std=0.002)))
 est = d.add("est", bi.RecursiveARX(na=2, nb=2, sample_time=SLOW), u=u, y=y)
 d.add("Input", bi.Scope(), u=u)

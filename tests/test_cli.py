@@ -44,7 +44,7 @@ def test_run_prints_the_estimates_and_writes_files(folder):
         ("run identify_arx.json --out r.xlsx", ".csv, .npz, .mat"),
         ("run identify_arx.json --plot missing/r.png", "no folder"),
         ("run identify_arx.json --steps 1000000000000 --out r.npz", "decimation"),
-        ("run measured_log.json --out heater.csv", "reads this file"),
+        ("run measured_log.json --out heater.csv", "uses this file"),
         ("identify heater.csv -u flow -y 3", "no column"),
         ("identify heater.csv -u 2 -y 3 --report r.txt", ".html"),
         ("blocks Gian", "Did you mean 'Gain'"),
@@ -78,7 +78,7 @@ def test_check_blocks_and_schema():
     assert "6 blocks and 7 wires, no faults" in blockident("check identify_arx.json").stdout
     assert set(BLOCK_TYPES) <= set(blockident("blocks").stdout.split())
     assert "forgetting (1.0)" in blockident("blocks RLS").stdout
-    assert set(json.loads(blockident("schema").stdout)["$defs"]) == set(BLOCK_TYPES)
+    assert set(json.loads(blockident("schema").stdout)["$defs"]) == {*BLOCK_TYPES, "Subsystem"}
 
 
 @pytest.mark.parametrize(

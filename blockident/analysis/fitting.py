@@ -7,7 +7,7 @@ import numpy as np
 
 from blockident.analysis.models import Model, model_of
 from blockident.analysis.optimiser import minimise
-from blockident.analysis.replay import free_run, prediction_errors, resumed
+from blockident.analysis.replay import exact_errors, free_run, resumed
 from blockident.analysis.structures import Orders, Structure
 from blockident.analysis.transients import linear_errors, stabilised
 from blockident.analysis.verdict import Estimates
@@ -56,9 +56,7 @@ class Fit:
 
     def errors(self, u: Floats, y: Floats) -> Floats:
         """One step ahead. u has a column per input."""
-        return prediction_errors(self.structure.estimator(), self.estimates.values, u, y[:, None])[
-            :, 0
-        ]
+        return exact_errors(self.structure.estimator(), self.estimates.values, u, y)
 
     def simulate(self, u: Floats, y: Floats) -> Floats:
         """From u alone. y gives the initial conditions."""
@@ -128,17 +126,22 @@ class LinearProblem:
         self.layouts = self.estimator.layouts(self.signals)
 
     def polynomials(self, theta: Floats) -> dict[str, Floats]:
-        """B and F with a column per input, and C and F stable."""
+        """B and F with a column per input, and C, D and F stable."""
         found = {"A": ONE, "C": ONE, "D": ONE, "F": np.ones((1, self.u.shape[1]))}
         for letter, (blank, places) in self.layouts.items():
             found[letter] = blank.copy().reshape(len(blank), -1) if letter in "BF" else blank.copy()
             found[letter].reshape(-1)[places.indices] = theta[places.slots]
         stable_F = np.transpose([stabilised(F) for F in found["F"].T])
-        return found | {"C": stabilised(found["C"]), "F": stable_F}
+        return found | {"C": stabilised(found["C"]), "D": stabilised(found["D"]), "F": stable_F}
 
     def errors(self, theta: Floats) -> Floats:
-        constant = theta[-1] * self.structure.intercept
-        return linear_errors(self.u, self.y, constant=constant, **self.polynomials(theta))
+        """Scaled so that their sum of squares gives the likelihood."""
+        errors, factor = self.errors_and_factor(theta)
+        return errors * factor
+
+    def errors_and_factor(self, theta: Floats) -> tuple[Floats, float]:
+        constant, delays = theta[-1] * self.structure.intercept, self.structure.orders["nk"]
+        return linear_errors(self.u, self.y, self.polynomials(theta), constant, delays)
 
     def starts(self) -> list[Floats]:
         """A recursive pass, and on a short record ARX too, with its A for the poles."""
@@ -188,10 +191,11 @@ def fit_linear(structure: Structure, u: Floats, y: Floats, signals: Signals, dt:
     starts = problem.starts()
     rows = usable_rows(problem.errors(0 * starts[0]), len(starts[0]))
     solution = minimise(lambda theta: problem.errors(theta)[rows], starts)
-    theta, covariance = problem.in_real_units(solution.theta), solution.covariance
+    factor = problem.errors_and_factor(solution.theta)[1]
+    theta, covariance = problem.in_real_units(solution.theta), solution.covariance * factor**2
     if np.isfinite(covariance).all():
         moved = [problem.in_real_units(solution.theta + step) for step in 1e-7 * np.eye(len(theta))]
         J = (np.array(moved) - theta).T / 1e-7 / problem.y_scale
         covariance = J @ covariance @ J.T
-    variance = solution.variance * float(problem.y_scale) ** 2
+    variance = solution.variance * float(problem.y_scale / factor) ** 2
     return as_fit(structure, theta, covariance, variance, int(rows.sum()), signals, dt)

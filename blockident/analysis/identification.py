@@ -10,10 +10,10 @@ from pydantic import Field
 
 from blockident.analysis.fitting import Fit, online_fit, signals_of, usable_rows
 from blockident.analysis.models import Model
-from blockident.analysis.orders import choose_orders, fit_any
-from blockident.analysis.records import checked_record
+from blockident.analysis.orders import ARX_ROWS, choose_orders, fit_any, in_feedback
+from blockident.analysis.records import checked_record, is_determined
 from blockident.analysis.structures import Choices, Orders, Structure, new_structure
-from blockident.analysis.validation import START_UP, check_enough, claims_of, validate
+from blockident.analysis.validation import check_enough, claims_of, validate
 from blockident.analysis.verdict import FEWEST_SAMPLES, Validation, examine
 from blockident.blocks.block import Block
 from blockident.blocks.parameters import Floats
@@ -24,9 +24,11 @@ from blockident.data.sampling import read_sampled
 from blockident.diagrams.diagram import Diagram, Settings
 from blockident.engine.result import Result
 from blockident.engine.simulation import simulate
-from blockident.errors import refuse
+from blockident.errors import listing, refuse
 
 MOST_RECORDED = 20_000  # rows of the online estimates; a longer run is decimated for its picture
+
+FEEDBACK = "The input follows the output, as in closed loop. Prefer a model of the noise to OE."
 
 Column = int | str
 
@@ -54,6 +56,18 @@ def _completed(
         if np.nanmin(column) == np.nanmax(column):
             problem = f"is constant at {np.nanmin(column):g} in the rows used for estimation."
             raise refuse(name, f"{problem} A signal must vary to show any dynamics.")
+    if not is_determined(np.column_stack([data.u, np.ones(len(data.y))])[whole]):
+        problem = f"{listing(names[:-1])} move together, so their effects cannot be told apart."
+        raise refuse("u", f"{problem} Leave one out.")
+    for name, column in zip(names, data.u[whole].T, strict=False):
+        if (
+            "hammerstein" in structure.kind
+            and (levels := len(np.unique(column))) <= structure.degree
+        ):
+            problem = (
+                f"takes {levels} levels, which cannot show a curve of degree {structure.degree}."
+            )
+            raise refuse(name, f"{problem} Lower the degree, or use a linear model.")
     given = structure.with_orders(**dict.fromkeys(structure.order_names, 1) | structure.orders)
     usable_rows(data.y[whole], len(given.estimator().coefficients(signals_of(data.u))))
     return choose_orders(structure, *data)
@@ -244,9 +258,9 @@ def _read_from_file(d: Diagram, path: Path, columns: list[Any], reading: dict[st
 def judge(found: Fit, data: Record, first: int, labels: tuple[str, ...]) -> Validation:
     """Try a fit on the rows from `first` on. Those before only warm the predictor up."""
     u, y, structure = data.u[first:], data.y[first:], found.structure
-    errors = found.errors(*data)[first:].copy() if structure.linear else found.errors(u, y)
-    start = max(min(START_UP, len(y) // 5) - first, 0) if structure.linear else 0
-    errors[:start] = np.nan
+    errors = (
+        found.errors(*data)[first:] if structure.kind in ("arx", "armax") else found.errors(u, y)
+    )
     check_enough(errors)
     orders = ", ".join(f"{name}={order}" for name, order in structure.orders.items())
     return Validation(
@@ -256,8 +270,8 @@ def judge(found: Fit, data: Record, first: int, labels: tuple[str, ...]) -> Vali
         claims=claims_of(structure.estimator()),
         inputs=list(labels[:-1]),
         time=found.model.dt * np.arange(first, len(data.y), dtype=float),
-        start=start,
         fresh=True,
         determined=bool(np.isfinite(found.estimates.intervals()).all()),
+        remarks=[FEEDBACK] if in_feedback(u[:ARX_ROWS], y[:ARX_ROWS]) else [],
         expected_rms=np.sqrt([found.noise_variance]),
     )

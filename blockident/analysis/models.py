@@ -16,7 +16,6 @@ from blockident.blocks.parameters import Floats
 from blockident.blocks.ports import Signals
 from blockident.blocks.sources import Constant
 from blockident.diagrams.diagram import Diagram
-from blockident.engine.recorder import kept_ticks
 from blockident.engine.result import Result, check_result
 from blockident.engine.simulation import simulate
 from blockident.errors import listing, refuse, unknown
@@ -113,8 +112,9 @@ class Model:
         """At frequencies in hertz, which go along the first axis."""
         (A, B, C, D), plant = self.state_space(), self._plant()
         z = np.exp(2j * np.pi * self.dt * np.ravel(frequencies))[:, None, None]
+        z = z * (1 + 1e-15j)  # so that a pole on the circle gives a huge gain, and no error
         gains = C @ np.linalg.solve(z * np.eye(len(A)) - A, B) + D
-        return np.asarray(gains.reshape(*np.shape(frequencies), *plant.y_shape, *plant.u_shape))
+        return np.asarray(gains.reshape(np.shape(frequencies) + plant.y_shape + plant.u_shape))
 
     def _transfer_function(self) -> tuple[Floats, Floats]:
         """Numerator and denominator in descending powers of z."""
@@ -195,14 +195,17 @@ def model(result: Result, name: object = None, sample: int | None = None) -> Mod
         raise refuse(name, "is not linear. Make a Hammerstein block of its A, B, gamma and C.")
     theta = result.final(f"{name}.parameters")
     if sample is not None:
-        ticks = kept_ticks(result.first, result.steps, result.decimation)
-        tick = sample if sample >= 0 else result.first + result.steps + sample
+        ticks = result.ticks_of(f"{name}.parameters")
+        from_end = isinstance(sample, int | np.integer) and sample < 0
+        tick = result.first + result.steps + sample if from_end else sample
         if tick not in ticks:
             kept = f"{ticks.start} to {ticks.stop - 1}, in steps of {ticks.step}"
             raise refuse("sample", f"{sample} was not recorded. Choose from {kept}.")
         theta = result[f"{name}.parameters"][ticks.index(tick)]
     inputs = {port: result.signal(f"{name}.{port}") for port in estimator.inputs}
-    return model_of(estimator, theta, inputs, result.dt)
+    return model_of(
+        estimator, theta, inputs, result.dt * result.signal(f"{name}.parameters").period
+    )
 
 
 def model_of(estimator: PolynomialEstimator, theta: Floats, inputs: Signals, dt: float) -> Model:

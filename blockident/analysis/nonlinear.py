@@ -17,7 +17,7 @@ from blockident.analysis.fitting import Fit, LinearProblem, usable_rows
 from blockident.analysis.models import Model, listed
 from blockident.analysis.optimiser import Solution, minimise
 from blockident.analysis.structures import Structure
-from blockident.analysis.transients import free_responses, product, stretches
+from blockident.analysis.transients import free_responses, product, state_size, stretches, undelayed
 from blockident.analysis.verdict import Estimates
 from blockident.blocks.block import Block
 from blockident.blocks.cascades import HammersteinWiener
@@ -70,8 +70,8 @@ class CascadeProblem(LinearProblem):
     def output(self, theta: Floats, u: Floats, y: Floats) -> Floats:
         """In scaled units, from the initial state that best suits y in each stretch of u."""
         found, curves = self.polynomials(theta), self.curves(theta)
-        B, F = found["B"], found["F"]
-        count = max(len(B), len(F)) - 1 + (len(F) - 1) * (F.shape[1] - 1)
+        (u, B), F = undelayed(u, found["B"], self.structure.orders["nk"]), found["F"]
+        count = state_size(B, F)
         responses, output = free_responses(product(F.T), count, len(y)), np.full(len(y), np.nan)
         for part in stretches(np.isfinite(u).all(axis=1), 2 * count):
             paths = zip(B.T, F.T, curves.f, u[part].T, strict=True)

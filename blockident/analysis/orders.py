@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import lfilter
 
 from blockident.analysis.fitting import Fit, fit_linear, signals_of
 from blockident.analysis.nonlinear import fit_cascade
-from blockident.analysis.records import lagged, whole_rows
+from blockident.analysis.records import lagged, least_squares, whole_rows
 from blockident.analysis.residuals import whiteness
 from blockident.analysis.structures import Orders, Structure
 from blockident.blocks.parameters import Floats
@@ -20,43 +22,68 @@ LONGEST_DELAY = 100
 ROWS_PER_COLUMN = 4
 ARX_ROWS, OTHER_ROWS = 20_000, 3_000  # the search reads no more of a record
 MOST_REDUNDANCY = 5.0
+EARLY = 0.2  # of an input's movement
+FEEDBACK_LAGS, FEEDBACK_EVIDENCE = 10, 40.0  # chi-square passes that once in 50,000
+STABILITY_WORTH = 0.25  # of the residual variance: what a stable model may lose, and still win
+MOST_RIVALS, MOST_SIMULATED = 5_000, 100
 ROUNDING = 1e-10  # of the output: a smaller residual says nothing more
 
 PerInput = tuple[int, ...]
+Scored = tuple[float, int, PerInput, PerInput]  # the criterion, na, nb and nk
 
 
 class ARXSearch:
     """The criterion of any ARX model up to some depth, on the same rows, from one QR."""
 
-    def __init__(self, structure: Structure, u: Floats, y: Floats) -> None:
+    def __init__(self, structure: Structure, u: Floats, y: Floats, soonest: int) -> None:
         self.given, self.inputs = structure.orders, u.shape[1]
         room = np.isfinite(y).sum() // ROWS_PER_COLUMN
         top = int(np.clip(room // (2 + 2 * self.inputs), 1, HIGHEST_ORDER))
         delay = int(np.clip(room // self.inputs // 2 - top, 1, LONGEST_DELAY))
-        while True:  # gaps spoil a row for each lag, so look less far until most rows are whole
-            self.choices = {"na": range(top + 1), "nb": range(1, top + 1), "nk": range(delay + 1)}
-            most = {name: np.max(self.given.get(name, max(r))) for name, r in self.choices.items()}
-            self.na, self.depth = int(most["na"]), int(most["nk"] + most["nb"])
-            past_u = lagged(u, range(self.depth)).transpose(0, 2, 1).reshape(len(u), -1)
-            X = np.column_stack([past_u, lagged(y, range(1, self.na + 1)), y])
-            X = X[whole_rows(X)]
-            if 2 * len(X) >= np.isfinite(y).sum() or top == delay == 1:
-                break
-            top, delay = (
-                (top, delay // 2) if delay > top else (max(top // 2, 1), max(delay // 2, 1))
+        self.choices = {
+            "na": range(top + 1),
+            "nb": range(1, top + 1),
+            "nk": range(soonest, delay + 1),
+        }
+        most = {name: np.max(self.given.get(name, max(r))) for name, r in self.choices.items()}
+        self.na, self.lags = (
+            int(most["na"]),
+            range(np.min(self.given.get("nk", 0)), most["nk"] + most["nb"]),
+        )
+        changes = np.nan_to_num(np.diff(u, axis=0) ** 2)
+        if (changes[: self.lags.stop].sum(axis=0) > EARLY * changes.sum(axis=0)).any():
+            # A step test: its first rows matter most, and before them the plant was at rest.
+            u, y = (
+                np.concatenate([x[:1].repeat(max(self.lags.stop, self.na), axis=0), x])
+                for x in (u, y)
             )
+        past_u = lagged(u, self.lags).transpose(0, 2, 1).reshape(len(u), -1)
+        X = np.column_stack([past_u, lagged(y, range(1, self.na + 1)), y])
+        X = X[whole_rows(X)]
         if len(X) < 2 * (self.inputs + 2):
             raise refuse("", f"only {len(X)} rows are usable, which is too few to choose orders.")
         X -= X.mean(axis=0) * structure.intercept
-        self.R, self.rows = np.asarray(np.linalg.qr(X, mode="r")), len(X)
+        self.X, self.R, self.rows = X, np.asarray(np.linalg.qr(X, mode="r")), len(X)
 
-    def scores(self, nb: PerInput, nk: PerInput) -> list[tuple[float, int, PerInput, PerInput]]:
-        """Schwarz's criterion for each na, with these input terms."""
-        firsts = np.arange(self.inputs) * self.depth + nk
+    def columns(self, nb: PerInput, nk: PerInput) -> NDArray[np.intp]:
+        """These input terms, then all past outputs, then the output."""
+        firsts = np.arange(self.inputs) * len(self.lags) + nk - self.lags.start
         columns = [np.arange(first, first + count) for first, count in zip(firsts, nb, strict=True)]
-        chosen = np.concatenate([*columns, np.arange(-self.na - 1, 0)])
-        last = np.asarray(np.linalg.qr(self.R[:, chosen], mode="r"))[:, -1] ** 2
-        losses = np.append(np.cumsum(last[::-1])[::-1], np.zeros(len(chosen)))[sum(nb) :]
+        return np.concatenate([*columns, np.arange(-self.na - 1, 0)])
+
+    def simulation_error(self, na: int, nb: PerInput, nk: PerInput) -> float:
+        """Infinite for an unstable model."""
+        terms = self.columns(nb, nk)[: sum(nb) + na]
+        theta = least_squares(self.R[:, terms], self.R[:, -1])
+        if (abs(np.roots(A := [1, *-theta[sum(nb) :]])) >= 1).any():
+            return np.inf
+        return float(np.linalg.norm(lfilter([1], A, self.X[:, -1] - self.X[:, terms] @ theta)))
+
+    def scores(self, nb: PerInput, nk: PerInput) -> list[Scored]:
+        """Schwarz's criterion for each na, with these input terms."""
+        X = self.R[:, self.columns(nb, nk)]
+        last = np.asarray(np.linalg.qr(X, mode="r"))[:, -1] ** 2
+        losses = np.append(np.cumsum(last[::-1])[::-1], np.zeros(X.shape[1]))[sum(nb) :]
         orders = [self.given["na"]] if "na" in self.given else self.choices["na"]
         scores = self.rows * np.log(np.maximum(losses, ROUNDING**2 * last.sum() + 1e-300))
         return [(scores[na] + (na + sum(nb)) * np.log(self.rows), na, nb, nk) for na in orders]
@@ -70,37 +97,86 @@ class ARXSearch:
             for n in self.choices[name]
         ]
 
-    def best(self) -> tuple[float, int, PerInput, PerInput]:
+    def best(self) -> Scored:
         """First with the same terms for every input, and then input by input."""
         best = (np.inf, 0, (1,) * self.inputs, (1,) * self.inputs)
+        seen: set[Scored] = set()
         for j in [None, *(list(range(self.inputs)) * 2 if self.inputs > 1 else [])]:
             for nb, nk in itertools.product(
                 self.options("nb", best[2], j), self.options("nk", best[3], j)
             ):
-                best = min(best, *self.scores(nb, nk))
-        return best
+                seen.update(scores := self.scores(nb, nk))
+                best = min(best, *scores)
+        if np.isfinite(self.simulation_error(*best[1:])):
+            return best
+        # One-step errors hardly tell a slow pole from an unstable one, but a simulation does.
+        close = sorted(s for s in seen if s[0] <= best[0] + STABILITY_WORTH * self.rows)
+        errors = ((self.simulation_error(*s[1:]), s) for s in close[:MOST_RIVALS])
+        stable = itertools.islice((e for e in errors if np.isfinite(e[0])), MOST_SIMULATED)
+        return min(stable, default=(np.inf, best))[1]
 
 
 def _plain(orders: PerInput) -> int | list[int]:
     return orders[0] if len(set(orders)) == 1 else list(orders)
 
 
+def liveliest(u: Floats, rows: int) -> slice:
+    """The stretch of so many rows in which the inputs move most."""
+    changes = np.nan_to_num(np.diff(u, axis=0, prepend=u[:1]) ** 2)
+    total = np.cumsum((changes / np.maximum(changes.sum(axis=0), 1e-300)).sum(axis=1))
+    within = total[rows:] - total[:-rows]
+    best = np.flatnonzero(within >= 0.99 * within.max()) if len(within) else [0]
+    return slice(start := best[len(best) * 4 // 5], start + rows)
+
+
+def in_feedback(u: Floats, y: Floats) -> bool:
+    """Whether past outputs predict an input, beyond what the inputs' own past does."""
+    lags = range(1, FEEDBACK_LAGS + 1)
+    own = np.column_stack([lagged(u, lags).reshape(len(u), -1), np.ones(len(u))])
+    rows = whole_rows(both := np.hstack([own, lagged(y, lags)]), u)
+    for column in u[rows].T if rows.sum() > ROWS_PER_COLUMN * both.shape[1] else []:
+        alone, helped = (
+            np.var(column - X[rows] @ least_squares(X[rows], column)) for X in (own, both)
+        )
+        if (
+            alone > ROUNDING * column.var()
+            and rows.sum() * (1 - helped / alone) > FEEDBACK_EVIDENCE
+        ):
+            return True
+    return False
+
+
+def _bridged(x: Floats) -> Floats:
+    known = np.flatnonzero(np.isfinite(x))
+    return np.asarray(np.interp(np.arange(len(x)), known, x[known])) if len(known) else x
+
+
+def _searchable(u: Floats) -> Floats:
+    """A gap spoils a row for every lag tried. Where that would be most rows, it is bridged."""
+    many = np.isnan(u).sum() * LONGEST_DELAY > len(u)
+    return np.transpose([_bridged(column) for column in u.T]) if many else u
+
+
 def choose_arx(structure: Structure, u: Floats, y: Floats) -> Structure:
-    _, na, nb, nk = ARXSearch(structure, u[:ARX_ROWS], y[:ARX_ROWS]).best()
+    u, y = u[part := liveliest(u, ARX_ROWS)], y[part]
+    # Under feedback u[k] carries the noise of y[k], and a direct term would model the controller.
+    soonest = int("nk" not in structure.orders and in_feedback(u, y))
+    y = _bridged(y) if np.isnan(y).sum() * HIGHEST_ORDER > len(y) else y
+    _, na, nb, nk = ARXSearch(structure, _searchable(u), y, soonest).best()
     return structure.with_orders(na=na, nb=_plain(nb), nk=_plain(nk))
 
 
 def choose_orders(structure: Structure, u: Floats, y: Floats) -> tuple[Structure, Fit | None]:
     """Fill in the missing orders: ARX's by a full search, and others' by steps from its delay.
 
-    A search by steps also gives its best fit, to the head of the record.
+    A search by steps also gives its best fit, to part of the record.
     """
     free = [name for name in structure.order_names if name not in structure.orders]
     if not free or structure.kind == "arx":
         return choose_arx(structure, u, y) if free else structure, None
     shared: Orders = {name: n for name, n in structure.orders.items() if name in ("nb", "nk")}
     arx = choose_arx(Structure("arx", shared, structure.intercept), u, y).orders
-    head = u[:OTHER_ROWS], y[:OTHER_ROWS], signals_of(u), 1.0
+    head = _searchable(u[part := liveliest(u, OTHER_ROWS)]), y[part], signals_of(u), 1.0
     firsts = []
     for n, nk in [(2, arx["nk"]), (3, np.maximum(np.subtract(arx["nk"], 1), 0).tolist())]:
         first = {"na": n, "nf": n, "nb": n, "nc": 1, "nd": 1, "nk": nk}

@@ -30,7 +30,6 @@ STRUCTURE = (
     "mask",
 )
 FRAME = 50_000  # samples
-ONE = np.ones(1)
 
 
 def resumed(estimator: Estimator, theta: Floats, covariance: Any, **options: Any) -> Estimator:
@@ -55,9 +54,8 @@ def free_run(estimator: PolynomialEstimator, thetas: Floats, u: Floats, y: Float
     signals = {port: signal for port, signal in signals.items() if port in estimator.inputs}
     m, intercept = y.shape[1], estimator.orders(signals).intercept
     if "F" in estimator.polynomials and thetas.ndim == 1:
-        return _with_best_start(
-            estimator.polynomials_of(thetas, signals), thetas[-1] * intercept, u, y
-        )
+        # The state of B/F is not measured, so it is fitted, as MATLAB's compare does.
+        return y - exact_errors(estimator, thetas, u, y[:, 0], "BF")[:, None]
     layouts = estimator.layouts(signals)
     poles: Literal["A", "F"] = "F" if "F" in layouts else "A"
     live, simulated = Simulation(FreeRun(poles=poles, with_offset=True), record="simulated"), []
@@ -82,9 +80,11 @@ def _through_nonlinearity(estimator: PolynomialEstimator, thetas: Floats, u: Flo
     return np.asarray((f * thetas[:, end - f[0].size : end].reshape(f.shape)).sum(axis=2))
 
 
-def _with_best_start(
-    polynomials: dict[str, Floats], constant: float, u: Floats, y: Floats
+def exact_errors(
+    estimator: PolynomialEstimator, theta: Floats, u: Floats, y: Floats, letters: str = "ABCDF"
 ) -> Floats:
-    """The state of B/F is not measured, so it is fitted, as MATLAB's compare does."""
-    B, F = (polynomials[letter].reshape(len(polynomials[letter]), -1) for letter in "BF")
-    return y - linear_errors(u, y[:, 0], ONE, B, ONE, ONE, F, constant)[:, None]
+    """Of one output, from some of the polynomials, with the initial state that fits best."""
+    signals = {"u": Signal(u.shape[1:]), "y": Signal()}
+    found = {k: p for k, p in estimator.polynomials_of(theta, signals).items() if k in letters}
+    constant = theta[-1] * estimator.orders(signals).intercept
+    return linear_errors(u, y, found, constant, getattr(estimator, "nk", 1))[0]

@@ -1,11 +1,13 @@
 """Filtering records that have gaps, from initial conditions that are not known."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.linalg import cholesky_banded, solve_banded
 from scipy.signal import lfilter
 
+from blockident.analysis.records import lagged
 from blockident.blocks.parameters import Floats
 
 LONGEST_TRANSIENT = 5000  # samples
@@ -38,34 +40,60 @@ def free_responses(denominator: Floats, count: int, length: int) -> Floats:
     return np.asarray(lfilter([1.0], denominator, pulses, axis=0)) if count else pulses
 
 
-def remove_transient(errors: Floats, responses: Floats) -> None:
-    """Take out, in place, the mix of the responses that best explains the errors."""
-    head = errors[: len(responses)]
-    present, responses = np.isfinite(head), responses[: len(head)]
-    if responses.shape[1]:
-        head -= responses @ np.linalg.lstsq(responses[present], head[present], rcond=1e-10)[0]
+def undelayed(u: Floats, B: Floats, delays: Any) -> tuple[Floats, Floats]:
+    """The inputs moved by their delays, and B without them. A dead time then needs no state."""
+    nk = np.broadcast_to(delays, u.shape[1]).tolist()
+    moved = np.hstack([lagged(column, range(k, k + 1)) for column, k in zip(u.T, nk, strict=True)])
+    rolled = np.transpose([np.roll(b, -k) for b, k in zip(B.T, nk, strict=True)])
+    return moved, rolled[: max(len(B) - min(nk), 1)]
+
+
+def state_size(B: Floats, F: Floats) -> int:
+    return max(len(B), len(F)) - 1 + (len(F) - 1) * (len(F.T) - 1)
+
+
+def _moving_sum(polynomial: Floats, x: Floats) -> Floats:
+    """Missing wherever one of its terms is."""
+    return np.einsum("l,kl...->k...", polynomial, lagged(x, range(len(polynomial))))  # type: ignore[no-any-return]
+
+
+def _whitener(C: Floats, ticks: Any) -> Floats:
+    """The banded Cholesky factor of the covariance of C(q) e at these ticks."""
+    covariances, bands = (
+        np.append(np.correlate(C, C, "full")[len(C) - 1 :], 0.0),
+        np.zeros((len(C), len(ticks))),
+    )
+    for band in range(min(len(C), len(ticks))):
+        distances = ticks[band:] - ticks[: len(ticks) - band]
+        bands[band, : len(distances)] = covariances[np.minimum(distances, len(C))]
+    bands[0] *= 1 + 1e-12
+    return np.asarray(cholesky_banded(bands, lower=True, check_finite=False))
 
 
 def linear_errors(
-    u: Floats, y: Floats, A: Floats, B: Floats, C: Floats, D: Floats, F: Floats, constant: float
-) -> Floats:
+    u: Floats, y: Floats, polynomials: Mapping[str, Floats], constant: float, delays: Any
+) -> tuple[Floats, float]:
     """e of A y = B/F u + constant + C/D e, for one output. B and F have a column per input.
 
-    Each stretch between gaps has its own initial values. Stretches too short for that give NaN.
+    The state of B/F is fitted for each stretch between gaps in u, and C is divided out exactly,
+    whatever the gaps. The likelihood is that of the errors times the factor also returned.
     """
-    poles, order = product(F.T), len(F) - 1
-    count = len(D) - 1 + max(len(A) - 1, len(C) - 1, len(B) - 1, order) + order * (F.shape[1] - 1)
-    needs_y = len(A) + len(C) + len(D) > 3
-    whole = np.isfinite(u).all(axis=1) & (np.isfinite(y) | (not needs_y))
-    responses, errors = (
-        free_responses(np.convolve(C, poles), count, len(y)),
-        np.full(len(y), np.nan),
-    )
-    for part in stretches(whole, 2 * count):
+    A, C, D = (polynomials.get(letter, np.ones(1)) for letter in "ACD")
+    u, B = undelayed(u, polynomials["B"], delays)
+    F = polynomials.get("F", np.ones((1, u.shape[1])))
+    count, errors, logarithms = state_size(B, F), np.full(len(y), np.nan), 0.0
+    responses = _moving_sum(D, free_responses(product(F.T), count, len(y)))
+    left = _moving_sum(A, y) - constant
+    for part in stretches(np.isfinite(u).all(axis=1), 2 * count):
         driven = sum(lfilter(b, f, x[part]) for b, f, x in zip(B.T, F.T, u.T, strict=True))
-        if needs_y:
-            errors[part] = lfilter(D, C, lfilter(A, [1.0], y[part]) - driven - constant)
-        else:
-            errors[part] = y[part] - driven - constant
-        remove_transient(errors[part], responses)
-    return errors
+        w = _moving_sum(D, left[part] - driven)
+        ticks = np.flatnonzero(np.isfinite(w))
+        e, basis = w[ticks], responses[ticks[ticks < len(responses)]]
+        if len(C) > 1 and len(ticks):
+            L, bands = _whitener(C, ticks), (len(C) - 1, 0)
+            e, logarithms = solve_banded(bands, L, e), logarithms + np.log(L[0]).sum()
+            basis = solve_banded(bands, L[:, : len(basis)], basis) if basis.size else basis
+        if basis.size:
+            e[: len(basis)] -= basis @ np.linalg.lstsq(basis, e[: len(basis)], rcond=1e-10)[0]
+        errors[part.start + ticks] = e
+    return errors, float(np.exp(logarithms / max(np.isfinite(errors).sum(), 1)))

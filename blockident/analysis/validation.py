@@ -1,10 +1,12 @@
 """Validating an online estimator, on its own run or on fresh data."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
 import numpy as np
+from pydantic import Field
 
 from blockident.analysis.models import choose_block
 from blockident.analysis.records import checked_columns
@@ -14,15 +16,22 @@ from blockident.analysis.verdict import FEWEST_SAMPLES, Claims, Estimates, Valid
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.polynomials import PolynomialEstimator
 from blockident.blocks.parameters import Floats
+from blockident.diagrams.diagram import Settings
+from blockident.diagrams.subsystems import Flat
 from blockident.engine.result import Result
 from blockident.errors import listing, refuse
 
 START_UP = 50  # samples after the estimate is first determined
 TURNING = 400  # and for a model with F, which starts as ARX
+TURNING_RESIDUE = 1e-3  # of the output: what that start leaves on noise-free data
 WINDOWS = 40
 UNSETTLED = 3.0  # times the usual mean square
 LONG_HOLD = 0.02  # of the run
 NO_FREE_RUN = "The regressors hold past outputs, so there is no run from the inputs alone."
+
+
+class Position(Settings):
+    start: int | None = Field(ge=0)
 
 
 def claims_of(estimator: Estimator) -> Claims:
@@ -47,6 +56,7 @@ def validate(
     data: a fresh record by port name, such as {"u": u, "y": y}, to try the final estimate on.
     """
     name, estimator = choose_block(result, name, Estimator, "estimator")
+    start = Position(start=start).start
     source = next((port for port in ("u", "regressors") if port in estimator.inputs), None)
     ports = [port for port in (source, "y") if port]
     inputs = result.signal(f"{name}.{source}").captions() if source else []
@@ -57,23 +67,24 @@ def validate(
         *_, y, errors, residuals = record = _recorded(result, name, [*ports, "error", residual])
         u = record[0] if source else np.zeros((len(y), 0))
         start = _settled(residuals, estimator) if start is None else start
-        errors, residuals, time = errors.copy(), residuals.copy(), result.time
+        errors, residuals, time = errors.copy(), residuals.copy(), result.time_of(f"{name}.error")
         if "rejected" in estimator.outputs and f"{name}.rejected" in result:
             spikes = result[f"{name}.rejected"].reshape(y.shape)
-            errors[spikes] = residuals[spikes] = np.nan
+            y[spikes] = errors[spikes] = residuals[spikes] = np.nan
     else:
         u, y = _fresh(data, ports, len(inputs), len(outputs))
         errors = residuals = prediction_errors(estimator, estimates.values, u, y)
         start = min(START_UP, len(y) // 5) if start is None else start
-        time = result.dt * np.arange(len(y), dtype=float)
+        time = result.dt * result.signal(f"{name}.error").period * np.arange(len(y), dtype=float)
     errors[:start] = residuals[:start] = np.nan
     check_enough(residuals)
     simulated, tracked = _simulations(result, name, estimator, u, y, online=data is None)
     tracked[:start] = np.nan
+    exact = TURNING_RESIDUE if "F" in getattr(estimator, "polynomials", "") else 0.0
     evidence = zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True)
     return Validation(
         title=f"{name} ({type(estimator).__name__})",
-        outputs=[examine(label, u, *columns) for label, *columns in evidence],
+        outputs=[examine(row[0], u, *row[1:], exact=exact) for row in evidence],
         estimates=estimates,
         claims=claims_of(estimator),
         inputs=inputs,
@@ -99,7 +110,11 @@ def _recorded(result: Result, name: str, ports: list[str]) -> list[Floats]:
     known = {**result.inputs, **result.recorded}
     if lacking := list(dict.fromkeys(signal for signal in own if signal not in known)):
         raise refuse("validate", f"the result lacks {listing(lacking)}. Add {lacking} to record=.")
-    columns = (np.asarray(known[signal], dtype=float).reshape(result.steps, -1) for signal in own)
+    ticks, whole = result.ticks_of(f"{name}.error"), replace(result, recorded=known)
+    columns = (
+        whole.held_at(s, ticks).astype(float).reshape(len(ticks), result.signal(s).size)
+        for s in own
+    )
     return [np.where(np.isfinite(x), x, np.nan) for x in columns]
 
 
@@ -160,7 +175,9 @@ def _simulations(
 
 def _feeds_back(result: Result, name: str, regressors: Floats, y: Floats) -> bool:
     """Whether the regressors are made from y: by the wires, or by their values."""
-    graph = result.diagram.graph if result.diagram else nx.MultiDiGraph()
+    flat = Flat()
+    flat.add(result.diagram)
+    graph = flat.graph
     sources = {ports["target_port"]: block for block, _, ports in graph.in_edges(name, data=True)}
     if nx.has_path(graph, sources["y"], sources["regressors"]):
         return True
@@ -174,4 +191,8 @@ def _held_from(result: Result, name: str) -> float | None:
     if (held := result.get(f"{name}.held")) is None:
         return None
     spells = stretches(held.reshape(len(held), -1).any(axis=1), int(LONG_HOLD * len(held)))
-    return float(result.time[max(spells, key=lambda s: s.stop - s.start).start]) if spells else None
+    return (
+        float(result.time_of(f"{name}.held")[max(spells, key=lambda s: s.stop - s.start).start])
+        if spells
+        else None
+    )

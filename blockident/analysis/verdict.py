@@ -15,6 +15,7 @@ ONLINE_LEVEL = 0.01
 FRESH_LEVEL = 0.001  # the estimate's own error shows in fresh residuals, even for a right model
 EXACT = 1e-9  # of the output: residuals below this are rounding
 FEWEST_SAMPLES = 20
+TELLING_FIT = 50.0  # percent: the tail of a step response still tests a model
 NOISIER = 2.0  # times the residuals of the estimation data
 
 
@@ -49,6 +50,7 @@ class Output:
     tracked: Floats
     whiteness: Test
     independence: Test
+    excited: bool  # whether any input moves
 
     @property
     def residual_rms(self) -> float:
@@ -88,12 +90,14 @@ def examine(
     residuals: Floats,
     simulated: Floats,
     tracked: Floats,
+    *,
+    exact: float = EXACT,
 ) -> Output:
-    if np.nanmax(abs(residuals)) <= EXACT * np.nanmax(abs(y)):
+    if np.nanmax(abs(residuals)) <= max(EXACT * np.nanmax(abs(y)), exact * np.nanstd(y)):
         residuals = 0 * residuals
-    white = whiteness(residuals)
+    white, excited = whiteness(residuals), bool(np.nansum(abs(np.diff(u, axis=0))) > 0)
     independent = independence(residuals, u, whiten=white.p_value < ONLINE_LEVEL)
-    return Output(name, y, errors, simulated, tracked, white, independent)
+    return Output(name, y, errors, simulated, tracked, white, independent, excited)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -158,7 +162,17 @@ class Validation:
         return problems
 
     def _problems(self, output: Output, j: int) -> Iterator[str]:
-        if self.inputs and np.fmax(output.simulation_fit, output.tracking_fit) < 0:
+        if (
+            self.fresh
+            and self.inputs
+            and not output.excited
+            and not output.simulation_fit > TELLING_FIT
+        ):
+            yield (
+                "The inputs stand still in the validation rows, so those cannot test the model. "
+                "Use split=1 (--split 1), or a second log."
+            )
+        elif self.inputs and np.fmax(output.simulation_fit, output.tracking_fit) < 0:
             yield (
                 "Run from the inputs alone, the model is worse than the output's mean. Look for an "
                 "input that is missing, for drift, or for a nonlinearity."

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from blockident.blocks.kernels import kernel
+from blockident.blocks.kernels import Vector, copy, kernel
 from blockident.blocks.parameters import Floats, explain
 from blockident.blocks.ports import Declaration, Input, Output, Shaped, Signal, Signals, State
 from blockident.errors import InputError, counted, refuse, shown
@@ -37,13 +37,24 @@ class Block(BaseModel):
         ignored_types=(Declaration, kernel),
     )
 
+    sample_time: float | None = Field(default=None, gt=0, kw_only=True)
+    """In seconds: a whole multiple of the diagram's dt. By default it follows the inputs."""
+
     leading: ClassVar[tuple[str, ...]] = ()  # parameters that come first by position
+
+    def moves_between_samples(self) -> bool:
+        """If so, it runs at every tick by default, however slow its inputs are."""
+        return False
 
     def __init__(self, /, *values: Any, **parameters: Any) -> None:
         title, names = type(self).__name__, self.parameter_names()
-        by_position = dict(zip(names, values, strict=False))
+        fields = type(self).model_fields
+        positional = (name for name in names if name in self.leading or not fields[name].kw_only)
+        by_position = dict(zip(positional, values, strict=False))
         if len(by_position) < len(values) or by_position.keys() & parameters.keys():
-            raise refuse(title, f"too many values. Give each of {', '.join(names)} once at most.")
+            raise refuse(
+                title, "too many values. Give each parameter once, and the later ones by name."
+            )
         try:
             super().__init__(**by_position, **parameters)
             self.validate_together()
@@ -176,13 +187,25 @@ class Block(BaseModel):
 
 
 class Feed(Block):
-    """A block with a Python side: between chunks, `fill` supplies the rows of `filled`."""
+    """A block with a Python side: between chunks, `fill` supplies the rows of `fed`."""
 
-    filled: ClassVar[str] = "y"
+    y = Output()
+    fed = State(like=y)
+
+    def kernels(self) -> list[Kernel]:
+        return super().kernels()[1:] or [self.relay]
+
+    @kernel
+    def relay(fed: Vector, y: Vector) -> None:
+        copy(fed, y)
 
     def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
         """Up to `count` rows from sample `start` on. How a run is cut must not change them."""
         raise NotImplementedError
+
+    def clocked(self, dt: float) -> Self:
+        """This block, for a sample time that its rows may depend on."""
+        return self
 
     def length(self) -> int | None:
         """How many samples there are, if they end."""
@@ -199,6 +222,16 @@ class Sink(Block):
     def wants_spread(self) -> bool:
         """Whether to record the standard errors of its inputs too, where they have any."""
         return False
+
+
+class Drain(Block):
+    """A block with a Python side: between chunks, `flush` empties its memory `held`."""
+
+    capacity: ClassVar[int] = 4096  # the most ticks between two flushes
+
+    def flush(self, held: Any, signals: Signals, finished: bool) -> None:
+        """`finished` says that a run, frame or step ends here."""
+        raise NotImplementedError
 
 
 def check_labels(labels: tuple[str, ...] | None, size: int) -> None:

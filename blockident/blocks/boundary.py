@@ -3,6 +3,7 @@
 from blockident.blocks.block import Block, Sink, check_labels
 from blockident.blocks.parameters import Shape
 from blockident.blocks.ports import Input, Kind, Output, Signal, Signals
+from blockident.errors import refuse
 
 
 class Inport(Block):
@@ -16,6 +17,12 @@ class Inport(Block):
     """One name per channel. Left out, a DataFrame's column names are used."""
 
     y = Output()
+
+    def validate_together(self) -> None:
+        if self.sample_time is not None:
+            raise refuse(
+                "sample_time", "an Inport takes a value at every tick. Put a Hold after it."
+            )
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         unshaped = (len(self.labels),) if self.labels and len(self.labels) > 1 else ()

@@ -4,8 +4,16 @@ from blockident.blocks.arithmetic import Gain, Product, Sum
 from blockident.blocks.block import Block
 from blockident.blocks.boundary import Inport, Outport
 from blockident.blocks.cascades import Hammerstein, HammersteinWiener, Wiener
+from blockident.blocks.controllers import (
+    PID,
+    Backlash,
+    FillGaps,
+    Integrator,
+    PolePlacement,
+    RateLimiter,
+)
 from blockident.blocks.conversion import ToStateSpace
-from blockident.blocks.delays import Delay, TappedDelay, UnitDelay
+from blockident.blocks.delays import Delay, Hold, TappedDelay, UnitDelay
 from blockident.blocks.dynamics import ARX, FIR, PolynomialPlant, VaryingARX
 from blockident.blocks.estimators.armax import (
     RecursiveARMA,
@@ -19,7 +27,9 @@ from blockident.blocks.estimators.iml import IML
 from blockident.blocks.estimators.miesg import MIESG
 from blockident.blocks.estimators.rls import RKF, RLS
 from blockident.blocks.excitation import PRBS, Chirp, Multisine, RandomBinary
+from blockident.blocks.file_sink import ToFile
 from blockident.blocks.free_run import FreeRun
+from blockident.blocks.logic import Compare, Logic, Switch
 from blockident.blocks.monitors import CUSUM, RunningVariance, WhitenessMonitor
 from blockident.blocks.noise import ARMANoise, WhiteNoise
 from blockident.blocks.nonlinearities import (
@@ -37,13 +47,17 @@ from blockident.blocks.regressors import Regressors
 from blockident.blocks.routing import Convert, Mux, Select
 from blockident.blocks.sinks import Display, Scope
 from blockident.blocks.sources import Constant, FromArray, FromFile, Ramp, Sine, Step
+from blockident.blocks.state_space import StateSpace, TransferFunction
+from blockident.errors import refuse, shown
 
 FAMILIES: dict[str, list[type[Block]]] = {
     "Sources": [Constant, Step, Ramp, Sine, FromArray, FromFile, Inport],
     "Noise and excitation": [WhiteNoise, ARMANoise, PRBS, RandomBinary, Multisine, Chirp],
     "Arithmetic": [Gain, Sum, Product],
     "Routing": [Mux, Select, Convert],
-    "Delays": [UnitDelay, Delay, TappedDelay],
+    "Delays": [UnitDelay, Delay, TappedDelay, Hold],
+    "Logic": [Compare, Logic, Switch],
+    "Control": [Integrator, PID, PolePlacement, RateLimiter, Backlash, FillGaps],
     "Nonlinearities": [
         Polynomial,
         BasisExpansion,
@@ -55,7 +69,17 @@ FAMILIES: dict[str, list[type[Block]]] = {
         Abs,
         Tanh,
     ],
-    "Plants": [FIR, ARX, PolynomialPlant, VaryingARX, Hammerstein, Wiener, HammersteinWiener],
+    "Plants": [
+        FIR,
+        ARX,
+        PolynomialPlant,
+        VaryingARX,
+        StateSpace,
+        TransferFunction,
+        Hammerstein,
+        Wiener,
+        HammersteinWiener,
+    ],
     "Estimators": [
         RLS,
         RKF,
@@ -77,7 +101,18 @@ FAMILIES: dict[str, list[type[Block]]] = {
         WhitenessMonitor,
         CUSUM,
     ],
-    "Sinks": [Scope, Display, Outport],
+    "Sinks": [Scope, Display, ToFile, Outport],
 }
 
 BLOCK_TYPES = {block.__name__: block for family in FAMILIES.values() for block in family}
+_BUILT_IN = frozenset(BLOCK_TYPES) | {"Subsystem"}
+
+
+def register(block: type[Block]) -> type[Block]:
+    """Let diagram files name a block type of your own. It serves as a decorator too."""
+    if not (isinstance(block, type) and issubclass(block, Block)):
+        raise refuse("register", f"expected a block class; got {shown(block)}.")
+    if block.__name__ in _BUILT_IN:
+        raise refuse("register", f"{block.__name__} is the name of a built-in block. Rename yours.")
+    BLOCK_TYPES[block.__name__] = block
+    return block

@@ -33,6 +33,17 @@ class UnitDelay(Block):
         copy(u, x)
 
 
+class Hold(Block):
+    """y = u as it was at this block's last tick: with a `sample_time`, a zero-order hold."""
+
+    u = Input(kind=None)
+    y = Output(like=u, relays=True)
+
+    @kernel
+    def relay(u: Vector, y: Vector) -> None:
+        copy(u, y)
+
+
 class Delay(Block):
     """y[k] = u[k - samples], and initial before that."""
 
@@ -54,7 +65,7 @@ class Delay(Block):
         return {"ring": ring, "oldest": np.zeros(1, dtype=int)}
 
     def kernels(self) -> list[Kernel]:
-        return [self.emit, self.store] if self.samples else [self.relay]
+        return [self.emit, self.store] if self.samples else [Hold.relay]
 
     @kernel
     def emit(ring: Matrix, oldest: Counts, y: Vector) -> None:
@@ -64,10 +75,6 @@ class Delay(Block):
     def store(u: Vector, ring: Matrix, oldest: Counts) -> None:
         copy(u, ring[oldest[0]])
         oldest[0] = oldest[0] + 1 if oldest[0] + 1 < len(ring) else 0
-
-    @kernel
-    def relay(u: Vector, y: Vector) -> None:
-        copy(u, y)
 
 
 class TappedDelay(Block):

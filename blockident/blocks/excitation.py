@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from pydantic import Field
 from blockident.blocks.block import Block, Feed, Kernel
 from blockident.blocks.kernels import Counts, Vector, kernel
 from blockident.blocks.parameters import Array, Floats, Positive, Shape
-from blockident.blocks.ports import Output, Signal, Signals, State
+from blockident.blocks.ports import Output, Signal, Signals
 from blockident.errors import refuse
 
 Levels = Annotated[tuple[float, float], Field(description="The two values that it takes.")]
@@ -63,8 +63,6 @@ class RandomBinary(Feed):
     """Blocks with one stream name draw the same numbers. The default is the block's name."""
 
     y = Output()
-    draw = State(like=y)
-    filled: ClassVar[str] = "draw"
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         return {"y": Signal(self.shape)}
@@ -80,11 +78,11 @@ class RandomBinary(Feed):
 
     @kernel
     def toss(
-        draw: Vector, levels: Vector, probability: float, hold: int, age: Counts, y: Vector
+        fed: Vector, levels: Vector, probability: float, hold: int, age: Counts, y: Vector
     ) -> None:
         if age[0] == 0:
             for i in range(len(y)):
-                y[i] = levels[1] if draw[i] < probability else levels[0]
+                y[i] = levels[1] if fed[i] < probability else levels[0]
         age[0] = age[0] + 1 if age[0] + 1 < hold else 0
 
 

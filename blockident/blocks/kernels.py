@@ -5,7 +5,7 @@ parameters it touches, and their annotations say how it sees them, whatever thei
 It may call other plain functions, which are compiled with it.
 """
 
-from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,19 @@ else:
 
     class kernel(staticmethod):
         """Marks a function in a block's body as one of its kernels."""
+
+
+def python_kernel(function: Any) -> Any:
+    """Like `kernel`, but it stays ordinary Python and may call any library. It alone is slow.
+
+    It sees each array in its own shape, so `y[...] = value` writes any output.
+    """
+    function.stays_python = True
+    return kernel(function)
+
+
+def is_python(function: Any) -> bool:
+    return hasattr(function, "stays_python")
 
 
 __all__ = [

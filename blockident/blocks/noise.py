@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from blockident.blocks.covariances import Covariance, square_root
 from blockident.blocks.filters import Filter, as_matrices, check_monic, feed, new_filter
 from blockident.blocks.kernels import Matrix, Vector, accumulate, clear, copy, kernel
 from blockident.blocks.parameters import Array, Floats, Nonnegative, Shape
-from blockident.blocks.ports import Output, Signal, Signals, State
+from blockident.blocks.ports import Output, Signal, Signals
 from blockident.errors import refuse
 
 
@@ -32,8 +32,6 @@ class WhiteNoise(Feed):
     """Blocks with one stream name draw the same numbers. The default is the block's name."""
 
     y = Output(like=("std", "mean"))
-    draw = State(like=y)
-    filled: ClassVar[str] = "draw"
 
     def validate_together(self) -> None:
         if self.covariance is not None and (self.std != 1).any():
@@ -77,14 +75,14 @@ class WhiteNoise(Feed):
         return [self.scale if self.covariance is None or self.covariance.ndim < 2 else self.mix]
 
     @kernel
-    def scale(draw: Vector, std: Vector, mean: Vector, y: Vector) -> None:
+    def scale(fed: Vector, std: Vector, mean: Vector, y: Vector) -> None:
         for i in range(len(y)):
-            y[i] = mean[i] + std[i] * draw[i]
+            y[i] = mean[i] + std[i] * fed[i]
 
     @kernel
-    def mix(draw: Vector, root: Matrix, mean: Vector, y: Vector) -> None:
+    def mix(fed: Vector, root: Matrix, mean: Vector, y: Vector) -> None:
         copy(mean, y)
-        accumulate(root, draw, y)
+        accumulate(root, fed, y)
 
 
 class ARMANoise(WhiteNoise):
@@ -120,8 +118,8 @@ class ARMANoise(WhiteNoise):
         return [self.tint]
 
     @kernel
-    def tint(draw: Vector, colour: Filter, mean: Vector, y: Vector) -> None:
+    def tint(fed: Vector, colour: Filter, mean: Vector, y: Vector) -> None:
         clear(y)
-        feed(colour, draw, y)
+        feed(colour, fed, y)
         for i in range(len(y)):
             y[i] += mean[i]

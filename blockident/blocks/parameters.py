@@ -1,7 +1,7 @@
 """The types of block parameters, and pydantic's complaints put into plain words."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -96,6 +96,9 @@ Samples = Annotated[
 Array = Annotated[Samples, AfterValidator(_finite), WithJsonSchema(_nested_schema("number"))]
 Nonnegative = Annotated[Array, AfterValidator(_nonnegative)]
 Positive = Annotated[Array, AfterValidator(_positive)]
+UserFunction = Annotated[
+    Callable[..., Any], PlainSerializer(lambda f: f.__name__, when_used="json")
+]
 Order = Annotated[int, Field(ge=0, le=MOST_LAGS)]
 PortCount = Annotated[int, Field(ge=1, le=MOST_PORTS)]
 Shape = Annotated[

@@ -22,7 +22,10 @@ class Signal:
     kind: Kind = "real"
     labels: tuple[str, ...] | None = None
     settles: bool = False  # it comes from an estimator, so its first samples may be wild
-    name: str = ""  # where it comes from; the diagram fills this in
+    # The diagram fills these in.
+    name: str = ""  # where it comes from
+    period: int = 1  # in ticks
+    dt: float = 1.0  # the same in seconds
 
     def __post_init__(self) -> None:
         if self.size > MOST_CHANNELS:

@@ -22,15 +22,24 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 def write_csv(path: PathLike, columns: Arrays) -> None:
-    """Numbers keep every digit. Names are quoted, so a spreadsheet takes each as one text."""
-    header = io.StringIO()
-    csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(columns)
     rows, batch = len(next(iter(columns.values()))), CELLS_AT_A_TIME // len(columns) + 1
     with replacing(path) as file:
-        file.write(header.getvalue().encode())
+        file.write(csv_header(columns))
         for start in range(0, rows, batch):
-            cells = [map(repr, (c[start : start + batch] * 1).tolist()) for c in columns.values()]
-            file.write("".join(",".join(row) + "\n" for row in zip(*cells, strict=True)).encode())
+            file.write(csv_rows(column[start : start + batch] for column in columns.values()))
+
+
+def csv_header(names: Iterable[str]) -> bytes:
+    """Quoted, so that a spreadsheet takes each name as one text."""
+    header = io.StringIO()
+    csv.writer(header, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(names)
+    return header.getvalue().encode()
+
+
+def csv_rows(columns: Iterable[NDArray[Any]]) -> bytes:
+    """Numbers keep every digit."""
+    cells = [map(repr, (column * 1).tolist()) for column in columns]
+    return "".join(",".join(row) + "\n" for row in zip(*cells, strict=True)).encode()
 
 
 def write_npz(path: PathLike, arrays: Arrays) -> None:

@@ -11,10 +11,10 @@ from blockident.blocks.block import Block
 from blockident.blocks.parameters import explain
 from blockident.data.files import PathLike, as_path
 from blockident.diagrams.plan import Plan, make_plan
+from blockident.diagrams.subsystems import MOST_BLOCKS, Flat, Subsystem
 from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
 from blockident.errors import InputError, listing, refuse, shown, unknown
 
-MOST_BLOCKS = 100_000
 MOST_STEPS = 10**15
 LONGEST_NAME = 200
 
@@ -89,8 +89,13 @@ class Diagram:
     def wires(self) -> list[tuple[Terminal, Terminal]]:
         return list(wires_of(self.graph))
 
-    def add(self, name: str, block: Block, /, **sources: End) -> Handle:
+    def add(self, name: str, block: "Block | Diagram", /, **sources: End) -> Handle:
         """Add a block, and wire each of `sources` to the input of that name."""
+        if block is self:
+            raise refuse(
+                name, "a diagram cannot contain itself. Add a copy() of it, if you mean that."
+            )
+        block = Subsystem(block) if isinstance(block, Diagram) else block
         _check_entry(name, block)
         if name in self.graph:
             raise refuse(name, "there is already a block of this name. Choose another.")
@@ -141,7 +146,16 @@ class Diagram:
 
     def check(self) -> Plan:
         """Settle every shape and the order of work, or raise an error that lists all faults."""
-        return make_plan(self.graph, self.folder, self.timing.dt)
+        if (
+            sum(b.size if isinstance(b, Subsystem) else 1 for b in self.blocks.values())
+            > MOST_BLOCKS
+        ):
+            raise refuse(
+                "", f"with its subsystems, a diagram holds at most {MOST_BLOCKS:,} blocks."
+            )
+        flat = Flat()
+        flat.add(self)
+        return make_plan(flat, self.timing.dt)
 
     def copy(self) -> "Diagram":
         twin = copy.copy(self)
@@ -165,10 +179,12 @@ class Diagram:
         """Refuse to write over a file that the diagram reads."""
         target = as_path(destination)
         for name, block in self.blocks.items():
+            if isinstance(block, Subsystem):
+                block.diagram.protect_logs(destination)
             for path in block.paths().values():
                 log = self.folder / as_path(path)
                 if os.path.exists(log) and os.path.exists(target) and log.samefile(target):
-                    raise refuse(str(destination), f"{name} reads this file. Choose another name.")
+                    raise refuse(str(destination), f"{name} uses this file. Choose another name.")
 
     def _contents(self) -> tuple[object, ...]:
         def locate(path: Path) -> Path:
@@ -182,6 +198,11 @@ class Diagram:
 
     def __repr__(self) -> str:
         return f"<Diagram of {listing(list(self.graph)) or 'nothing'}; dt={self.dt:g}>"
+
+    def _repr_png_(self) -> bytes | None:
+        from blockident.views.drawing import as_png
+
+        return as_png(self)
 
 
 def _check_entry(name: object, block: object) -> None:

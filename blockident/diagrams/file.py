@@ -4,14 +4,15 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from blockident.blocks.block import Block
 from blockident.blocks.catalogue import BLOCK_TYPES
 from blockident.data.files import as_path, read_text, replacing
-from blockident.diagrams.diagram import MOST_BLOCKS, Diagram, Timing
+from blockident.diagrams.diagram import Diagram, Timing
+from blockident.diagrams.subsystems import DEEPEST, MOST_BLOCKS, Subsystem
 from blockident.errors import Fault, InputError, refuse, shown, unknown
 
 VERSION = 1
@@ -34,16 +35,33 @@ def save(diagram: Diagram, path: Path) -> None:
         file.write(text.encode())
 
 
-def load(path: Path) -> Diagram:
-    text = read_text(path, MOST_BYTES, "JSON")
-    try:
-        return from_document(_parse(text), path.parent)
-    except InputError as error:
-        raise InputError(*error.within(str(path), ": ")) from None
+class Loading(NamedTuple):
+    """The files being read, outermost first, and those already read."""
+
+    within: tuple[Path | None, ...]  # None for a subsystem that is written inline
+    done: dict[Path, Diagram]
+
+    def into(self, path: Path | None) -> "Loading":
+        if path and path in self.within:
+            raise refuse("", f"{path.name} contains itself as a subsystem.")
+        if len(self.within) > DEEPEST:
+            raise refuse("", f"subsystems are nested over {DEEPEST} deep.")
+        return self._replace(within=(*self.within, path))
 
 
-def to_document(diagram: Diagram, folder: Path) -> dict[str, Any]:
-    """The diagram as JSON values, for a file in `folder`."""
+def load(path: Path, loading: Loading | None = None) -> Diagram:
+    loading, real = loading or Loading((), {}), Path(os.path.realpath(path))
+    if real not in loading.done:
+        inner, text = loading.into(real), read_text(path, MOST_BYTES, "JSON")
+        try:
+            loading.done[real] = from_document(_parse(text), path.parent, inner)
+        except InputError as error:
+            raise InputError(*error.within(str(path), ": ")) from None
+    return loading.done[real]
+
+
+def to_document(diagram: Diagram, folder: Path, inline: bool = False) -> dict[str, Any]:
+    """The diagram as JSON values, for a file in `folder`. `inline` takes in subsystems' files."""
 
     def rebase(path: Path) -> Path:
         if as_path(path).is_absolute():
@@ -52,12 +70,19 @@ def to_document(diagram: Diagram, folder: Path) -> dict[str, Any]:
         return Path(os.path.relpath(target.parent.resolve() / target.name, folder.resolve()))
 
     blocks = {name: _entry(name, block.relocated(rebase)) for name, block in diagram.blocks.items()}
+    for name, block in diagram.blocks.items():
+        if isinstance(block, Subsystem):
+            entry = {k: v for k, v in blocks[name].items() if k != "diagram" and v is not None}
+            if inline or not block.path:
+                entry.pop("path", None)
+                entry["diagram"] = to_document(block.diagram, folder, inline)
+            blocks[name] = entry
     timing = {"dt": diagram.dt} | diagram.timing.model_dump(exclude_defaults=True)
     wires = [[str(source), str(target)] for source, target in diagram.wires]
     return {"version": VERSION, **timing, "blocks": blocks, "wires": wires}
 
 
-def from_document(values: Any, folder: Path) -> Diagram:
+def from_document(values: Any, folder: Path, loading: Loading | None = None) -> Diagram:
     if not isinstance(values, dict):
         raise refuse("", f"a diagram is an object with version and blocks; got {shown(values)}.")
     if isinstance(version := values.get("version"), int) and version > VERSION:
@@ -68,9 +93,11 @@ def from_document(values: Any, folder: Path) -> Diagram:
     faults = []
     for name, entry in document.blocks.items():
         try:
-            diagram.add(name, _block(entry))
+            diagram.add(name, _block(entry, folder, loading or Loading((), {})))
         except InputError as error:
             faults += error.within(f"blocks.{name}")
+            if isinstance(entry, dict) and entry.get("type") == "Subsystem":
+                raise InputError(*faults) from None  # or each level would multiply the work
     refused = document.blocks.keys() - diagram.graph
     for i, wire in enumerate(document.wires):
         try:
@@ -87,29 +114,60 @@ def from_document(values: Any, folder: Path) -> Diagram:
     return diagram
 
 
+def block_types() -> dict[str, type[Block]]:
+    return BLOCK_TYPES | {"Subsystem": Subsystem}
+
+
 def is_storable(block: Block) -> bool:
+    if isinstance(block, Subsystem):
+        return all(map(is_storable, block.diagram.blocks.values()))
     return BLOCK_TYPES.get(type(block).__name__) is type(block)
 
 
 def _entry(name: str, block: Block) -> dict[str, Any]:
     title = type(block).__name__
-    if not is_storable(block):
-        raise refuse(name, f"a diagram file holds built-in blocks only, and {title} is not one.")
+    if block_types().get(title) is not type(block):
+        raise refuse(
+            name, f"a diagram file cannot name {title}. Give its class to bi.register first."
+        )
     paths = {parameter: path.as_posix() for parameter, path in block.paths().items()}
     return {"type": title} | block.given() | paths
 
 
-def _block(entry: Any) -> Block:
+def _block(entry: Any, folder: Path, loading: Loading) -> Block:
     if not isinstance(entry, dict) or not isinstance(entry.get("type"), str):
         raise refuse("", f'must be an object with a "type", such as "Gain"; got {shown(entry)}.')
     parameters = dict(entry)
-    if (title := parameters.pop("type")) not in BLOCK_TYPES:
-        raise unknown("type", "block type", title, BLOCK_TYPES)
+    if (title := parameters.pop("type")) not in (types := block_types()):
+        raise unknown("type", "block type", title, types)
+    if title == "Subsystem":
+        parameters["diagram"] = _inner(parameters, folder, loading)
     try:
-        return BLOCK_TYPES[title](**parameters)
+        return types[title](**parameters)
     except InputError as error:
         places = ((fault.place.partition(".")[2], fault.problem) for fault in error.faults)
         raise InputError(*(Fault(*place) for place in places)) from None
+
+
+def _inner(parameters: dict[str, Any], folder: Path, loading: Loading) -> Diagram:
+    if ("diagram" in parameters) == ("path" in parameters):
+        raise refuse("", "a Subsystem has either a diagram or a path.")
+    try:
+        if "path" in parameters:
+            return load(folder / as_path(parameters["path"]), loading)
+        inner = parameters["diagram"]
+        return from_document(
+            {"version": VERSION} | inner if isinstance(inner, dict) else inner,
+            folder,
+            loading.into(None),
+        )
+    except InputError as error:
+        # One fault of a file that is used many times is enough.
+        raise (
+            refuse("path", str(error.faults[0]))
+            if "path" in parameters
+            else InputError(*error.within("diagram"))
+        ) from None
 
 
 def _parse(text: str) -> Any:

@@ -1,18 +1,17 @@
 """A diagram with everything checked and settled: what the engine runs."""
 
 import functools
-from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 
 import networkx as nx
 
 from blockident.blocks.block import Block, Feed
 from blockident.blocks.ports import Output, Signal
-from blockident.blocks.sources import FromFile
-from blockident.data.files import as_path
+from blockident.diagrams.rates import periods
 from blockident.diagrams.schedule import Task, schedule
 from blockident.diagrams.shapes import Inference
+from blockident.diagrams.subsystems import Flat, Junction
 from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
 from blockident.errors import Fault, InputError, listing, refuse, unknown
 
@@ -23,20 +22,24 @@ class Plan:
     blocks: dict[str, Block]
     sources: dict[Terminal, Terminal]  # of every input
     signals: dict[Terminal, Signal]  # of every output
+    given: dict[Terminal, Signal]  # of every input, with the labels that reach it
     tasks: list[Task]
+    periods: dict[str, int]  # in ticks
+    gates: dict[str, Terminal]  # of the blocks that can be disabled
     fed_back: set[Terminal]  # the outputs that are part of a loop
+    crossings: dict[str, Terminal]  # the output behind each port of a subsystem
 
     def signals_of(self, name: str) -> dict[str, Signal]:
         """The type of each of a block's ports."""
         block = self.blocks[name]
-        inputs = {port: self.signals[self.sources[Terminal(name, port)]] for port in block.inputs}
+        inputs = {port: self.given[Terminal(name, port)] for port in block.inputs}
         return inputs | {port: self.signals[Terminal(name, port)] for port in block.outputs}
 
     @functools.cached_property
     def lengths(self) -> dict[str, int]:
-        """How many samples each block with stored data has."""
+        """For how many ticks each block with stored data has samples."""
         lengths = {name: b.length() for name, b in self.blocks.items() if isinstance(b, Feed)}
-        return {name: length for name, length in lengths.items() if length is not None}
+        return {name: n * self.periods[name] for name, n in lengths.items() if n is not None}
 
     def check_length(self, steps: int) -> None:
         for name, length in self.lengths.items():
@@ -63,28 +66,65 @@ class Plan:
         return f"<Plan of {len(self.blocks)} blocks and {len(self.sources)} wires>"
 
 
-def make_plan(graph: Graph, folder: Path, dt: float) -> Plan:
-    if not graph:
+def make_plan(flat: Flat, dt: float) -> Plan:
+    if not (graph := flat.graph):
         raise refuse("", "the diagram has no blocks. Add some.")
-
-    def locate(path: Path) -> Path:
-        return folder / as_path(path)
-
-    blocks = {name: block.relocated(locate) for name, block in blocks_of(graph).items()}
-    blocks |= {name: b.clocked(dt) for name, b in blocks.items() if isinstance(b, FromFile)}
-    sources, faults = _drivers(graph, blocks)
-    inference = Inference(graph, blocks, sources)
-    faults += inference.faults
+    every = blocks_of(graph)
+    every |= {n: b.clocked(b.sample_time or dt) for n, b in every.items() if isinstance(b, Feed)}
+    wired, faults = _drivers(graph, every)
+    inference = Inference(graph, every, wired)
+    blocks = {name: block for name, block in every.items() if not isinstance(block, Junction)}
+    origins = _origins(every, wired)
+    sources = {target: source for target, source in origins.items() if target.block in blocks}
+    ticks, rate_faults = periods(blocks, sources, dt)
+    faults += inference.faults + rate_faults
     try:
-        tasks = schedule(blocks, sources)
+        tasks = schedule(blocks, sources, flat.gates)
     except InputError as error:
         faults += error.faults
     if faults:
         raise InputError(*faults)
+    signals = {
+        output: replace(signal, period=ticks[output.block], dt=ticks[output.block] * dt)
+        for output, signal in inference.signals.items()
+        if output.block in blocks
+    }
     knots = nx.strongly_connected_components(graph)
     knot_of = {name: i for i, knot in enumerate(knots) for name in knot}
     fed_back = {s for target, s in sources.items() if knot_of[s.block] == knot_of[target.block]}
-    return Plan(dt, blocks, sources, inference.signals, tasks, fed_back)
+    junctions = {name: block for name, block in every.items() if isinstance(block, Junction)}
+    crossings = {
+        alias: origins[Terminal(n, "u")] for n, j in junctions.items() for alias in (n, j.port)
+    }
+    outports = [
+        j.port.rpartition(".")
+        for j in junctions.values()
+        if not (j.inport or j.port.endswith(".enable"))
+    ]
+    owners = Counter(owner for owner, _, _ in outports)
+    crossings |= {
+        owner: crossings[f"{owner}.{port}"] for owner, _, port in outports if owners[owner] == 1
+    }
+    given = {target: inference.signals[source] for target, source in wired.items()}
+    return Plan(dt, blocks, sources, signals, given, tasks, ticks, flat.gates, fed_back, crossings)
+
+
+def _origins(blocks: dict[str, Block], wired: dict[Terminal, Terminal]) -> dict[Terminal, Terminal]:
+    """The source of each input, past any junctions."""
+    origins: dict[Terminal, Terminal] = {}
+    for target in wired:
+        passed: dict[Terminal, None] = {}
+        end: Terminal | None = target
+        while end in wired and end not in origins and end is not None:
+            if end in passed:
+                raise refuse(end.block, "is wired to itself through subsystems' ports alone.")
+            passed[end], source = None, wired[end]
+            end = (
+                Terminal(source.block, "u") if isinstance(blocks[source.block], Junction) else None
+            )
+        if end is None or end in origins:
+            origins |= dict.fromkeys(passed, origins[end] if end else source)
+    return origins
 
 
 def _drivers(
@@ -98,10 +138,13 @@ def _drivers(
             faults += unknown(target.block, "input", target.port, inputs).faults
     for name, block in blocks.items():
         for port, declaration in block.inputs.items():
-            match drivers[target := Terminal(name, port)]:
+            target = Terminal(name, port)
+            outside = isinstance(block, Junction) and (block.inport or name.endswith("/enable"))
+            place = getattr(block, "port", "") if outside else str(target)
+            match drivers[target]:
                 case []:
                     problem = f"this input is open. Wire a signal to it. {declaration.hint}"
-                    faults.append(Fault(str(target), problem.strip()))
+                    faults.append(Fault(place, problem.strip()))
                 case [source] if source.port in blocks[source.block].outputs:
                     sources[target] = source
                 case [source]:
@@ -109,5 +152,5 @@ def _drivers(
                     faults += unknown(source.block, "output", source.port, outputs).faults
                 case several:
                     problem = f"is driven by {len(several)} wires, from {listing(several)}."
-                    faults.append(Fault(str(target), f"{problem} Keep one, or add them in a Sum."))
+                    faults.append(Fault(place, f"{problem} Keep one, or add them in a Sum."))
     return sources, faults

@@ -22,12 +22,14 @@ class Task(NamedTuple):
     writes: tuple[str, ...]
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def arguments(kernel: Kernel) -> tuple[str, ...]:
     return tuple(inspect.signature(kernel).parameters)
 
 
-def schedule(blocks: Mapping[str, Block], sources: Mapping[Terminal, Terminal]) -> list[Task]:
+def schedule(
+    blocks: Mapping[str, Block], sources: Mapping[Terminal, Terminal], gates: Mapping[str, Terminal]
+) -> list[Task]:
     """Every kernel, after its block's earlier kernels and after the writers of what it reads."""
     tasks = [task for name, block in blocks.items() for task in _tasks(name, block)]
     writers = {Terminal(t.block, port): i for i, t in enumerate(tasks) for port in t.writes}
@@ -36,6 +38,8 @@ def schedule(blocks: Mapping[str, Block], sources: Mapping[Terminal, Terminal]) 
     for i, task in enumerate(tasks):
         if task.rank:
             after.add_edge(i - 1, i)
+        elif gate := gates.get(task.block):
+            after.add_edge(writers[gate], i, wire=(gate, task.block))
         for target in (Terminal(task.block, port) for port in task.reads):
             if (source := sources.get(target)) in writers:
                 after.add_edge(writers[source], i, wire=(source, target))

@@ -35,7 +35,7 @@ class RecordView(NamedTuple):
 View = NumberView | ArrayView | RecordView
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
     hints = typing.get_type_hints(kernel, include_extras=True)
     place = kernel.__qualname__
@@ -76,6 +76,15 @@ def seen_as(view: View, value: Any) -> Any:
     return seen
 
 
+def as_declared(view: View, value: Any) -> Any:
+    """For a kernel that stays Python: an array keeps its own shape."""
+    if not isinstance(view, ArrayView):
+        return seen_as(view, value)
+    seen = value.view()
+    seen.flags.writeable = view.writable
+    return seen
+
+
 def leaves(value: Any) -> list[Any]:
     """The arrays and numbers in a record."""
     if not hasattr(value, "_fields"):
@@ -89,8 +98,8 @@ def words(arguments: tuple[Any, ...]) -> list[int]:
     return [word for a in arrays for word in (a.__array_interface__["data"][0], *a.shape)]
 
 
-def unpacked(value: Any) -> Any:
+def unpacked(view: View, value: Any) -> Any:
     """What an uncompiled kernel gets in place of an argument."""
-    if isinstance(value, tuple):
-        return type(value)(*map(unpacked, value))
-    return value if value.ndim else value[()]
+    if isinstance(view, RecordView):
+        return view.record(*map(unpacked, view.fields, value))
+    return value[()] if isinstance(view, NumberView) else value

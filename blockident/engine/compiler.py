@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from types import CellType, FunctionType
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
@@ -21,6 +22,7 @@ INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper":
 JUMPS = fingerprint(inspect.getsource(jumps))
 
 _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine code alive
+_callbacks: WeakValueDictionary[int, Callable[[], None]] = WeakValueDictionary()
 
 
 @functools.cache
@@ -41,21 +43,49 @@ def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
                 signature = numba.none(jumps.ROW)
                 _adapters[key] = _compile(adapter, signature, own, _nrt=not own, **INNER)
         except NumbaError as error:
-            cure = "Keep it to loops over its arguments, and write only to outputs and state."
-            raise refuse(kernel.__qualname__, f"does not compile. {cure}\n{error}") from None
-    [compiled] = _adapters[key].overloads.values()
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+            cure = "Keep to numbers, NumPy and loops, and write only to outputs and state."
+            python = "For ordinary Python, use bi.block(compiled=False) or bi.python_kernel."
+            raise refuse(kernel.__qualname__, f"does not compile. {cure} {python}") from error
+    return _address(_adapters[key])
 
 
 @functools.cache
 def compiled_loop() -> Callable[..., None]:
     name = f"run_{fingerprint((loop.run, JUMPS))}"
     run = _renamed(loop.run, name, vars(loop) | {"invoke": jumps.jump})
-    sheet = "Tuple((f8[::1], u8[::1], u8[::1], u8[::1]))"
-    signature = f"none(i8[:, ::1], i8[::1], f8[::1], i8[::1], i8, i8, {sheet}, i8, {sheet})"
+    table = "u8[:, ::1]"
+    signature = (
+        f"none(i8[:, ::1], {table}, i8[::1], f8[::1], i8[::1], i8,"
+        f" f8[::1], {table}, f8[::1], {table}, {table})"
+    )
     options = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled: Callable[..., None] = _compile(run, signature, True, **options)
-    return compiled
+    # Its entry point, past numba's choice among signatures, which would double the cost of a step.
+    _adapters[name] = _compile(run, signature, True, **options)
+    [compiled] = _adapters[name].overloads.values()
+    return cast(Callable[..., None], compiled.entry_point)
+
+
+def callback(function: Callable[[], None]) -> tuple[int, list[int]]:
+    """An adapter and a row that call back into Python, for as long as the function lives."""
+    if "callback" not in _adapters:
+        _adapters["callback"] = numba.njit(numba.none(jumps.ROW))(_call_back)
+    _callbacks[id(function)] = function
+    return _address(_adapters["callback"]), [id(function)]
+
+
+def _call_back(row: Any) -> None:
+    key = row[0]
+    with numba.objmode():
+        _run_callback(key)
+
+
+def _run_callback(key: int) -> None:
+    _callbacks[key]()
+
+
+def _address(adapter: Any) -> int:
+    [compiled] = adapter.overloads.values()
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 def _adapter(row: Any) -> None:

@@ -6,21 +6,26 @@ its fingerprint instead.
 
 import functools
 import hashlib
+import sys
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from blockident.errors import refuse
+
+KNOWN = {"numpy", "scipy", "pandas", *sys.stdlib_module_names}  # numba knows these, or never will
 OWN_PACKAGE = __name__.partition(".")[0]
 
 
 def is_own(function: Any) -> bool:
-    return bool(function.__module__.partition(".")[0] == OWN_PACKAGE)
+    """A closure of ours holds a function of the user's."""
+    return str(function.__module__).partition(".")[0] == OWN_PACKAGE and not function.__closure__
 
 
 def is_plain(value: Any) -> bool:
     """Whether it is a Python function that numba does not know already."""
-    return isinstance(value, FunctionType) and not value.__module__.startswith("numpy")
+    return isinstance(value, FunctionType) and str(value.__module__).partition(".")[0] not in KNOWN
 
 
 def references(function: Any) -> dict[str, Any]:
@@ -45,6 +50,8 @@ def fingerprint(value: Any) -> str:
 
 
 def _of_function(function: Any) -> str:
+    if function in references(function).values():
+        raise refuse(function.__qualname__, "calls itself, which a kernel cannot. Use a loop.")
     return fingerprint((function.__code__, function.__defaults__, *references(function).values()))
 
 

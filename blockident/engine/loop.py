@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from blockident.blocks.kernels import Counts, Indices, Vector
+from blockident.blocks.kernels import Counts, IndexMatrix, Vector
 
-# The first cells of the signal memory, and the cells of the cursor.
-TIME, DT = 0, 1
-TICK, CALL, ROW = 0, 1, 2
+# The first cells of the signal memory, and of the cursor.
+TIME, DT, ALWAYS, CLOCKS = 0, 1, 2, 3
+TICK, CALL, PAGE, ROWS = 0, 1, 2, 3
 
 
 def invoke(calls: Any, i: int) -> None:
@@ -18,35 +18,37 @@ def invoke(calls: Any, i: int) -> None:
 
 def run(
     calls: Any,
-    for_log: Counts,
+    gates: IndexMatrix,
+    periods: Counts,
     memory: Vector,
     cursor: Counts,
     stop: int,
-    page: int,
-    tape: tuple[Vector, Indices, Indices, Indices],
-    decimation: int,
-    log: tuple[Vector, Indices, Indices, Indices],
+    given: Vector,
+    fed: IndexMatrix,
+    kept: Vector,
+    logged: IndexMatrix,
+    groups: IndexMatrix,
 ) -> None:
     """Run up to tick `stop`, within one page of the tape. The cursor says how far it got.
 
-    The tape and the log are sheets: the one feeds memory cells, and the other takes them at each
-    `decimation`th tick. Calls marked `for_log` run on those ticks alone.
+    A call runs if both the cells in its row of `gates` are true: its clock, and its enable. Each
+    row of `fed` and `logged` is [cell, start, stride] into the values of a sheet. Each row of
+    `groups` is [clock, first, end]: the part of `logged` that is recorded when that clock is true.
     """
-    (given, fed, fed_starts, fed_strides), (kept, logged, starts, strides) = tape, log
-    first = cursor[TICK]
-    page_start, due = first - first % page, -(-first // decimation) * decimation
-    for tick in range(first, stop):
-        memory[TIME], row = tick * memory[DT], np.uint64(tick - page_start)
+    for tick in range(cursor[TICK], stop):
+        memory[TIME], row = tick * memory[DT], np.uint64(tick - cursor[PAGE])
+        for c in range(len(periods)):
+            memory[CLOCKS + c] = tick % periods[c] == 0
         for c in range(len(fed)):
-            memory[fed[c]] = given[fed_starts[c] + row * fed_strides[c]]
-        for i in range(len(for_log)):
-            if tick == due or not for_log[i]:
+            memory[fed[c, 0]] = given[fed[c, 1] + row * fed[c, 2]]
+        for i in range(len(gates)):
+            if memory[gates[i, 0]] * memory[gates[i, 1]] != 0.0:
                 cursor[CALL] = i
                 invoke(calls, i)
-        if tick == due:
-            row = np.uint64(cursor[ROW])
-            for c in range(len(logged)):
-                kept[starts[c] + row * strides[c]] = memory[logged[c]]
-            cursor[ROW] += 1
-            due += decimation
+        for g in range(len(groups)):
+            if memory[groups[g, 0]] != 0.0:
+                row = np.uint64(cursor[ROWS + g])
+                for c in range(groups[g, 1], groups[g, 2]):
+                    kept[logged[c, 1] + row * logged[c, 2]] = memory[logged[c, 0]]
+                cursor[ROWS + g] += 1
         cursor[TICK] = tick + 1

@@ -1,47 +1,58 @@
 """A checked diagram in memory, and the means to move it on."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from blockident.blocks.kernels import Counts, Halt
+from blockident.blocks.block import Drain
+from blockident.blocks.kernels import Counts, Halt, IndexMatrix
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
-from blockident.engine.loop import CALL, ROW, TICK
-from blockident.engine.memory import Memory
+from blockident.engine.loop import ALWAYS, CALL, PAGE, ROWS, TICK
+from blockident.engine.memory import Call, Memory
 from blockident.engine.pacing import Pace, deferred_interrupt
 from blockident.engine.program import Program
 from blockident.engine.recorder import Recorder
-from blockident.engine.sheets import Sheet
-from blockident.engine.tape import Tape
+from blockident.engine.tape import PAGE_TICKS, Tape
 from blockident.errors import RunError, refuse
 
 Progress = Callable[[int, int], object]
 
 
 class Machine:
-    def __init__(self, plan: Plan, seed: int, page: int | None, compiled: bool) -> None:
-        self.memory, self.compiled = Memory(plan), compiled
+    def __init__(
+        self, plan: Plan, seed: int, decimation: int, page: int | None, compiled: bool
+    ) -> None:
+        self.memory, self.compiled, self.decimation = Memory(plan, decimation), compiled, decimation
         self.tape = Tape(self.memory, seed, page)
-        self.cursor = np.zeros(3, dtype=np.int64)
+        self.tick, self.cursor = 0, np.zeros(ROWS + len(self.memory.periods) + 1, dtype=np.int64)
         self.failure: RunError | None = None
-        self._no_recorder = Recorder(self.memory, [], 0, 1)
+        self.drains = {
+            name: block for name, block in plan.blocks.items() if isinstance(block, Drain)
+        }
+        self._last = min(plan.lengths.values(), default=np.inf)
+        self._no_log = Recorder(self.memory, [], 0, 0, 1).arguments
         readouts = [call for call in self.memory.calls if call.shows]
-        self._readout = Program(readouts, [False] * len(readouts), compiled)
+        self._readout = Program(readouts, [(ALWAYS, ALWAYS)] * len(readouts), compiled)
 
-    @property
-    def tick(self) -> int:
-        return int(self.cursor[TICK])
-
-    def program(self, shown: Collection[Terminal]) -> Program:
-        """The work of a tick, less the read-outs that are neither wired nor `shown`."""
-        wired = set(self.memory.plan.sources.values())
+    def program(self, shown: Collection[Terminal], decimation: int) -> Program:
+        """The work of a tick. Read-outs that are not wired run only where they are `shown`."""
+        plan, wired = self.memory.plan, set(self.memory.plan.sources.values())
         used = wired.union(shown)
+
+        def gates(call: Call) -> tuple[int, int]:
+            every = decimation if call.shows and not call.shows & wired else 1
+            enable = (
+                self.memory.places[plan.gates[call.block]].start
+                if call.block in plan.gates
+                else ALWAYS
+            )
+            return self.memory.clock(plan.periods[call.block] * every), enable
+
         calls = [call for call in self.memory.calls if not call.shows or call.shows & used]
-        for_log = [bool(call.shows) and not call.shows & wired for call in calls]
-        return Program(calls, for_log, self.compiled)
+        return Program(calls, [gates(call) for call in calls], self.compiled)
 
     def check_data(self, steps: int) -> None:
         """Refuse to run past the end of stored data, or on from a failure."""
@@ -50,13 +61,28 @@ class Machine:
         self.memory.plan.check_length(self.tick + steps)
 
     def __reduce__(self) -> NoReturn:
-        raise refuse("", "a Simulation holds machine addresses, so it cannot be copied or pickled.")
+        raise refuse("", "a Simulation holds machine addresses. To copy it, save and load it.")
 
-    def step(self, program: Program, values: Mapping[str, Floats]) -> None:
-        tick = self.tick
-        self.tape.prepare(tick)
-        self.tape.write(tick, 1, values)
-        self._run(program, self.cursor, tick + 1, self.tape.sheet, self._no_recorder)
+    def seek(self, tick: int, position: Mapping[str, Any]) -> None:
+        self.tape.seek(position)
+        self.tick, self.cursor[TICK], self.cursor[PAGE] = tick, tick, self.tape.start
+
+    def _room(self) -> int:
+        """The ticks left on the tape's page, once there are any."""
+        if self.tick == self.tape.end:
+            self.tape.turn()
+            self.cursor[PAGE] = self.tape.start
+        return self.tape.end - self.tick
+
+    def step(self, program: Program) -> None:
+        """One tick, on the values that the Inports' cells hold."""
+        if self.failure or self.tick >= self._last:
+            self.check_data(1)
+        self._room()
+        self._run(program, self.cursor, self.tick + 1, self.tape.feeds_only, self._no_log)
+        self.tick += 1
+        if self.drains:
+            self._flush(finished=True)
 
     def play(
         self,
@@ -68,37 +94,67 @@ class Machine:
     ) -> bool:
         """Run chunk after chunk. Returns whether Ctrl-C was pressed."""
         first, pace = self.tick, Pace()
-        self.cursor[ROW] = 0
+        self.cursor[ROWS:] = 0
         with deferred_interrupt() as presses:
             while (done := self.tick - first) < steps and not presses:
-                tick = first + done
-                count = min(steps - done, self.tape.prepare(tick), pace.ticks)
-                self.tape.write(tick, count, {n: f[done : done + count] for n, f in frames.items()})
+                count = min(steps - done, self._room(), pace.ticks, PAGE_TICKS)
+                self.tape.write(
+                    self.tick, count, {n: f[done : done + count] for n, f in frames.items()}
+                )
                 pace.start()
-                self._run(program, self.cursor, tick + count, self.tape.sheet, recorder)
+                try:
+                    self._run(
+                        program,
+                        self.cursor,
+                        self.tick + count,
+                        self.tape.sheet.table,
+                        recorder.arguments,
+                    )
+                finally:
+                    self.tick = int(self.cursor[TICK])
+                    self._flush(
+                        finished=bool(self.tick - first == steps or presses or self.failure)
+                    )
                 pace.finish(count)
                 if progress:
                     progress(done + count, steps)
+            self._flush(finished=True)
         return bool(presses)
+
+    def _flush(self, finished: bool) -> None:
+        for name, drain in self.drains.items():
+            drain.flush(
+                self.memory.private[Terminal(name, "held")],
+                self.memory.plan.signals_of(name),
+                finished,
+            )
 
     def read_out(self) -> None:
         """Bring every on-demand output up to date, without moving on."""
-        last, nothing = max(self.tick - 1, 0), self._no_recorder.sheet
-        self._run(self._readout, np.array([last, 0, 0]), last + 1, nothing, self._no_recorder)
+        last = max(self.tick - 1, 0)
+        self._run(
+            self._readout,
+            np.array([last, 0, last]),
+            last + 1,
+            self.tape.feeds_only[:0],
+            self._no_log,
+        )
 
     def _run(
-        self, program: Program, cursor: Counts, stop: int, fed: Sheet, recorder: Recorder
+        self, program: Program, cursor: Counts, stop: int, fed: IndexMatrix, log: tuple[Any, ...]
     ) -> None:
-        work = program.table, program.for_log, self.memory.cells
+        memory, given = self.memory, self.tape.sheet.values
         try:
             program.run(
-                *work,
+                program.table,
+                program.gates,
+                memory.periods,
+                memory.cells,
                 cursor,
                 stop,
-                self.tape.length,
-                fed.arguments,
-                recorder.decimation,
-                recorder.sheet.arguments,
+                given,
+                fed,
+                *log,
             )
         except Exception as error:
             problem = str(error) if isinstance(error, Halt) else f"{type(error).__name__}: {error}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from blockident.blocks.block import Feed, Kernel
+from blockident.blocks.block import Feed, Kernel, declarations
 from blockident.blocks.kernels import (
     DIVERGED,
     Counts,
@@ -17,15 +17,25 @@ from blockident.blocks.kernels import (
     Restorable,
     Snapshot,
     Vector,
+    is_python,
     pick,
 )
 from blockident.blocks.parameters import Floats
+from blockident.blocks.ports import Input
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.schedule import Task, arguments
 from blockident.diagrams.wires import Terminal
-from blockident.engine.arguments import RecordView, View, leaves, seen_as, view_of, views_of
-from blockident.engine.loop import DT, TIME
-from blockident.errors import unknown
+from blockident.engine.arguments import (
+    RecordView,
+    View,
+    as_declared,
+    leaves,
+    seen_as,
+    view_of,
+    views_of,
+)
+from blockident.engine.loop import ALWAYS, CLOCKS, DT, TIME
+from blockident.errors import InputError, unknown
 
 RUNAWAY = "the loop through this block diverged. Check its gains and signs."
 
@@ -50,23 +60,33 @@ def watch(y: Vector) -> None:
 class Memory:
     """Signals lie in one array, `cells`; everything else in `private`, by block and name."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, decimation: int) -> None:
         self.plan = plan
-        self.starts = {name: b.memory(plan.signals_of(name)) for name, b in plan.blocks.items()}
+        periods = {period * every for period in plan.periods.values() for every in (1, decimation)}
+        self.periods = np.array(sorted(min(p, 2**62) for p in periods - {1}), dtype=np.int64)
+        self.starts = {name: _first_values(plan, name) for name in plan.blocks}
         sizes = {output: signal.size for output, signal in plan.signals.items()}
         for name, block in plan.blocks.items():
-            if isinstance(block, Feed) and block.filled not in block.outputs:
-                sizes[Terminal(name, block.filled)] = self.starts[name][block.filled].size
+            if isinstance(block, Feed):
+                sizes[Terminal(name, "fed")] = self.starts[name]["fed"].size
         self.places: dict[Terminal, slice] = {}
-        end = DT + 1
+        end = CLOCKS + len(self.periods)
         for terminal, size in sizes.items():
             self.places[terminal], end = slice(end, end + size), end + size
         self.cells = np.zeros(end)
-        self.cells[DT] = plan.dt
+        self.cells[DT], self.cells[ALWAYS] = plan.dt, 1.0
         for (name, port), place in self.places.items():
             self.cells[place] = np.ravel(self.starts[name].get(port, 0.0))
         self.private: dict[Terminal, Any] = {}
         self.calls = [call for task in plan.tasks for call in self._bind(task)]
+
+    def clock(self, period: int) -> int:
+        """The cell that is true at every `period`th tick."""
+        return (
+            ALWAYS
+            if period == 1
+            else CLOCKS + int(np.searchsorted(self.periods, min(period, 2**62)))
+        )
 
     def size(self, terminal: Terminal) -> int:
         return int(self.places[terminal].stop - self.places[terminal].start)
@@ -81,7 +101,11 @@ class Memory:
 
     def _bind(self, task: Task) -> Iterator[Call]:
         name, block = task.block, self.plan.blocks[task.block]
-        state = self.starts[name].keys() - block.outputs.keys()
+        state = self.starts[name].keys() - {
+            *block.outputs,
+            *declarations(type(block), Input),
+            *type(block).model_fields,
+        }
         views = views_of(task.kernel, frozenset({*task.writes, *state} & {*arguments(task.kernel)}))
         values = []
         for argument, view in zip(arguments(task.kernel), views, strict=True):
@@ -125,12 +149,16 @@ class Memory:
         if key in self.places:
             return self._signal(key)
         if key not in self.private:
-            known: dict[str, Any] = {"t": None, "dt": None} | dict(block) | self.starts[task.block]
+            known: dict[str, Any] = (
+                {"t": None, "dt": self.plan.dt * self.plan.periods[task.block]}
+                | dict(block)
+                | self.starts[task.block]
+            )
             if argument not in known:
                 names = [*block.inputs, *block.outputs, *known]
                 raise unknown(task.kernel.__qualname__, "port, state or parameter", argument, names)
-            if known[argument] is None and argument in ("t", "dt"):
-                return self.cells[TIME if argument == "t" else DT, ...]
+            if known[argument] is None and argument == "t":
+                return self.cells[TIME, ...]
             value = known[argument]
             if isinstance(value, Restorable):
                 return [s for name in value.names for s in self._snapshots(task, name)]
@@ -146,6 +174,13 @@ class Memory:
         for item in whole if isinstance(whole, list) else [whole]:
             live = _words(functools.reduce(getattr, fields, item))
             yield Snapshot(live, live.copy())
+
+
+def _first_values(plan: Plan, name: str) -> dict[str, Any]:
+    try:
+        return plan.blocks[name].memory(plan.signals_of(name))
+    except InputError as error:
+        raise InputError(*error.within(name)) from None
 
 
 def _allocated(view: View, value: Any) -> Any:
@@ -184,4 +219,6 @@ def _call(
     values: list[Any],
     shows: frozenset[Terminal] = frozenset(),
 ) -> Call:
+    if is_python(kernel):
+        return Call(block, kernel, views, tuple(map(as_declared, views, values)), shows)
     return Call(block, kernel, views, tuple(map(seen_as, views, values)), shows)

@@ -51,9 +51,17 @@ def name_signals(plan: Plan, solo: str | None) -> tuple[Names, dict[str, Termina
     in_order = sorted(own, key=lambda output: rank[output.block])
     outputs = {own[output]: output for output in in_order} | outports
     aliases = {str(end): own[plan.sources.get(end, end)] for end in [*own, *plan.sources]}
+    aliases |= {alias: own[output] for alias, output in plan.crossings.items()}
     for name, block in plan.blocks.items():
-        if len(ports := list(block.outputs or block.inputs)) == 1:
-            aliases[name] = aliases[f"{name}.{ports[0]}"]
+        if len(ends := list(block.outputs or block.inputs)) == 1:
+            aliases[name] = aliases[f"{name}.{ends[0]}"]
+    if solo:  # which may be a subsystem
+        ports = {
+            alias.removeprefix(f"{solo}."): o
+            for alias, o in plan.crossings.items()
+            if alias.startswith(f"{solo}.")
+        }
+        outputs = ports | outputs
     signals = {name: replace(plan.signals[output], name=name) for name, output in outputs.items()}
     spreads = {n: [own[s[0]], s[1]] for n, o in outputs.items() if (s := plan.spread_of(o))}
     absent = {

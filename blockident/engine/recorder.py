@@ -1,6 +1,7 @@
 """Which signals a run keeps, and the room for them."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,37 +42,48 @@ def typed(cells: NDArray[np.float64], signal: Signal, *rows: int) -> NDArray[Any
 
 
 class Recorder:
-    """Room for `rows` samples of some outputs, one for every `decimation` ticks."""
+    """Room for some outputs over so many ticks from `first` on, each at its own rate."""
 
     def __init__(
-        self, memory: Memory, outputs: Iterable[Terminal], rows: int, decimation: int
+        self, memory: Memory, outputs: Iterable[Terminal], first: int, steps: int, decimation: int
     ) -> None:
-        self.signals: Mapping[Terminal, Signal] = {o: memory.plan.signals[o] for o in outputs}
-        self.decimation = decimation
-        self._check_room(rows)
-        try:
-            self.sheet = Sheet(memory, list(self.signals), rows)
-        except MemoryError:
-            raise self._too_large(rows, "this process may use") from None
-
-    def recording(self, output: Terminal, rows: int) -> NDArray[Any]:
-        return typed(self.sheet.parts[output][:rows], self.signals[output], rows)
-
-    def _bytes(self, rows: int) -> int:
-        return 8 * rows * sum(signal.size for signal in self.signals.values())
-
-    def _check_room(self, rows: int) -> None:
-        if self._bytes(rows) > ALWAYS_FITS:
+        signals = memory.plan.signals
+        self.signals = {o: signals[o] for o in sorted(outputs, key=lambda o: signals[o].period)}
+        self._first, self._decimation = first, decimation
+        rows = {output: self._rows(output, steps) for output in self.signals}
+        self._bytes = 8 * sum(rows[output] * signal.size for output, signal in self.signals.items())
+        if self._bytes > ALWAYS_FITS:
             import psutil
 
-            if self._bytes(rows) > USABLE_SHARE * (free := psutil.virtual_memory().available):
-                raise self._too_large(rows, f"the {free / 1e9:,.1f} GB that is free")
+            if self._bytes > USABLE_SHARE * (free := psutil.virtual_memory().available):
+                raise self._too_large(steps, f"the {free / 1e9:,.1f} GB that is free")
+        try:
+            self.sheet = Sheet(memory, rows)
+        except MemoryError:
+            raise self._too_large(steps, "this process may use") from None
+        groups, end = [], 0
+        for period, alike in itertools.groupby(self.signals.values(), lambda signal: signal.period):
+            groups.append(
+                [memory.clock(period * decimation), end, end := end + sum(s.size for s in alike)]
+            )
+        self.arguments = (
+            self.sheet.values,
+            self.sheet.table,
+            np.array(groups, dtype=np.uint64).reshape(-1, 3),
+        )
 
-    def _too_large(self, rows: int, room: str) -> InputError:
+    def _rows(self, output: Terminal, steps: int) -> int:
+        return len(kept_ticks(self._first, steps, self.signals[output].period * self._decimation))
+
+    def recording(self, output: Terminal, steps: int) -> NDArray[Any]:
+        rows = self._rows(output, steps)
+        return typed(self.sheet.parts[output][:rows], self.signals[output], rows)
+
+    def _too_large(self, steps: int, room: str) -> InputError:
         widest = max(self.signals, key=lambda output: self.signals[output].size)
         return refuse(
             "record",
-            f"{rows:,} samples need {self._bytes(rows) / 1e9:,.1f} GB, more than {room}. The "
-            f"widest signal is {widest}. Name fewer signals with record= (--record), or keep "
-            "every nth sample with decimation=n (--decimation).",
+            f"{steps:,} samples need {self._bytes / 1e9:,.1f} GB, more than {room}. The widest "
+            f"signal is {widest}. Name fewer signals with record= (--record), or keep every nth "
+            "sample with decimation=n (--decimation).",
         )

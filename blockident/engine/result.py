@@ -13,6 +13,8 @@ from blockident.blocks.parameters import Floats
 from blockident.blocks.ports import Signal
 from blockident.data.files import PathLike
 from blockident.diagrams.diagram import Diagram
+from blockident.diagrams.subsystems import Flat
+from blockident.diagrams.wires import blocks_of
 from blockident.engine.names import TIME, Names
 from blockident.engine.recorder import kept_ticks, typed
 from blockident.errors import Fault, UnknownName, listing, refuse, shown
@@ -37,13 +39,29 @@ def check_result(result: object) -> None:
         raise refuse("", f"expected a Result, as simulate gives; got {shown(result)}.")
 
 
+def quick_places(names: Names, places: Mapping[str, slice]) -> dict[str, int | slice]:
+    """Where the real scalars and vectors are, which are ready as they lie."""
+    plain = {n: s for n in places if (s := names.signals[n]).kind == "real" and len(s.shape) < 2}
+    return {name: places[name] if s.shape else places[name].start for name, s in plain.items()}
+
+
 class Sample(Mapping[str, Any]):
     """The signals at one sample, by name."""
 
-    def __init__(self, names: Names, places: Mapping[str, slice], cells: Floats) -> None:
-        self._names, self._places, self._cells = names, places, cells
+    __slots__ = ("_cells", "_names", "_places", "_quick")
+
+    def __init__(
+        self,
+        names: Names,
+        places: Mapping[str, slice],
+        cells: Floats,
+        quick: Mapping[Any, int | slice],
+    ) -> None:
+        self._names, self._places, self._cells, self._quick = names, places, cells, quick
 
     def __getitem__(self, name: object) -> Any:
+        if (place := self._quick.get(name)) is not None:
+            return self._cells[place]
         if (own := self._names[name]) not in self._places:
             raise _not_recorded(own)
         return typed(self._cells[self._places[own]], self._names.signals[own])[()]
@@ -90,9 +108,28 @@ class Result(Mapping[str, NDArray[Any]]):
 
     @functools.cached_property
     def time(self) -> Floats:
-        """Of each recorded sample, in seconds."""
-        ticks = kept_ticks(self.first, self.steps, self.decimation)
+        """In seconds, of the diagram's ticks. `time_of` gives those of a slower signal."""
+        return self._seconds(self.ticks_of(None))
+
+    def time_of(self, name: object) -> Floats:
+        return self._seconds(self.ticks_of(name)) if self.signal(name).period > 1 else self.time
+
+    def ticks_of(self, name: object) -> range:
+        period = 1 if name is None else self.signal(name).period
+        return kept_ticks(self.first, self.steps, period * self.decimation)
+
+    def _seconds(self, ticks: range) -> Floats:
         return np.arange(ticks.start, ticks.stop, ticks.step, dtype=float) * self.dt
+
+    def held_at(self, name: object, ticks: range) -> NDArray[Any]:
+        """A signal's latest recorded value at each of these ticks; NaN where there is none."""
+        own, values = self.ticks_of(name), self[name]
+        if own == ticks:
+            return values
+        rows = (np.arange(ticks.start, ticks.stop, ticks.step) - own.start) // own.step
+        return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[
+            np.maximum(rows, -1)
+        ]
 
     def final(self, name: object) -> Any:
         """A signal's value at the last sample, whether or not it was recorded."""
@@ -107,21 +144,31 @@ class Result(Mapping[str, NDArray[Any]]):
         return self.signal(name).captions()
 
     def blocks(self, sort: type[B]) -> dict[str, B]:
-        """The diagram's blocks of one class, by name."""
-        blocks = self.diagram.blocks if self.diagram else {}
-        return {name: block for name, block in blocks.items() if isinstance(block, sort)}
+        """The diagram's blocks of one class, by path."""
+        return {name: block for name, block in self._flat.items() if isinstance(block, sort)}
+
+    @functools.cached_property
+    def _flat(self) -> dict[str, Block]:
+        flat = Flat()
+        if self.diagram:
+            flat.add(self.diagram)
+        return blocks_of(flat.graph)
 
     def spread(self, name: object) -> Floats | None:
         """The standard errors of a signal, a column per channel, if they were recorded."""
         source, channels = self.names.spreads.get(self.names[name], ("", []))
-        return self.recorded[source][:, channels] if source in self.recorded else None
+        return (
+            self.held_at(source, self.ticks_of(name))[:, channels]
+            if source in self.recorded
+            else None
+        )
 
     def columns(self, *names: object) -> dict[str, NDArray[Any]]:
         """The named signals, or all, split into channels: `est.parameters[a1]`, ..."""
         columns: dict[str, NDArray[Any]] = {}
         for name in flattened(names) or self:
             signal = self.signal(name)
-            channels = self[name].reshape(-1, signal.size).T
+            channels = self.held_at(name, self.ticks_of(None)).reshape(-1, signal.size).T
             columns |= dict(zip(signal.channels(), channels, strict=True))
         return columns
 

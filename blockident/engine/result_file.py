@@ -67,14 +67,25 @@ def _arrays(result: Result, folder: Path) -> dict[str, Any]:
         "spreads": result.names.spreads,
         "finals": {name: value.tolist() for name, value in result.finals.items()},
         "inputs": list(result.inputs),
-        "diagram": to_document(diagram, folder) if diagram and storable else None,
+        "diagram": to_document(diagram, folder, inline=True) if diagram and storable else None,
     }
     inputs = {INPUT + name: frame for name, frame in result.inputs.items()}
-    return {TIME: result.time, **result, **inputs, ABOUT: np.array(json.dumps(about).encode())}
+    times = {
+        f"_time.{name}": result.time_of(name) for name in result if result.signal(name).period > 1
+    }
+    return {
+        TIME: result.time,
+        **times,
+        **result,
+        **inputs,
+        ABOUT: np.array(json.dumps(about).encode()),
+    }
 
 
 def _variables(result: Result) -> dict[str, Any]:
     names = matlab_names([TIME, ABOUT[1:], *result])
     labels = {names[name]: np.array(result.labels(name), dtype=object) for name in result}
     about = {"version": VERSION, "dt": result.dt} | ({"labels": labels} if labels else {})
-    return {TIME: result.time, ABOUT[1:]: about} | {names[name]: result[name] for name in result}
+    return {TIME: result.time, ABOUT[1:]: about} | {
+        names[name]: result.held_at(name, result.ticks_of(None)) for name in result
+    }

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.diagram import Diagram, End, Seed, Settings, Steps
+from blockident.diagrams.wires import Terminal
+from blockident.engine.inputs import inports_of
 from blockident.engine.machine import Machine, Progress
 from blockident.engine.names import name_signals
 from blockident.engine.program import Program
-from blockident.engine.recorder import Recorder, choose, kept_ticks
-from blockident.engine.result import Result, Sample
+from blockident.engine.recorder import Recorder, choose
+from blockident.engine.result import Result, Sample, quick_places
 from blockident.errors import Interrupted, RunError, refuse
 
 
@@ -38,30 +40,35 @@ class Run:
         self.recorded = choose(plan, asked)
         # A single sample is small, so without `record` it holds the large outputs too.
         self.stepped = set(plan.signals if record is None else self.recorded)
-        self.machine = Machine(plan, self.seed, options.chunk, options.compiled)
-        self.places = {name: self.machine.memory.places[o] for name, o in self.outputs.items()}
-        self.frame_program = self.machine.program(self.recorded)
+        self.machine = Machine(plan, self.seed, self.decimation, options.chunk, options.compiled)
+        places = self.machine.memory.places
+        self.places = {name: places[output] for name, output in self.outputs.items()}
+        self.inports = {n: places[Terminal(n, "y")] for n in inports_of(diagram)}
+        self.frame_program = self.machine.program(self.recorded, self.decimation)
 
     @functools.cached_property
     def step_program(self) -> Program:
-        return self.machine.program(self.stepped)
+        return self.machine.program(self.stepped, 1)
 
     @functools.cached_property
     def step_places(self) -> dict[str, slice]:
         return {name: self.places[name] for name, o in self.outputs.items() if o in self.stepped}
 
-    def step(self, values: Mapping[str, Floats]) -> Sample:
-        self.machine.check_data(1)
-        self.machine.step(self.step_program, values)
-        return Sample(self.names, self.step_places, self.machine.memory.cells.copy())
+    @functools.cached_property
+    def _readers(self) -> dict[str, int | slice]:
+        return quick_places(self.names, self.step_places)
+
+    def step(self) -> Sample:
+        """On the values in the Inports' cells."""
+        self.machine.step(self.step_program)
+        return Sample(self.names, self.step_places, self.machine.memory.cells.copy(), self._readers)
 
     def advance(
         self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
     ) -> Result:
         self.machine.check_data(steps)
         first = self.machine.tick
-        rows = len(kept_ticks(first, steps, self.decimation))
-        recorder = Recorder(self.machine.memory, self.recorded, rows, self.decimation)
+        recorder = Recorder(self.machine.memory, self.recorded, first, steps, self.decimation)
         try:
             interrupted = self.machine.play(self.frame_program, frames, steps, recorder, progress)
         except RunError as error:
@@ -82,13 +89,12 @@ class Run:
     def _result(self, recorder: Recorder, frames: Mapping[str, Floats], first: int) -> Result:
         self.machine.read_out()
         steps = self.machine.tick - first
-        rows = len(kept_ticks(first, steps, self.decimation))
         outputs = self.outputs.items()
-        recorded = {n: recorder.recording(o, rows) for n, o in outputs if o in recorder.signals}
-        finals = dict(Sample(self.names, self.places, self.machine.memory.cells.copy()))
-        if self.machine.failure and rows and self.decimation == 1:
+        recorded = {n: recorder.recording(o, steps) for n, o in outputs if o in recorder.signals}
+        finals = dict(Sample(self.names, self.places, self.machine.memory.cells.copy(), {}))
+        if self.machine.failure and self.decimation == 1:
             # The memory is part-way through the sample that failed.
-            finals |= {name: values[-1] for name, values in recorded.items()}
+            finals |= {name: values[-1] for name, values in recorded.items() if len(values)}
         whole = recorded if self.decimation == 1 else {}
         return Result(
             recorded=recorded,

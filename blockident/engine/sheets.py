@@ -1,6 +1,6 @@
 """Many samples of several signals in one array, each signal's rows together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,16 +10,15 @@ from blockident.engine.memory import Memory
 
 
 class Sheet:
-    """Row k of memory cell `cells[c]` is `values[starts[c] + k * strides[c]]`."""
+    """For each [cell, start, stride] in `table`, the cell's row k is values[start + k * stride]."""
 
-    def __init__(self, memory: Memory, terminals: Sequence[Terminal], rows: int) -> None:
-        sizes = np.array([memory.size(terminal) for terminal in terminals], dtype=np.int64)
-        firsts = np.cumsum(sizes) - sizes
-        values = np.empty(rows * sizes.sum())
-        self.parts: dict[Terminal, Floats] = {
-            terminal: values[rows * first : rows * (first + size)].reshape(rows, size)
-            for terminal, first, size in zip(terminals, firsts, sizes, strict=True)
-        }
-        starts = np.repeat((rows - 1) * firsts, sizes) + np.arange(sizes.sum())
-        strides = np.repeat(sizes, sizes).astype(np.uint64)
-        self.arguments = values, memory.indices(*terminals), starts.astype(np.uint64), strides
+    def __init__(self, memory: Memory, rows: Mapping[Terminal, int]) -> None:
+        self.values = np.empty(sum(count * memory.size(t) for t, count in rows.items()))
+        self.parts: dict[Terminal, Floats] = {}
+        tables, start = [np.zeros((0, 3), dtype=int)], 0
+        for terminal, count in rows.items():
+            size, channels = memory.size(terminal), np.arange(memory.size(terminal))[:, None]
+            self.parts[terminal] = self.values[start : start + count * size].reshape(count, size)
+            tables.append([memory.places[terminal].start, start, size] + channels * [1, 1, 0])
+            start += count * size
+        self.table = np.concatenate(tables).astype(np.uint64)

@@ -3,8 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from blockident.blocks.block import Block
+from blockident.blocks.boundary import Inport
+from blockident.data.files import PathLike, as_path
 from blockident.diagrams.diagram import Diagram, End
+from blockident.diagrams.file import from_document
+from blockident.diagrams.subsystems import Subsystem
+from blockident.engine import checkpoints
 from blockident.engine.inputs import (
     as_arrays,
     check_sample,
@@ -17,7 +24,8 @@ from blockident.engine.inputs import (
 from blockident.engine.machine import Progress
 from blockident.engine.result import Result, Sample
 from blockident.engine.run import Options, Run
-from blockident.errors import refuse, shown
+from blockident.engine.states import misfits, restore, state_of
+from blockident.errors import BlockidentError, refuse, shown
 
 
 class Simulation:
@@ -43,15 +51,16 @@ class Simulation:
         compiled: bool = True,
         chunk: int | None = None,
     ) -> None:
-        self._options = Options(seed=seed, decimation=decimation, chunk=chunk, compiled=compiled)
-        self._diagram, self._solo = _as_diagram(system, dt)
-        record = (
-            [record]
-            if isinstance(record, End) or not isinstance(record, Iterable | None)
-            else record
-        )
-        self._record = None if record is None else list(record)
-        self._inports = inports_of(self._diagram)
+        options = Options(seed=seed, decimation=decimation, chunk=chunk, compiled=compiled)
+        single = isinstance(record, End) or not isinstance(record, Iterable | None)
+        names: Any = [record] if single else record
+        self._begin(*_as_diagram(system, dt), None if names is None else list(names), options)
+
+    def _begin(
+        self, diagram: Diagram, solo: str | None, record: list[End] | None, options: Options
+    ) -> None:
+        self.diagram, self._solo, self._record, self._options = diagram, solo, record, options
+        self._inports = inports_of(diagram)
         self._run: Run | None = None
         if all(inport.shape is not None for inport in self._inports.values()):
             self._ready({}, {})
@@ -63,8 +72,83 @@ class Simulation:
 
     def step(self, /, **inputs: Any) -> Sample:
         """Run one sample, given a value for each input. Returns every signal's new value."""
+        if (run := self._run) and inputs.keys() == run.inports.keys():
+            cells = run.machine.memory.cells
+            for name, value in inputs.items():  # the usual cases, without the cost of checking
+                place = run.inports[name]
+                size = place.stop - place.start
+                if isinstance(value, float) and size == 1:
+                    cells[place.start] = value
+                elif type(value) is np.ndarray and value.shape == (size,) and value.dtype == float:
+                    cells[place] = value
+                else:
+                    break
+            else:
+                return run.step()
         values = as_arrays(inputs, self._inports)
-        return self._ready(inputs, {name: v.shape for name, v in values.items()}).step(values)
+        run = self._ready(inputs, {name: value.shape for name, value in values.items()})
+        for name, value in values.items():
+            run.machine.memory.cells[run.inports[name]] = value.ravel()
+        return run.step()
+
+    def set(self, name: End | None = None, /, **changes: Any) -> None:
+        """Change parameters of a block between steps, keeping all state. `rig/pid` is a path."""
+        path = str(self._solo if name is None else name)
+        diagram = _changed(self.diagram, path, changes)
+        if old := self._run:
+            new = Run(diagram, self._solo, self._record, self._options)
+            state = state_of(old.machine.memory)
+            if _structure(old) != _structure(new) or misfits(new.machine.memory, state):
+                problem = "that would change its ports, shapes, states, rate or feedthrough."
+                raise refuse(path, f"{problem} Start a new Simulation instead.")
+            old.machine.check_data(0)
+            restore(new.machine.memory, state)
+            new.machine.seek(old.machine.tick, old.machine.tape.position())
+            self._run = new
+        self.diagram = diagram
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint, from which `load` goes on bit for bit. The name ends in .npz."""
+        about: dict[str, Any] = {
+            "solo": self._solo,
+            "dt": self.diagram.dt,
+            "tick": self.tick,
+            "tape": None,
+        }
+        about["record"] = None if self._record is None else list(map(str, self._record))
+        about["options"] = self._options.model_dump(exclude_none=True)
+        about["inports"] = {name: inport.given() for name, inport in self._inports.items()}
+        state = {}
+        if run := self._run:
+            run.machine.check_data(0)
+            about["options"] |= {"seed": run.seed, "chunk": run.machine.tape.length}
+            about["tape"], state = run.machine.tape.position(), state_of(run.machine.memory)
+        checkpoints.write(path, self.diagram, about, state)
+
+    @staticmethod
+    def load(path: PathLike, system: Diagram | Block | None = None) -> "Simulation":
+        """Go on from a checkpoint. `system` is needed if it has blocks that are not registered."""
+        try:
+            about, state = checkpoints.read(path)
+            if system is not None:
+                dt = about["dt"] if isinstance(system, Block) else None
+                checkpoints.check_match(path, about, diagram := _as_diagram(system, dt)[0])
+            elif about["diagram"]:
+                diagram = from_document(about["diagram"], as_path(path).parent)
+            else:
+                raise refuse(str(path), "its diagram has blocks of your own. Pass the diagram too.")
+            for name, given in about["inports"].items():
+                diagram.replace(name, Inport(**given))
+            live = Simulation.__new__(Simulation)
+            live._begin(diagram, about["solo"], about["record"], Options(**about["options"]))
+            if live._run and about["tape"]:
+                restore(live._run.machine.memory, state)
+                live._run.machine.seek(about["tick"], about["tape"])
+            return live
+        except BlockidentError:
+            raise
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
+            raise refuse(str(path), "this is not a checkpoint that blockident saved.") from None
 
     def advance(
         self,
@@ -93,11 +177,11 @@ class Simulation:
     def _ready(self, data: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]) -> Run:
         """The run, which is built as soon as the shapes of the inputs are known."""
         if self._run is None:
-            diagram = self._diagram.copy()
+            diagram = self.diagram.copy()
             for name, shape in shapes.items():
                 diagram.replace(name, fitted(self._inports[name], data[name], shape))
             self._run = Run(diagram, self._solo, self._record, self._options)
-            self._inports = inports_of(diagram)
+            self.diagram, self._inports = diagram, inports_of(diagram)
         for name, shape in shapes.items():
             check_sample(name, shape, self._run.names.signals[self._run.names[name]])
         return self._run
@@ -127,6 +211,28 @@ def simulate(
         chunk=chunk,
     )
     return simulation.advance(inputs, steps, progress)
+
+
+def _changed(diagram: Diagram, path: str, changes: Mapping[str, Any]) -> Diagram:
+    name, _, rest = path.partition("/")
+    block, diagram = diagram[name], diagram.copy()
+    if rest and not isinstance(block, Subsystem):
+        raise refuse(name, f"is not a subsystem, so it holds no {rest}.")
+    inner = (
+        {"diagram": _changed(block.diagram, rest, changes)}
+        if isinstance(block, Subsystem) and rest
+        else changes
+    )
+    diagram.replace(name, block.replace(**inner))
+    return diagram
+
+
+def _structure(run: Run) -> tuple[object, ...]:
+    plan = run.machine.memory.plan
+    ports = [
+        (task.block, task.reads, task.writes) for task in plan.tasks if task.reads or task.writes
+    ]
+    return plan.signals, plan.periods, ports, run.machine.tape.length
 
 
 def _as_diagram(system: object, dt: float | None) -> tuple[Diagram, str | None]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -23,33 +24,52 @@ def random_stream(seed: int, name: str) -> np.random.Generator:
 
 
 class Tape:
-    """A page of `length` ticks: tick k is row k % length of the sheet."""
+    """A page of `length` ticks from `start` on, a row of the sheet each."""
 
     def __init__(self, memory: Memory, seed: int, page: int | None) -> None:
-        blocks = memory.plan.blocks
+        blocks, self._periods = memory.plan.blocks, memory.plan.periods
         self.feeds = {name: block for name, block in blocks.items() if isinstance(block, Feed)}
-        terminals = [Terminal(name, feed.filled) for name, feed in self.feeds.items()]
-        terminals += [Terminal(name, "y") for name, b in blocks.items() if isinstance(b, Inport)]
-        width = sum(map(memory.size, terminals))
-        self.length = page or min(PAGE_TICKS, PAGE_CELLS // (width + 1) + 1)
-        self.sheet = Sheet(memory, terminals, self.length)
-        self.columns = {terminal.block: part for terminal, part in self.sheet.parts.items()}
-        self.streams = {
-            name: random_stream(seed, feed.stream_name() or name)
-            for name, feed in self.feeds.items()
+        filled = [Terminal(name, "fed") for name in self.feeds]
+        terminals = filled + [
+            Terminal(name, "y") for name, b in blocks.items() if isinstance(b, Inport)
+        ]
+        self.length = page or min(
+            PAGE_TICKS, PAGE_CELLS // (sum(map(memory.size, terminals)) + 1) + 1
+        )
+        self.sheet = Sheet(memory, dict.fromkeys(terminals, self.length))
+        self.feeds_only = self.sheet.table[: sum(map(memory.size, filled))]
+        self._columns = {terminal.block: part for terminal, part in self.sheet.parts.items()}
+        self._streams = {
+            n: random_stream(seed, feed.stream_name() or n) for n, feed in self.feeds.items()
         }
-        self.filled_to = 0
+        self.start = self.end = 0
+        self._states = self._stream_states()
 
-    def prepare(self, tick: int) -> int:
-        """Have the feeds fill the page that holds this tick. Returns the ticks left on it."""
-        if tick == self.filled_to:
-            for name, feed in self.feeds.items():
-                values = feed.fill(tick, self.length, self.streams[name])
-                self.write(tick, len(values), {name: values})
-            self.filled_to += self.length
-        return self.filled_to - tick
+    def _stream_states(self) -> dict[str, Any]:
+        return {name: stream.bit_generator.state for name, stream in self._streams.items()}
+
+    def turn(self) -> None:
+        """Have the feeds fill the next page, each at its own ticks."""
+        self.start, self.end, self._states = self.end, self.end + self.length, self._stream_states()
+        for name, feed in self.feeds.items():
+            rows = self._columns[name][-self.start % (period := self._periods[name]) :: period]
+            if len(rows) and len(
+                values := feed.fill(-(-self.start // period), len(rows), self._streams[name])
+            ):
+                rows[: len(values)] = values.reshape(len(values), -1)
 
     def write(self, tick: int, count: int, frames: Mapping[str, Floats]) -> None:
-        row = tick % self.length
         for name, frame in frames.items():
-            self.columns[name][row : row + count] = frame.reshape(count, -1)
+            self._columns[name][tick - self.start :][:count] = frame.reshape(count, -1)
+
+    def position(self) -> dict[str, Any]:
+        """As JSON values: what `seek` needs to fill this page again."""
+        streams = {name: state["state"]["state"].tolist() for name, state in self._states.items()}
+        return {"start": self.start, "streams": streams}
+
+    def seek(self, position: Mapping[str, Any]) -> None:
+        for name, stream in self._streams.items():
+            words = np.array(position["streams"][name], dtype=np.uint64)
+            stream.bit_generator.state = {**self._states[name], "state": {"state": words}}
+        self.end = position["start"]
+        self.turn()

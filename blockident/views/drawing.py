@@ -82,6 +82,14 @@ def draw(diagram: Diagram, show: bool = False) -> Picture:
     return figure
 
 
+def as_png(diagram: Diagram, dpi: int = 100) -> bytes | None:
+    """For a notebook or a report, which do without a diagram that is empty or too large."""
+    try:
+        return draw(diagram)._repr_png_(dpi=dpi)
+    except InputError:
+        return None
+
+
 def _drawable(diagram: Diagram) -> dict[str, Block]:
     if not isinstance(diagram, Diagram):
         raise refuse("", f"only a Diagram can be drawn; got {shown(diagram)}.")
@@ -135,7 +143,7 @@ def _details(block: Block) -> list[str]:
             lines[-1] += f", {part}"
         elif len(part) <= DETAIL_LETTERS:
             lines.append(part)
-    return lines[:2]
+    return lines[:2] + ([f"every {block.sample_time:g} s"] if block.sample_time else [])
 
 
 def _brief(value: object) -> str:

@@ -49,11 +49,13 @@ class Picture(Figure):
 
 
 @contextmanager
-def picture(width: float, height: float, show: bool = False) -> Iterator[Picture]:
-    """A figure of so many inches to draw on. With `show`, it then opens in a window."""
+def picture(
+    width: float, height: float, show: bool = False, window: bool = False
+) -> Iterator[Picture]:
+    """A figure of so many inches. It opens in a window: with `show` after, with `window` before."""
     options: dict[str, Any] = {"figsize": (width, height), "layout": "constrained"}
     with mpl.rc_context(STYLE):
-        if show:
+        if show or window:
             from matplotlib import pyplot
 
             figure: Any = pyplot.figure(FigureClass=Picture, **options)

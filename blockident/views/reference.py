@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pydantic.fields import FieldInfo
 
 from blockident.blocks.block import Block, declarations
-from blockident.blocks.catalogue import BLOCK_TYPES, FAMILIES
+from blockident.blocks.catalogue import FAMILIES
 from blockident.blocks.ports import Declaration, Input, Output
+from blockident.diagrams.file import block_types
 from blockident.errors import unknown
 
 
@@ -18,12 +19,19 @@ def overview() -> str:
     for family, blocks in FAMILIES.items():
         lines += ["", family]
         lines += [f"  {block.__name__:<19}{_doc(block).splitlines()[0]}" for block in blocks]
+    listed = {block for blocks in FAMILIES.values() for block in blocks}
+    lines += ["", "Others"]
+    lines += [
+        f"  {title:<19}{_doc(block).partition(chr(10))[0]}"
+        for title, block in block_types().items()
+        if block not in listed
+    ]
     return "\n".join(lines[1:])
 
 
 def describe(title: str) -> str:
-    if (block := BLOCK_TYPES.get(title)) is None:
-        raise unknown("", "block type", title, BLOCK_TYPES)
+    if (block := block_types().get(title)) is None:
+        raise unknown("", "block type", title, block_types())
     lines = [title, "", _doc(block), "", *_ports(block), ""]
     for name, field in _fields(block).items():
         lines.append(f"{name} ({_default(field)})")
@@ -32,7 +40,12 @@ def describe(title: str) -> str:
 
 
 def markdown() -> str:
-    lines = ["# Block reference", "", "`blockident blocks NAME` prints the same for one block."]
+    lines = [
+        "# Block reference",
+        "",
+        "`blockident blocks NAME` prints the same for one block.",
+        "Every block also takes a [`sample_time`](modelling.md#several-rates).",
+    ]
     for family, blocks in FAMILIES.items():
         lines += ["", f"## {family}"]
         for block in blocks:
@@ -49,7 +62,9 @@ def _doc(block: type[Block]) -> str:
 
 
 def _fields(block: type[Block]) -> Mapping[str, FieldInfo]:
-    return {name: block.model_fields[name] for name in block.parameter_names()}
+    return {
+        name: block.model_fields[name] for name in block.parameter_names() if name != "sample_time"
+    }
 
 
 def _default(field: FieldInfo) -> str:

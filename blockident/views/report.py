@@ -106,8 +106,12 @@ def as_text(subject: Identification | Validation) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
+def _address(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
 def _image(figure: "Picture") -> str:
-    return "data:image/png;base64," + base64.b64encode(figure._repr_png_(dpi=160)).decode()
+    return _address(figure._repr_png_(dpi=160))
 
 
 def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
@@ -126,6 +130,7 @@ def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
 def _render(template: str, subject: Subject) -> str:
     import jinja2
 
+    from blockident.views.drawing import as_png
     from blockident.views.scopes import plot
 
     findings, excuses = _findings(subject)
@@ -137,6 +142,8 @@ def _render(template: str, subject: Subject) -> str:
         )
         context["scopes"] = _image(plot(run)) if shows and len(run.time) else None
         context["summary"] = "" if findings else summary(run)
+    if isinstance(subject, Result) and subject.diagram and len(subject.diagram.blocks) > 1:
+        context["diagram"] = (png := as_png(subject.diagram, dpi=160)) and _address(png)
     loader = jinja2.PackageLoader("blockident.views")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True

@@ -36,14 +36,18 @@ def plot(result: Result, *signals: object, show: bool = False) -> Picture:
     A diagram without scopes gets its estimators' parameters, or else all that was recorded.
     """
     check_result(result)
-    panels = _panels(result, flattened(signals))
-    with picture(8, 0.7 + 2.2 * len(panels), show) as figure:
-        column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
-        for axes, panel in zip(column, panels, strict=True):
-            _draw(axes, result, panel)
-        column[-1].set_xlabel("Time (s)")
-        figure.align_ylabels()
+    with picture(8, 0.7 + 2.2 * len(_panels(result, flattened(signals))), show) as figure:
+        draw_panels(figure, result, flattened(signals))
     return figure
+
+
+def draw_panels(figure: Picture, result: Result, signals: list[str]) -> None:
+    panels = _panels(result, signals)
+    column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, panel in zip(column, panels, strict=True):
+        _draw(axes, result, panel)
+    column[-1].set_xlabel("Time (s)")
+    figure.align_ylabels()
 
 
 def _panels(result: Result, signals: list[str]) -> list[Panel]:
@@ -58,7 +62,11 @@ def _panels(result: Result, signals: list[str]) -> list[Panel]:
         if (scope := scopes.get(name)) is None:
             panels.append(Panel(result.names[name], [name], Scope()))
             continue
-        truth = result[f"{name}.true"] if isinstance(scope.truth, str) else scope.truth
+        truth = (
+            result.held_at(f"{name}.true", result.ticks_of(None))
+            if isinstance(scope.truth, str)
+            else scope.truth
+        )
         inputs = [f"{name}.{port}" for port in scope.ports_of("u")]
         panels.append(Panel(scope.title or name, inputs, scope, truth))
     return panels
@@ -69,16 +77,21 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
     if (channels := sum(signal.size for signal in signals)) > MOST_LINES:
         problem = f"has {channels:,} channels, and a panel shows at most {MOST_LINES:,}."
         raise refuse(panel.title, f"{problem} Pick some with a Select.")
-    time, lines = result.time, list[Line2D]()
+    lines = list[Line2D]()
     settled, early, keys = list[Floats](), list[Floats](), dict[str, Artist]()
     for name, signal in zip(panel.signals, signals, strict=True):
-        values = result[name].reshape(-1, signal.size).astype(float, copy=False)
+        time, values = (
+            result.time_of(name),
+            result[name].reshape(-1, signal.size).astype(float, copy=False),
+        )
         skip = start_up(values) if signal.settles and len(values) else 0
         spread = result.spread(name) if panel.scope.bands else None
         for channel, column in enumerate(values.T):
             turn, colour = divmod(len(lines), len(COLOURS))
             line = _trace(axes, time, column, COLOURS[colour], linestyle=DASHES[turn % len(DASHES)])
-            line.set_drawstyle("steps-post" if signal.kind == "boolean" else "default")
+            line.set_drawstyle(
+                "steps-post" if signal.kind == "boolean" or signal.period > 1 else "default"
+            )
             lines.append(line)
             early.append(column[:skip])
             settled.append(thinned(time[skip:], column[skip:])[1])
@@ -89,6 +102,7 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
                 settled += [low[-1:], high[-1:]]
                 keys[f"±{BAND} standard errors"] = Patch(color="grey", alpha=0.3, linewidth=0)
     if panel.truth is not None:
+        time = result.time
         truth = np.broadcast_to(panel.truth.reshape(-1, channels), (len(time), channels))
         for column in truth.T:
             keys["true"] = line = _trace(

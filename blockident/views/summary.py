@@ -53,7 +53,8 @@ def _estimates(result: Result, name: str, estimator: Estimator) -> Iterator[str]
         errors = (f"{e:.3g}" if math.isfinite(e) else "unknown" for e in finals["stderr"])
         columns.append(["standard error", *errors])
     yield from table(list(zip(*columns, strict=True)))
-    used, total = int(min(finals["samples"])), result.first + result.steps
+    used = int(min(finals["samples"]))
+    total = len(range(0, result.first + result.steps, result.signal(f"{name}.samples").period))
     if used < total:
         yield f"  From {used:,} of {total:,} samples. The others had a gap, or no past yet."
     if not all(finals.get("valid", [])):

@@ -138,3 +138,9 @@ def test_what_is_lacking_is_named():
         bi.validate(bi.simulate(identification(), 20))
     with refused("data", "u and y"):
         bi.validate(bi.simulate(identification(), 200), data={"u": [1, 2]})
+
+
+def test_rejected_outliers_do_not_count_against_the_model():
+    data, _ = record("arx", 0, 2000)
+    data["y"][1000:1005] = 9999
+    assert bi.validate(run(bi.RecursiveARX(2, 2, outlier_threshold=5), **data)).passed

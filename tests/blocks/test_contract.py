@@ -1,5 +1,6 @@
 """What every block promises. A new block gets these tests by having an entry in CASES."""
 
+import itertools
 import json
 from typing import get_args
 
@@ -9,7 +10,7 @@ import pytest
 
 import blockident as bi
 from blockident.blocks.bases import Name
-from blockident.blocks.catalogue import BLOCK_TYPES
+from blockident.blocks.catalogue import BLOCK_TYPES, FAMILIES
 from blockident.diagrams.schema import diagram_schema
 from tests.support import ROOT, assert_same
 
@@ -92,6 +93,23 @@ CASES = [
     (bi.RunningVariance(), {"u": 2}),
     (bi.WhitenessMonitor(3, level=0.5), {"u": 2}),
     (bi.CUSUM(1, 1.5, 5), {"u": 2}),
+    (bi.Hold(sample_time=0.3), {"u": 2}),
+    (bi.WhiteNoise(sample_time=0.5), {}),
+    (bi.Compare("<="), {"u1": 2}),
+    (bi.Logic("xor", 1), {"u1": bi.Inport(kind="boolean", shape=())}),
+    (bi.Switch(), {"condition": bi.Inport(kind="boolean", shape=()), "if_true": 2}),
+    (bi.Integrator([0, 0.1], upper=0.2), {}),
+    (bi.PID(1, [2, 3], 0.1, lower=-1, upper=1), {}),
+    (
+        bi.PolePlacement([1, -0.5], lower=-9, upper=9),
+        {"A": bi.Constant([1, -0.9]), "B": bi.Constant([0, 1, 0.5])},
+    ),
+    (bi.RateLimiter(2, 3), {"u": 2}),
+    (bi.Backlash(0.5), {}),
+    (bi.FillGaps(), {"u": bi.FromArray([1, np.nan] * STEPS)}),
+    (bi.StateSpace(A2[1], [1, 0], np.eye(2), [[1], [0]], initial=[1, 2]), {}),
+    (bi.TransferFunction([1, 2], [1, 1], continuous=True, dead_time=0.25), {}),
+    (bi.ToFile("out.csv"), {"u": 2}),
     (bi.Scope(2, truth="wired"), {"true": 2}),
     (bi.Scope(truth=[1, 2], limits=(0, 3)), {"u": 2}),
     (bi.Display(), {}),
@@ -100,7 +118,8 @@ CASES = [
 
 
 @pytest.fixture(params=CASES, ids=lambda case: type(case[0]).__name__)
-def diagram(request):
+def diagram(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     block, shapes = request.param
     d = bi.Diagram(dt=0.1, steps=STEPS, seed=3)
     d.add("it", block)
@@ -113,13 +132,14 @@ def diagram(request):
 
 def simulate(diagram, **options):
     ramp = np.arange(2.0 * STEPS).reshape(-1, 2)
-    inputs = {"it": ramp} if isinstance(diagram["it"], bi.Inport) else {}
+    inports = [name for name, block in diagram.blocks.items() if isinstance(block, bi.Inport)]
+    inputs = {name: ramp if name == "it" else ramp[:, 0] % 3 == 0 for name in inports}
     outputs = map(str, diagram.check().signals)
     return bi.simulate(diagram, inputs=inputs, record=outputs, **options)
 
 
 def test_every_block_type_has_a_case():
-    assert {type(block) for block, _ in CASES} == set(BLOCK_TYPES.values())
+    assert {type(block) for block, _ in CASES} == set(itertools.chain(*FAMILIES.values()))
 
 
 @pytest.mark.parametrize("title", BLOCK_TYPES)
@@ -153,6 +173,19 @@ def test_json_round_trip(diagram, tmp_path):
     assert first.read_bytes() == second.read_bytes()
     assert_same(simulate(diagram), simulate(loaded))
     jsonschema.Draft202012Validator(diagram_schema()).validate(json.loads(first.read_text()))
+
+
+def test_saving_and_loading_midway_changes_nothing(diagram, tmp_path):
+    whole = simulate(diagram)
+    live = bi.Simulation(diagram, record=list(whole), chunk=50)
+    live.advance({name: frame[:71] for name, frame in whole.inputs.items()}, 71)
+    live.save(tmp_path / "state.npz")
+    rest = {name: frame[71:] for name, frame in whole.inputs.items()}
+    resumed = bi.Simulation.load(tmp_path / "state.npz").advance(rest, STEPS - 71)
+    for name in whole:
+        np.testing.assert_array_equal(
+            resumed[name], whole[name][-len(resumed[name]) :], err_msg=name
+        )
 
 
 def test_final_values_need_no_recording(diagram):

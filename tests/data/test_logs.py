@@ -168,7 +168,7 @@ def test_a_log_is_never_written_over(write):
     d = bi.Diagram()
     d.add("log", bi.FromFile(file := write(CLEAN)))
     for save in d.save, bi.simulate(d).save:
-        with refused("log reads this file"):
+        with refused("log uses this file"):
             save(file)
     assert file.read_text("utf-8") == CLEAN
 

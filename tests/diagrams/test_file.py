@@ -71,7 +71,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     d = identification()
     d.save(file := tmp_path / "d.json")
     d.add("own", Gain(2), u="u")
-    with refused("own", "built-in"):
+    with refused("own", "bi.register"):
         d.save(file)
     assert bi.Diagram.load(file) == identification()
 

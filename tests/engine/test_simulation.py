@@ -148,5 +148,5 @@ def test_named_columns_go_to_the_channels_of_the_same_name():
 
 
 def test_a_simulation_is_not_copied_with_its_addresses():
-    with refused("cannot be copied"):
+    with refused("save and load"):
         copy.deepcopy(bi.Simulation(identification()))

@@ -1,0 +1,271 @@
+"""Integrators, controllers and actuators."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block
+from blockident.blocks.filters import check_monic
+from blockident.blocks.kernels import Matrix, Vector, clear, copy, dot, kernel, push_one
+from blockident.blocks.nonlinearities import clip
+from blockident.blocks.parameters import Array, Nonnegative, Positive
+from blockident.blocks.ports import Input, Output, Signals, State, expect
+from blockident.blocks.state_space import check_state
+from blockident.errors import refuse
+
+SINGULAR = 1e-9  # a pivot, with A and B scaled to about 1
+
+Limit = Annotated[float | None, Field(kw_only=True, description="A limit on the output.")]
+
+
+class Limited(Block):
+    lower: Limit = None
+    upper: Limit = None
+
+    def validate_together(self) -> None:
+        if self.lower is not None and self.upper is not None and self.lower >= self.upper:
+            raise refuse("lower", f"must be below upper; got {self.lower} and {self.upper}.")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        lower = -np.inf if self.lower is None else self.lower
+        return super().memory(signals) | {
+            "lower": lower,
+            "upper": np.inf if self.upper is None else self.upper,
+        }
+
+
+class Integrator(Limited):
+    """y[k+1] = y[k] + dt u[k], kept within its limits."""
+
+    initial: Array = 0.0
+    """The first output."""
+
+    u = Input()
+    y = Output(like=(u, "initial"))
+    x = State(like=y, start="initial")
+
+    @kernel
+    def emit(x: Vector, y: Vector) -> None:
+        copy(x, y)
+
+    @kernel
+    def integrate(dt: float, lower: float, upper: float, u: Vector, x: Vector) -> None:
+        for i in range(len(x)):
+            x[i] = clip(x[i] + dt * u[i], lower, upper)
+        check_state(x)
+
+
+class PID(Limited):
+    """y = kp u + ki dt/(z-1) u + kd (z-1)/((Tf+dt) z - Tf) u, for the control error u.
+
+    While the output is at a limit, the integral does not move further into it.
+    """
+
+    kp: Array
+    """The proportional gain."""
+    ki: Array = 0.0
+    """The integral gain, per second."""
+    kd: Array = 0.0
+    """The derivative gain, in seconds."""
+    filter_time: float | None = Field(default=None, ge=0)
+    """Tf, in seconds. The default is a tenth of kd / kp."""
+
+    u = Input()
+    y = Output(like=(u, "kp", "ki", "kd"))
+    integral = State(like=y)
+    derivative = State(like=y)
+    last = State(like=y)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        kp, kd = (np.full(signals["y"].shape, gain).ravel() for gain in (self.kp, self.kd))
+        tenth = abs(np.divide(kd, 10 * kp, out=0 * kd, where=kp != 0))
+        return super().memory(signals) | {
+            "Tf": tenth if self.filter_time is None else 0 * kd + self.filter_time
+        }
+
+    @kernel
+    def control(
+        dt: float, kp: Vector, ki: Vector, kd: Vector, Tf: Vector, lower: float, upper: float,
+        u: Vector, integral: Vector, derivative: Vector, last: Vector, y: Vector,
+    ) -> None:  # fmt: skip
+        for i in range(len(y)):
+            derivative[i] = (Tf[i] * derivative[i] + kd[i] * (u[i] - last[i])) / (Tf[i] + dt)
+            wanted, step = kp[i] * u[i] + integral[i] + derivative[i], ki[i] * dt * u[i]
+            y[i], last[i] = clip(wanted, lower, upper), u[i]
+            if not (wanted - y[i]) * step > 0.0:
+                integral[i] += step
+        check_state(integral)
+
+
+class Follower(Block):
+    """Its output follows the input in some way, and stays where it is over a missing sample."""
+
+    initial: Array = Field(default=0.0, kw_only=True)
+    """The output before the start."""
+
+    u = Input()
+    x = State(like="y", start="initial")
+
+
+class RateLimiter(Follower):
+    """y follows u, but moves by at most `rising` a second upwards and `falling` downwards."""
+
+    rising: Positive
+    """Per second."""
+    falling: Positive | None = None
+    """Per second, as a positive number. The default is `rising`."""
+
+    y = Output(like=("u", "initial", "rising"))
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        falling = self.rising if self.falling is None else self.falling
+        if falling.size not in (1, signals["y"].size):
+            raise refuse("falling", "must be one number for all channels, or one for each.")
+        return super().memory(signals) | {"falling": np.resize(falling, signals["y"].size)}
+
+    @kernel
+    def follow(dt: float, rising: Vector, falling: Vector, u: Vector, x: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = clip(u[i], x[i] - dt * falling[i], x[i] + dt * rising[i])
+            x[i] = x[i] if math.isnan(y[i]) else y[i]
+
+
+class Backlash(Follower):
+    """y stays put until u has crossed a slack of this `width`, and is then dragged along."""
+
+    width: Nonnegative
+    """Of the whole slack."""
+
+    y = Output(like=("u", "initial", "width"))
+
+    @kernel
+    def follow(width: Vector, u: Vector, x: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            x[i] = clip(x[i], u[i] - width[i] / 2, u[i] + width[i] / 2)
+            y[i] = u[i] if math.isnan(u[i]) else x[i]
+
+
+class FillGaps(Follower):
+    """y = u, with each missing sample replaced by the last good one, or by `initial`."""
+
+    method: Literal["last", "initial"] = "last"
+    """What takes the place of a missing sample."""
+
+    y = Output(like=("u", "initial"), relays=True)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return super().memory(signals) | {"remembers": self.method == "last"}
+
+    @kernel
+    def follow(remembers: bool, u: Vector, x: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = u[i] if abs(u[i]) < math.inf else x[i]
+            x[i] = y[i] if remembers else x[i]
+
+
+def solve_in_place(M: Matrix) -> bool:
+    """Gauss-Jordan on [M | b], leaving the solution in the last column. False if singular."""
+    n = len(M)
+    for j in range(n):
+        pivot = j
+        for i in range(j + 1, n):
+            pivot = i if abs(M[i, j]) > abs(M[pivot, j]) else pivot
+        if not abs(M[pivot, j]) > SINGULAR:
+            return False
+        size = M[pivot, j]
+        for k in range(n + 1):
+            M[pivot, k], M[j, k] = M[j, k], M[pivot, k] / size
+        for i in range(n):
+            factor = M[i, j] if i != j else 0.0
+            for k in range(n + 1):
+                M[i, k] -= factor * M[j, k]
+    return True
+
+
+class PolePlacement(Limited):
+    """R(q) u = T r - S(q) y, designed at every sample so that A R + B S = `poles`.
+
+    Wire an estimator's A and B to it for a self-tuning regulator. No zeros are cancelled. While A
+    and B have a common factor, or B has no gain, the last design stays; before the first, u = 0.
+    """
+
+    poles: Array
+    """The closed loop's polynomial in 1/q: [1, p1, ...]. Further poles go to zero."""
+    integral: bool = True
+    """Put an integrator in R, so that a constant disturbance leaves no error."""
+
+    A = Input()
+    B = Input()
+    r = Input()
+    y = Input()
+    u = Output()
+
+    def validate_together(self) -> None:
+        super().validate_together()
+        check_monic("poles", self.poles, ())
+
+    def check(self, inputs: Signals) -> None:
+        for port in ("r", "y"):
+            expect(inputs, port, (), "as this controller has one loop")
+        for port in ("A", "B"):
+            lags = inputs[port].shape[0] if inputs[port].shape else 1
+            expect(inputs, port, (max(lags, 2 if port == "B" else 1),), "of one input and output")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        na, nb = max(signals["A"].size - 1 + self.integral, 1), signals["B"].size - 1
+        nr = max(nb - 1, len(self.poles) - 1 - na)
+        n = nr + na  # the unknowns: r1 ... r_nr and s0 ... s_(na-1)
+        sizes = {"a": na + 1, "R": nr + 1, "S": na, "T": 1, "past_u": nr + 1, "past_y": na}
+        memory = {name: np.zeros(size) for name, size in sizes.items()}
+        memory |= {"P": np.pad(self.poles, (0, n + 1 - len(self.poles))), "M": np.zeros((n, n + 1))}
+        return super().memory(signals) | memory
+
+    @kernel
+    def design(
+        A: Vector,
+        B: Vector,
+        P: Vector,
+        integral: bool,
+        a: Vector,
+        M: Matrix,
+        R: Vector,
+        S: Vector,
+        T: Vector,
+    ) -> None:
+        clear(a)
+        for i in range(len(A)):
+            a[i] += A[i]
+            if integral:
+                a[i + 1] -= A[i]
+        n, nr, size, gain, wanted = len(M), len(R) - 1, math.sqrt(dot(B, B)), 0.0, 0.0
+        for i in range(1, len(B)):
+            gain += B[i]
+        if not (abs(gain) > SINGULAR * size and B[0] == 0.0):
+            return
+        for k in range(1, n + 1):
+            M[k - 1, n] = P[k] - (a[k] if k < len(a) else 0.0)
+            for j in range(1, nr + 1):
+                M[k - 1, j - 1] = a[k - j] if 0 <= k - j < len(a) else 0.0
+            for j in range(len(S)):
+                M[k - 1, nr + j] = B[k - j] / size if 0 <= k - j < len(B) else 0.0
+        if solve_in_place(M):
+            for j in range(nr + 1):  # R less its leading 1, with any integrator multiplied in
+                before = (M[j - 1, n] if j else 1.0) if integral else 0.0
+                R[j] = (M[j, n] if j < nr else 0.0) - before
+            for j in range(len(S)):
+                S[j] = M[nr + j, n] / size
+            for k in range(n + 1):
+                wanted += P[k]
+            T[0] = wanted / gain
+
+    @kernel
+    def control(
+        R: Vector, S: Vector, T: Vector, lower: float, upper: float, r: Vector, y: Vector,
+        past_u: Vector, past_y: Vector, u: Vector,
+    ) -> None:  # fmt: skip
+        push_one(past_y, y[0])
+        u[0] = clip(T[0] * r[0] - dot(S, past_y) - dot(R, past_u), lower, upper)
+        check_state(u)
+        push_one(past_u, u[0])  # as limited, so nothing winds up

@@ -1,0 +1,92 @@
+"""Blocks made from the user's functions."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, overload
+
+import numpy as np
+
+from blockident.blocks.block import Block
+from blockident.blocks.kernels import Halt, kernel, python_kernel
+from blockident.blocks.parameters import Array, Floats
+from blockident.blocks.ports import Input, Output, Signal
+from blockident.errors import refuse
+
+Function = Callable[..., Any]
+
+
+@overload
+def block(function: Function, /) -> type[Block]: ...
+@overload
+def block(
+    *, compiled: bool = True, shape: tuple[int, ...] | None = None
+) -> Callable[[Function], type[Block]]: ...
+def block(
+    function: Function | None = None,
+    /,
+    *,
+    compiled: bool = True,
+    shape: tuple[int, ...] | None = None,
+) -> Any:
+    """Make a block type of a function, whose value is the output y.
+
+    Arguments without a default are inputs, and those with one are parameters; `t` is the time.
+    Compiled, it is called channel by channel, on numbers. With compiled=False it is plain Python,
+    called once a sample on whole signals; `shape` is then its output's, if not that of its inputs.
+    """
+    if function is None:
+        return functools.partial(block, compiled=compiled, shape=shape)
+    title, arguments = function.__name__.strip("<>"), inspect.signature(function).parameters
+    defaults = {name: a.default for name, a in arguments.items() if a.default is not a.empty}
+    ports = [name for name in arguments if name != "t" and name not in defaults]
+    for name, argument in arguments.items():
+        if (
+            name in ("y", "dt")
+            or hasattr(Block, name)
+            or argument.kind is not argument.POSITIONAL_OR_KEYWORD
+        ):
+            raise refuse(
+                title, f"cannot have the argument {argument}. Give it another, plain name."
+            )
+    if compiled and shape is not None:
+        raise refuse(title, "shape is for compiled=False. Compiled, it acts channel by channel.")
+    body: dict[str, Any] = {"__doc__": function.__doc__ or title, "__module__": function.__module__}
+    body |= {
+        "__annotations__": dict.fromkeys(defaults, Array),
+        **defaults,
+        **{port: Input() for port in ports},
+    }
+    if compiled:
+        values = ", ".join("t[0]" if name == "t" else f"{name}[i_]" for name in arguments)
+        body["y"] = Output(like=(*ports, *defaults))
+        body["emit"] = kernel(
+            _written(function, arguments, f"for i_ in range(len(y)): y[i_] = function_({values})")
+        )
+    else:
+        body["y"] = Output(like=tuple(ports) if shape is None else ())
+        body["emit"] = _python_kernel(function, list(arguments))
+        if shape is not None:
+            body["signals"] = lambda self, inputs: {
+                "y": Signal(tuple(np.atleast_1d(shape).astype(int).tolist()))
+            }
+        body["channelwise"] = lambda self: {}
+    return type(title, (Block,), body)
+
+
+def _written(function: Function, names: Any, statement: str, **more: Any) -> Any:
+    """A kernel names what it touches, so its text is written here, as dataclasses write theirs."""
+    scope = {"function_": function, "__name__": function.__module__, **more}
+    exec(f"def emit({', '.join([*names, 'y'])}):\n    {statement}", scope)
+    scope["emit"].__qualname__ = function.__name__
+    return scope["emit"]
+
+
+def _python_kernel(function: Function, names: list[str]) -> Any:
+    def call(y: Floats, *values: Floats) -> None:
+        result = function(*(value.copy()[()] for value in values))
+        if result is None or np.size(result) != y.size:
+            raise Halt(f"the function must return {y.size} values. Give its shape= in bi.block.")
+        y[...] = np.reshape(result, y.shape)
+
+    return python_kernel(_written(function, names, f"call_(y, {', '.join(names)})", call_=call))

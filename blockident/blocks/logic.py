@@ -1,0 +1,78 @@
+"""Comparisons, logic and switching."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from blockident.blocks.block import Block
+from blockident.blocks.kernels import Vector, kernel
+from blockident.blocks.parameters import PortCount
+from blockident.blocks.ports import Input, Output, Signals
+
+Relation = Literal["<", "<=", "==", "!=", ">=", ">"]
+Operation = Literal["and", "or", "xor", "not"]
+
+
+class Compare(Block):
+    """y = whether u1 stands in this relation to u2. With a missing sample it is false."""
+
+    relation: Relation
+    """One of <, <=, ==, !=, >= and >."""
+
+    u1 = Input()
+    u2 = Input()
+    y = Output(like=(u1, u2), kind="boolean")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        unequal = self.relation == "!="
+        below, above = ("<" in self.relation or unequal), (">" in self.relation or unequal)
+        return {"below": below, "equal": "=" in self.relation and not unequal, "above": above}
+
+    @kernel
+    def compare(below: bool, equal: bool, above: bool, u1: Vector, u2: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = below if u1[i] < u2[i] else above if u1[i] > u2[i] else equal * (u1[i] == u2[i])
+
+
+class Logic(Block):
+    """y = u1 and u2 and ..., or likewise with or and xor; or y = not u."""
+
+    operation: Operation
+    """One of and, or, xor and not."""
+    count: PortCount = 2
+    """The number of inputs, other than for not."""
+
+    u = Input(kind="boolean", count="numbered")
+    y = Output(like=u, kind="boolean")
+
+    @property
+    def numbered(self) -> int | None:
+        return None if self.operation == "not" else self.count
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        """The answer for each number of true inputs."""
+        n = self.numbered or 1
+        answers = [(k == n, k > 0, k % 2 == 1, k == 0) for k in range(n + 1)]
+        return {"answers": np.array(answers)[:, get_args(Operation).index(self.operation)]}
+
+    @kernel
+    def decide(answers: Vector, u: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            true = 0
+            for j in range(i, len(u), len(y)):
+                true += int(u[j] != 0.0)
+            y[i] = answers[true]
+
+
+class Switch(Block):
+    """y = if_true where `condition` holds, and if_false elsewhere."""
+
+    condition = Input(kind="boolean")
+    if_true = Input()
+    if_false = Input()
+    y = Output(like=(if_true, if_false, condition))
+
+    @kernel
+    def choose(condition: Vector, if_true: Vector, if_false: Vector, y: Vector) -> None:
+        for i in range(len(y)):
+            y[i] = if_true[i] if condition[i] else if_false[i]

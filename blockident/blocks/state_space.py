@@ -1,0 +1,252 @@
+"""Linear plants in state space or as transfer functions, discrete or continuous."""
+
+import functools
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from blockident.blocks.block import Block, Kernel
+from blockident.blocks.conversion import realise, realised_shapes
+from blockident.blocks.filters import RUINED, UNSTABLE
+from blockident.blocks.kernels import (
+    DIVERGED,
+    Counts,
+    Halt,
+    Matrix,
+    Vector,
+    accumulate,
+    copy,
+    kernel,
+    multiply,
+)
+from blockident.blocks.parameters import Array, Floats, UserFunction
+from blockident.blocks.ports import Input, Output, Signal, Signals, State, expect
+from blockident.errors import refuse, shown
+
+MOST_DELAYED_VALUES = 10_000_000
+SLACK = 1e-9  # of a sample
+
+Continuous = Annotated[
+    bool,
+    Field(kw_only=True, description="It is in continuous time, and u is held between samples."),
+]
+DeadTime = Annotated[
+    float, Field(ge=0, kw_only=True, description="Of the input of a continuous plant, in seconds.")
+]
+Matrices4 = tuple[Floats, Floats, Floats, Floats]
+
+
+class System(NamedTuple):
+    """x+ = A x + B u[k - whole] + older u[k - whole - 1], with those inputs in a ring."""
+
+    A: Matrix
+    B: Matrix
+    older: Matrix
+    C: Matrix
+    D: Matrix
+    x: Vector
+    new: Vector
+    ring: Matrix
+    newest: Counts
+
+
+def check_state(x: Vector) -> None:
+    for i in range(len(x)):
+        if math.isnan(x[i]):
+            raise Halt(RUINED)
+        if abs(x[i]) > DIVERGED:
+            raise Halt(UNSTABLE)
+
+
+def held(A: Floats, B: Floats, seconds: float) -> tuple[Floats, Floats]:
+    """The exact A and B over an interval in which the input is constant."""
+    from scipy.linalg import expm
+
+    whole = expm(np.pad(np.hstack([A, B]), [(0, B.shape[1]), (0, 0)]) * seconds)
+    return whole[: len(A), : len(A)], whole[: len(A), len(A) :]
+
+
+class LTI(Block):
+    continuous: Continuous = False
+    dead_time: DeadTime = 0.0
+
+    u = Input()
+    y = Output()
+
+    def moves_between_samples(self) -> bool:
+        return self.continuous
+
+    def matrices(self) -> Matrices4:
+        raise NotImplementedError
+
+    def validate_together(self) -> None:
+        if self.dead_time and not self.continuous:
+            raise refuse("dead_time", "is for a continuous plant. Use a Delay for whole samples.")
+        self.matrices()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        outputs = len(self.matrices()[3])
+        return {"y": Signal((outputs,) if outputs > 1 else ())}
+
+    def check(self, inputs: Signals) -> None:
+        expect(inputs, "u", self.matrices()[3].shape[1:], "to match the plant")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        (A, B, C, D), dt = self.matrices(), signals["y"].dt
+        samples = self.dead_time / dt
+        if samples * B.shape[1] > MOST_DELAYED_VALUES:
+            raise refuse(
+                "dead_time", f"{samples:,.0f} samples are too many. Raise the sample time."
+            )
+        whole, older, lag = math.floor(samples + SLACK), 0 * B, math.ceil(samples - SLACK)
+        if self.continuous:
+            late = max(samples - whole, 0) * dt * (lag > whole)  # for so long the older input acts
+            (rest, B), (first, older) = held(A, B, dt - late), held(A, B, late)
+            A, older = rest @ first, rest @ older
+        x = np.full(len(A), getattr(self, "initial", 0.0))
+        system = System(
+            A, B, older, C, D, x, x, np.zeros((whole + 2, B.shape[1])), np.zeros(1, dtype=int)
+        )
+        return {"s": system, "lag": max(lag, 1)}
+
+    def kernels(self) -> list[Kernel]:
+        direct = self.matrices()[3].any() and not self.dead_time
+        return [self.emit_direct if direct else self.emit, self.advance]
+
+    @kernel
+    def emit(s: System, lag: int, y: Vector) -> None:
+        multiply(s.C, s.x, y)
+        accumulate(s.D, s.ring[(s.newest[0] + 1 - lag) % len(s.ring)], y)
+
+    @kernel
+    def emit_direct(s: System, u: Vector, y: Vector) -> None:
+        multiply(s.C, s.x, y)
+        accumulate(s.D, u, y)
+
+    @kernel
+    def advance(s: System, u: Vector) -> None:
+        s.newest[0] = (s.newest[0] + 1) % len(s.ring)
+        copy(u, s.ring[s.newest[0]])
+        multiply(s.A, s.x, s.new)
+        accumulate(s.B, s.ring[(s.newest[0] + 2) % len(s.ring)], s.new)
+        accumulate(s.older, s.ring[(s.newest[0] + 1) % len(s.ring)], s.new)
+        check_state(s.new)
+        copy(s.new, s.x)
+
+
+class StateSpace(LTI):
+    """x[k+1] = A x + B u and y = C x + D u; or, if continuous, dx/dt = A x + B u, exactly."""
+
+    A: Array
+    """n by n."""
+    B: Array
+    """n by inputs."""
+    C: Array
+    """Outputs by n."""
+    D: Array = 0.0
+    """Outputs by inputs. With 0 the plant can close a loop."""
+    initial: Array = 0.0
+    """The first state."""
+
+    def matrices(self) -> Matrices4:
+        A, C = np.atleast_2d(self.A, self.C)
+        B = self.B.reshape(-1, 1) if self.B.ndim < 2 else self.B
+        n, m, r = len(A), len(C), B.shape[1]
+        D = np.full((m, r), self.D) if self.D.size == 1 else np.atleast_2d(self.D)
+        x = np.full(n, self.initial) if self.initial.ndim == 0 else self.initial
+        wanted = {"A": (n, n), "B": (n, r), "C": (m, n), "D": (m, r), "initial": (n,)}
+        for (name, shape), given in zip(wanted.items(), (A, B, C, D, x), strict=True):
+            if given.shape != shape:
+                raise refuse(name, f"must have shape {shape} to match the rest; got {given.shape}.")
+        return A, B, C, D
+
+
+class TransferFunction(LTI):
+    """y = numerator / denominator u, in descending powers of z or, if continuous, of s."""
+
+    numerator: Array
+    """From the highest power down, as in scipy."""
+    denominator: Array
+    """Likewise, of no lower a degree."""
+
+    def matrices(self) -> Matrices4:
+        num, den = (np.trim_zeros(p.ravel(), "f") for p in (self.numerator, self.denominator))
+        if max(self.numerator.ndim, self.denominator.ndim) > 1 or len(den) < max(len(num), 1):
+            raise refuse("denominator", "must be a list, of no lower a degree than the numerator.")
+        A, B, C, D = map(np.zeros, realised_shapes(len(den), 1, 1).values())
+        realise(den / den[0], np.pad(num, (len(den) - len(num), 0)) / den[0], A, B, C, D)
+        return A, B, C, D
+
+
+def from_system(system: Any, **options: Any) -> StateSpace:
+    """The block for a scipy.signal or python-control system, at any sample time that it has."""
+    if hasattr(system, "to_ss"):
+        system = system.to_ss()
+    elif type(system).__module__.startswith("control"):
+        import control
+
+        system = control.ss(system)
+    else:
+        raise refuse(
+            "from_system", f"expected a linear system of scipy or control; got {shown(system)}."
+        )
+    timing: dict[str, Any] = (
+        {"sample_time": system.dt} if system.dt and system.dt is not True else {}
+    )
+    A, B, C = (
+        M if M.size else np.zeros(np.maximum(M.shape, 1)) for M in (system.A, system.B, system.C)
+    )
+    return StateSpace(A=A, B=B, C=C, D=system.D, continuous=not system.dt, **timing | options)
+
+
+@functools.cache
+def _runge_kutta(derivative: Any) -> Kernel:
+    def advance(t: float, dt: float, substeps: int, u: Vector, x: Vector, work: Matrix) -> None:
+        h, trial, total = dt / substeps, work[0], work[1]
+        for step in range(substeps):
+            copy(x, trial)
+            for stage in range(4):
+                slope = derivative(t + h * (step + (stage + 1) // 2 / 2), trial, u)
+                if len(slope) != len(x):
+                    raise Halt("the derivative must have a value for each state.")
+                for i in range(len(x)):
+                    total[i] = slope[i] * (2.0 if 0 < stage < 3 else 1.0) + (
+                        total[i] if stage else 0.0
+                    )
+                    work[2, i] = x[i] + slope[i] * (h if stage == 2 else h / 2)
+                copy(work[2], trial)
+            for i in range(len(x)):
+                x[i] += h / 6 * total[i]
+        check_state(x)
+
+    return advance
+
+
+class ODE(Block):
+    """dx/dt = derivative(t, x, u) and y = x, by fixed Runge-Kutta steps with u held."""
+
+    derivative: UserFunction
+    """Takes the time and the vectors x and u, and returns a tuple or array. It is compiled."""
+    initial: Array
+    """The first state."""
+    substeps: int = Field(default=1, ge=1, le=100_000)
+    """Steps of the fourth-order method to each sample."""
+
+    u = Input()
+    y = Output(like="initial")
+    x = State(like=y, start="initial")
+
+    def moves_between_samples(self) -> bool:
+        return True
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return super().memory(signals) | {"work": np.zeros((3, self.initial.size))}
+
+    def kernels(self) -> list[Kernel]:
+        return [self.emit, _runge_kutta(self.derivative)]
+
+    @kernel
+    def emit(x: Vector, y: Vector) -> None:
+        copy(x, y)

@@ -1,0 +1,177 @@
+"""A diagram as a block, and the flat graph that nested diagrams become."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PlainSerializer, WithJsonSchema
+
+from blockident.blocks.block import Block
+from blockident.blocks.boundary import Inport, Outport
+from blockident.blocks.kernels import Vector, kernel
+from blockident.blocks.ports import Input, Output, Signal, Signals, expect
+from blockident.data.files import as_path
+from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
+from blockident.errors import refuse, shown, unknown
+
+MOST_BLOCKS = 100_000
+DEEPEST = 32
+
+
+class Subsystem(Block):
+    """A diagram as a block. Its Inports and Outports become ports of the same names.
+
+    Its blocks run at `sample_time`, or else at the inner diagram's dt where that is not 1.
+    """
+
+    diagram: Annotated[Any, PlainSerializer(repr), WithJsonSchema({"type": "object"})] = None
+    """The diagram inside. Later edits of it do not reach this block."""
+    path: Path | None = None
+    """A diagram file to take it from instead."""
+    with_enable: bool = Field(default=False, kw_only=True)
+    """Add the input `enable`. While that is zero nothing inside runs, and the outputs hold."""
+
+    def __init__(self, diagram: Any = None, path: Any = None, **options: Any) -> None:
+        from blockident.diagrams.diagram import Diagram
+
+        diagram = Diagram.load(path) if diagram is None and path is not None else diagram
+        if not isinstance(diagram, Diagram):
+            raise refuse("Subsystem.diagram", f"must be a Diagram; got {shown(diagram)}.")
+        super().__init__(diagram=diagram.copy(), path=path, **options)
+
+    def validate_together(self) -> None:
+        if self.depth > DEEPEST or self.size > MOST_BLOCKS:
+            limits = f"{DEEPEST} levels and {MOST_BLOCKS:,} blocks"
+            raise refuse(
+                "", f"has {self.depth} levels and {self.size:,} blocks; the limits are {limits}."
+            )
+        if self.with_enable and "enable" in self._named(Inport):
+            raise refuse("with_enable", "an Inport is already named enable. Rename that.")
+
+    def _named(self, sort: type[Block]) -> dict[str, Any]:
+        return {name: b for name, b in self.diagram.blocks.items() if isinstance(b, sort)}
+
+    @functools.cached_property
+    def depth(self) -> int:
+        return 1 + max((inner.depth for inner in self._named(Subsystem).values()), default=0)
+
+    @functools.cached_property
+    def size(self) -> int:
+        return len(self.diagram.graph) + sum(s.size for s in self._named(Subsystem).values())
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, Input]:
+        return {name: Input() for name in [*self._named(Inport), *["enable"] * self.with_enable]}
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, Output]:
+        return {name: Output() for name in self._named(Outport)}
+
+    def _contents(self) -> tuple[object, ...]:
+        return self.diagram, self.with_enable, self.sample_time
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Subsystem) and self._contents() == other._contents()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.diagram.graph))
+
+
+class Junction(Block):
+    """Where a wire crosses into or out of a subsystem. It is checked, and then wired past."""
+
+    port: str  # as it is known outside
+    inport: Inport | None = None
+
+    u = Input(kind=None)
+    y = Output(like=u, relays=True)
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        labels = self.inport and self.inport.labels
+        fits = labels and len(labels) == inputs["u"].size
+        return {"y": replace(inputs["u"], labels=labels) if labels and fits else inputs["u"]}
+
+    def check(self, inputs: Signals) -> None:
+        if self.inport and self.inport.shape is not None:
+            expect(inputs, "u", self.inport.shape, "as the Inport says")
+
+
+class Gate(Block):
+    """Whether a subsystem runs: u is not zero, and the subsystem around it runs."""
+
+    nested: bool
+
+    u = Input(kind=None)
+    around = Input(kind=None, when="nested")
+    y = Output(kind="boolean")
+
+    def check(self, inputs: Signals) -> None:
+        expect(inputs, "u", (), "as it enables the whole subsystem")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        return {} if self.nested else {"around": 1.0}
+
+    @kernel
+    def decide(u: Vector, around: Vector, y: Vector) -> None:
+        y[0] = abs(u[0]) > 0.0 and around[0] != 0.0
+
+
+@dataclass
+class Flat:
+    """Every block under its path, such as `rig/est`, with its files located."""
+
+    graph: Graph = field(default_factory=Graph)
+    gates: dict[str, Terminal] = field(default_factory=dict)  # of the blocks that can be disabled
+
+    def wire(self, source: Terminal, target: Terminal) -> None:
+        self.graph.add_edge(
+            source.block, target.block, source_port=source.port, target_port=target.port
+        )
+
+    def add(
+        self,
+        diagram: Any,
+        prefix: str = "",
+        sample_time: float | None = None,
+        gate: Terminal | None = None,
+    ) -> None:
+        def locate(path: Path) -> Path:
+            return Path(diagram.folder, as_path(path))
+
+        blocks = blocks_of(diagram.graph)
+        for name, block in blocks.items():
+            if isinstance(block, Subsystem):
+                self._add_subsystem(prefix + name, block, sample_time, gate)
+                continue
+            if prefix and isinstance(block, Inport | Outport):
+                inport = block if isinstance(block, Inport) else None
+                block = Junction(port=f"{prefix[:-1]}.{name}", inport=inport)
+            elif sample_time and block.sample_time is None:
+                block = block.replace(sample_time=sample_time)
+            self.graph.add_node(prefix + name, block=block.relocated(locate))
+            self.gates |= {prefix + name: gate} if gate else {}
+
+        def inner(end: Terminal, side: str) -> Terminal:
+            if not isinstance(block := blocks[end.block], Subsystem):
+                return Terminal(prefix + end.block, end.port)
+            if end.port not in (ports := block.inputs if side == "u" else block.outputs):
+                raise unknown(prefix + end.block, "port", end.port, ports)
+            return Terminal(f"{prefix}{end.block}/{end.port}", side)
+
+        for source, target in wires_of(diagram.graph):
+            self.wire(inner(source, "y"), inner(target, "u"))
+
+    def _add_subsystem(
+        self, name: str, block: Subsystem, sample_time: float | None, gate: Terminal | None
+    ) -> None:
+        if block.with_enable:
+            own = f"{name}/(enabled)"
+            self.graph.add_node(f"{name}/enable", block=Junction(port=f"{name}.enable"))
+            self.graph.add_node(own, block=Gate(nested=gate is not None))
+            self.wire(Terminal(f"{name}/enable", "y"), Terminal(own, "u"))
+            if gate:
+                self.wire(gate, Terminal(own, "around"))
+            gate = Terminal(own, "y")
+        own_dt = None if block.diagram.dt == 1 else block.diagram.dt
+        self.add(block.diagram, f"{name}/", block.sample_time or own_dt or sample_time, gate)

@@ -1,0 +1,68 @@
+"""Scopes that move while the diagram runs."""
+
+import dataclasses
+import time
+
+import numpy as np
+from pydantic import Field
+
+from blockident.diagrams.diagram import Settings, Steps
+from blockident.engine.result import Result
+from blockident.engine.simulation import Simulation
+from blockident.errors import Interrupted, RunError, refuse, shown
+from blockident.views.pictures import picture
+from blockident.views.scopes import draw_panels
+
+FRAME_SECONDS = 0.1
+UNPACED_FRAMES = 50
+
+
+class Pacing(Settings):
+    steps: Steps
+    speed: float | None = Field(gt=0)
+
+
+def joined(earlier: Result | None, later: Result) -> Result:
+    if earlier is None:
+        return later
+    recorded = {name: np.concatenate([earlier[name], later[name]]) for name in later}
+    return dataclasses.replace(
+        later, recorded=recorded, first=earlier.first, steps=earlier.steps + later.steps
+    )
+
+
+def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Result:
+    """Run so many samples with the scopes in a window, and return their result.
+
+    speed: simulated seconds to each second of the wall clock. None is as fast as it can draw.
+    """
+    from matplotlib import pyplot
+
+    if not isinstance(simulation, Simulation):
+        raise refuse(
+            "", f"expected a Simulation, such as Simulation(diagram); got {shown(simulation)}."
+        )
+    pacing, dt, so_far = Pacing(steps=steps, speed=speed), simulation.diagram.dt, None
+    with pyplot.ion(), picture(8, 6, show=False, window=True) as figure:
+        began, done = time.monotonic(), 0
+        while done < pacing.steps:
+            if pacing.speed:  # up to where the clock will be at the next frame, however late it is
+                due = round((time.monotonic() - began + FRAME_SECONDS) * pacing.speed / dt)
+            else:
+                due = done + pacing.steps // UNPACED_FRAMES
+            count = min(max(due - done, 1), pacing.steps - done)
+            try:
+                so_far = joined(so_far, simulation.advance(steps=count))
+                done += count
+                figure.clear()
+                draw_panels(figure, so_far, [])
+                figure.canvas.draw_idle()
+                wait = began + done * dt / pacing.speed - time.monotonic() if pacing.speed else 0
+                figure.canvas.start_event_loop(max(wait, 1e-3))
+            except (RunError, Interrupted) as stop:
+                stop.result = joined(so_far, stop.result)
+                raise
+            except KeyboardInterrupt:
+                raise Interrupted(so_far) from None
+    assert so_far is not None
+    return so_far
