@@ -33,7 +33,7 @@ EVIDENT = ("gain", "signs", "operations", "value", "path", "channels")
 TELLING = (
     *("na", "nb", "nc", "nd", "nf", "nk", "degree", "forgetting", "A", "B", "coefficients"),
     *("std", "time", "frequency", "slope", "order", "samples", "taps", "lower", "upper"),
-    *("interval", "threshold"),
+    *("interval", "threshold", "kp", "ki", "kd", "poles"),
 )
 
 
