@@ -33,7 +33,8 @@ class Simulation:
 
     seed: picks the noise. The default is the diagram's.
     record: the signals to keep, besides those wired to sinks. The default is every output but
-        those that grow as the square of the parameter count, such as `covariance`.
+        those that grow as the square of the parameter count, such as `covariance`. `step` gives
+        those too, so it is faster with a `record` where there are many parameters.
     decimation: keep every nth sample.
     dt: the sample time of a single block, 1 by default. A diagram has its own.
     compiled: with False the kernels run as plain Python, where a debugger can step into them.
