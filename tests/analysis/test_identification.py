@@ -207,3 +207,9 @@ def test_inputs_that_cannot_show_the_model_are_refused():
         bi.fit(np.c_[SIGNS, 2 * SIGNS], lag(SIGNS))
     with refused("2 levels", "degree 3"):
         bi.fit(SIGNS, lag(SIGNS), "hammerstein")
+
+
+def test_a_plant_that_is_really_unstable_is_found_to_be():
+    r, e = SIGNS[:2000], 0.1 * NOISE[:2000]
+    y = lfilter([0, 1], [1, -0.5], r) + lfilter([1], [1, -0.5], e)  # a pole at 1.2, u = r - 0.7 y
+    assert_allclose(bi.fit(r - 0.7 * y, y).model.A, [1, -1.2], atol=0.01)

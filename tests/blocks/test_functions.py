@@ -69,3 +69,19 @@ def test_the_command_line_finds_a_block_by_an_option_and_never_by_the_file(tmp_p
 
     assert "no block type 'Cube'" in blockident().stderr
     assert blockident("--plugin", "mine.py").stdout.split()[-1] == "24"
+
+
+def test_a_python_kernel_keeps_state_and_reports_an_index_out_of_range():
+    class Keeper(bi.Block):
+        u = bi.Input()
+        y = bi.Output(like=u)
+        x = bi.State(like=u)
+
+        @bi.python_kernel
+        def emit(u, x, y):
+            x += erf(u)
+            y[int(u[0])] = x[0]
+
+    assert_allclose(run(Keeper(), u=[[0.5], [0.25]])["y"][:, 0], np.cumsum(erf([0.5, 0.25])))
+    with refused("Keeper, sample 1: IndexError", error=bi.RunError):
+        run(Keeper(), u=[[0], [1]])

@@ -196,3 +196,14 @@ def test_refusals():
         d.add(f"c{i}", bi.Constant(1))
     with refused("at most 200 blocks", "has 201"):
         draw(d)
+
+
+def test_a_notebook_and_a_report_show_the_diagram_unless_it_is_too_large(tmp_path):
+    d = bi.Diagram()
+    d.add("gain", bi.Gain(2), u=d.add("one", bi.Constant(1)))
+    assert d._repr_png_().startswith(b"\x89PNG")
+    bi.report(bi.simulate(d, 3), page := tmp_path / "run.html")
+    assert 'alt="The diagram"' in page.read_text("utf-8")
+    for i in range(MOST_BLOCKS):
+        d.add(f"c{i}", bi.Constant(1))
+    assert d._repr_png_() is None
