@@ -4,6 +4,8 @@ from .analysis.identification import identify as identify
 from .analysis.iml import fit_iml as fit_iml
 from .analysis.models import Model as Model
 from .analysis.models import model as model
+from .analysis.studies.monte_carlo import monte_carlo as monte_carlo
+from .analysis.studies.study import Study as Study
 from .analysis.validation import validate as validate
 from .blocks.arithmetic import Gain as Gain
 from .blocks.arithmetic import Product as Product

@@ -61,14 +61,14 @@ class RunError(BlockidentError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped the run. `result` holds the samples so far."""
+    """Ctrl-C stopped a run or a study. `result` holds the samples or the runs so far."""
 
-    def __init__(self, result: Any) -> None:
-        super().__init__(result)
-        self.result = result
+    def __init__(self, result: Any, extent: str = "") -> None:
+        super().__init__(result, extent)
+        self.result, self._extent = result, extent or f"{result.steps:,} samples"
 
     def __str__(self) -> str:
-        return f"stopped after {self.result.steps:,} samples"
+        return f"stopped after {self._extent}"
 
 
 def refuse(place: str, problem: str) -> InputError:

@@ -67,3 +67,21 @@ def assert_same(result, other):
         np.testing.assert_array_equal(result[name], other[name], err_msg=name, strict=True)
     for name in result.finals:
         np.testing.assert_array_equal(result.final(name), other.final(name), err_msg=name)
+
+
+def sometimes_diverging():
+    """A gradient estimator of y = u. The seed picks the size of u, and over 1.4 it blows up."""
+    d = bi.Diagram()
+    u = d.add("u", bi.WhiteNoise(std=1.7, sample_time=1000))
+    y = d.add("y", bi.Sum(), u1=u, u2=d.add("e", bi.WhiteNoise(std=0.1)))
+    d.add("est", bi.RLS(method="gradient"), regressors=u, y=y)
+    return d
+
+
+def assert_same_study(study, other):
+    """The same runs, bit for bit."""
+    assert (str(study), study.failures) == (str(other), other.failures)
+    for case, twin in zip(study.cases, other.cases, strict=True):
+        assert case.ledger.rows.keys() == twin.ledger.rows.keys()
+        for key, rows in case.ledger.rows.items():
+            assert rows.tobytes() == twin.ledger.rows[key].tobytes(), key

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from typer.testing import CliRunner
 import blockident as bi
 from blockident.blocks.catalogue import BLOCK_TYPES
 from blockident.cli import app
-from tests.support import ROOT, identification
+from tests.support import ROOT, assert_same_study, identification, sometimes_diverging
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +48,14 @@ def test_run_prints_the_estimates_and_writes_files(folder):
         ("run measured_log.json --out heater.csv", "uses this file"),
         ("identify heater.csv -u flow -y 3", "no column"),
         ("identify heater.csv -u 2 -y 3 --report r.txt", ".html"),
+        ("run identify_arx.json --set est.na", "must be like est.forgetting=0.99"),
+        ("study identify_arx.json --sweep est.na=1,x", "With est.na = x"),
+        ("study identify_arx.json --sweep est.na=1 --sweep est.na=2", "twice"),
+        ("study identify_arx.json --truth est=1,2", "a1, a2, b1, b2"),
+        ("study identify_arx.json --out r.mat", ".csv, .npz"),
+        ("study identify_arx.json --checkpoint heater.csv", ".npz"),
+        ("study identify_arx.json --scheduler pigeon://", "tcp://host:8786"),
+        ("study measured_log.json --out heater.csv", "uses this file"),
         ("blocks Gian", "Did you mean 'Gain'"),
     ],
 )
@@ -120,3 +129,36 @@ def test_results_and_verdicts_show_in_a_notebook():
     for subject in result, bi.validate(result), bi.identify("heater.csv", 2, 3):
         assert 'class="verdict' in subject._repr_html_()
     assert "not judged" in bi.simulate(identification(), 5, record=[])._repr_html_()
+
+
+def test_study_sweeps_and_writes_files(folder):
+    options = "--runs 5 --steps 50 --seed 2 --sweep est.na=1,2 --sweep plant.B=[0,1],[0,2]"
+    done = blockident(f"study identify_arx.json {options} --out s.npz --plot s.png --report s.html")
+    sweep = {"est.na": [1, 2], "plant.B": [[0, 1], [0, 2]]}
+    expected = bi.monte_carlo(bi.Diagram.load("identify_arx.json"), 5, 50, 2, sweep=sweep)
+    assert done.stdout.startswith(str(expected))
+    assert_same_study(bi.Study.load("s.npz"), expected)
+    assert (folder / "s.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_run_repeats_a_failure_of_a_study():
+    sometimes_diverging().save("d.json")
+    options = "d.json --steps 300"
+    done = blockident(f"study {options} --runs 2 --sweep est.gain=5000 --truth est=1")
+    again = blockident(f"run {options} --seed 1 --set est.gain=5000")
+    assert done.exit_code == again.exit_code == 1
+    assert f"Seed 1, est.gain = 5000: {again.stderr.removeprefix('Error: ')}" in done.stdout
+
+
+def test_an_interrupted_study_is_kept_unasked(monkeypatch):
+    def press(done, total):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("blockident.views.progress.progress_report", lambda: nullcontext(press))
+        stopped = blockident("study identify_arx.json")
+    assert stopped.exit_code == 130
+    assert stopped.stdout.endswith("--checkpoint identify_arx-study-1.npz\n")
+    assert 0 < bi.Study.load("identify_arx-study-1.npz").finished < 100
+    resumed = blockident("study identify_arx.json --checkpoint identify_arx-study-1.npz")
+    assert resumed.stdout == blockident("study identify_arx.json").stdout

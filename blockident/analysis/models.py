@@ -11,7 +11,7 @@ from blockident.blocks.conversion import realise, realised_shapes
 from blockident.blocks.dynamics import PolynomialPlant, Polynomials
 from blockident.blocks.estimators.iml import IML
 from blockident.blocks.estimators.polynomials import PolynomialEstimator
-from blockident.blocks.filters import as_matrices
+from blockident.blocks.filters import as_matrices, product
 from blockident.blocks.parameters import Floats
 from blockident.blocks.ports import Signals
 from blockident.blocks.sources import Constant
@@ -69,8 +69,8 @@ class Model:
         m = int(np.prod(plant.y_shape))
         A, B = as_matrices(plant.A, m), plant.B.reshape(len(plant.B), m, -1)
         if plant.F.ndim != 2:
-            return _realised(_product(as_matrices(plant.F, m), A), B)
-        denominators = (_product(as_matrices(F, m), A) for F in plant.F.T)
+            return _realised(product(as_matrices(plant.F, m), A), B)
+        denominators = (product(as_matrices(F, m), A) for F in plant.F.T)
         parts = [_realised(den, B[:, :, [j]]) for j, den in enumerate(denominators)]
         As, Bs, Cs, Ds = zip(*parts, strict=True)
         return linalg.block_diag(*As), linalg.block_diag(*Bs), np.hstack(Cs), np.hstack(Ds)
@@ -159,13 +159,6 @@ def listed(values: dict[str, Any]) -> str:
         f"{name} = {np.array2string(np.asarray(value), prefix=f'{name} = ', **style)}"
         for name, value in values.items()
     )
-
-
-def _product(left: Floats, right: Floats) -> Floats:
-    product = np.zeros((len(left) + len(right) - 1, *right.shape[1:]))
-    for lag, coefficient in enumerate(left):
-        product[lag : lag + len(right)] += coefficient @ right
-    return product
 
 
 def _realised(denominator: Floats, numerator: Floats) -> tuple[Floats, Floats, Floats, Floats]:

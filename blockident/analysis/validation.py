@@ -133,12 +133,7 @@ def _estimates(result: Result, name: str, estimator: Estimator) -> Estimates:
     labels, theta = result.labels(f"{name}.parameters"), result.final(f"{name}.parameters")
     if not estimator.least_squares:
         return Estimates(labels, theta)
-    samples = np.ravel(result.final(f"{name}.samples"))
-    rows = min(samples.min(), getattr(estimator, "window", None) or np.inf)
-    if (lam := getattr(estimator, "forgetting", 1)) < 1 and rows:
-        rows = (1 + lam) / (1 - lam) * (1 - lam**rows) / (1 + lam**rows)
-    known_noise = getattr(estimator, "measurement_noise", None) is not None
-    freedom = np.inf if known_noise else rows - len(theta) / len(samples)
+    freedom = estimator.degrees_of_freedom(result.final(f"{name}.samples"), len(theta))
     return Estimates(labels, theta, result.final(f"{name}.stderr"), freedom)
 
 

@@ -36,6 +36,14 @@ def as_matrices(polynomial: Floats, channels: int) -> Floats:
     return polynomial if polynomial.ndim == 3 else polynomial[:, None, None] * np.eye(channels)
 
 
+def product(left: Floats, right: Floats) -> Floats:
+    """Of two polynomials that are lists of matrices."""
+    total = np.zeros((len(left) + len(right) - 1, *right.shape[1:]))
+    for lag, coefficient in enumerate(left):
+        total[lag : lag + len(right)] += coefficient @ right
+    return total
+
+
 def take(f: Filter, u: Vector) -> None:
     for i in range(len(u)):
         if len(f.past_y) > 0 and math.isnan(u[i]):

@@ -32,6 +32,9 @@ else:
     class kernel(staticmethod):
         """Marks a function in a block's body as one of its kernels."""
 
+        def __reduce__(self) -> tuple[Any, ...]:
+            return kernel, (self.__func__,)  # so that a user's block can go to a cluster
+
 
 def python_kernel(function: Any) -> Any:
     """Like `kernel`, but it stays ordinary Python and may call any library. It alone is slow.

@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 from blockident.data.files import PathLike, as_path, replacing
 from blockident.errors import refuse
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 CELLS_AT_A_TIME = 200_000
 LONGEST_MATLAB_NAME = 63
 MOST_MAT_BYTES = 2**31 - 1000  # of one variable, in the format that scipy writes
@@ -27,6 +31,13 @@ def write_csv(path: PathLike, columns: Arrays) -> None:
         file.write(csv_header(columns))
         for start in range(0, rows, batch):
             file.write(csv_rows(column[start : start + batch] for column in columns.values()))
+
+
+def write_frame(path: PathLike, frame: "pd.DataFrame") -> None:
+    """A table with text in it. A spreadsheet would run text that begins like a formula."""
+    inert = frame.map(lambda cell: FORMULA.sub("'", cell) if isinstance(cell, str) else cell)
+    with replacing(path) as file:
+        file.write(inert.to_csv(index=False, lineterminator="\n").encode())
 
 
 def csv_header(names: Iterable[str]) -> bytes:

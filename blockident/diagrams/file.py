@@ -82,6 +82,13 @@ def to_document(diagram: Diagram, folder: Path, inline: bool = False) -> dict[st
     return {"version": VERSION, **timing, "blocks": blocks, "wires": wires}
 
 
+def embedded(diagram: Diagram | None, folder: Path) -> dict[str, Any] | None:
+    """For another file to hold; None if it has blocks that no file can."""
+    if diagram is None or not all(map(_is_storable, diagram.blocks.values())):
+        return None
+    return to_document(diagram, folder, inline=True)
+
+
 def from_document(values: Any, folder: Path, loading: Loading | None = None) -> Diagram:
     if not isinstance(values, dict):
         raise refuse("", f"a diagram is an object with version and blocks; got {shown(values)}.")
@@ -118,9 +125,9 @@ def block_types() -> dict[str, type[Block]]:
     return BLOCK_TYPES | {"Subsystem": Subsystem}
 
 
-def is_storable(block: Block) -> bool:
+def _is_storable(block: Block) -> bool:
     if isinstance(block, Subsystem):
-        return all(map(is_storable, block.diagram.blocks.values()))
+        return all(map(_is_storable, block.diagram.blocks.values()))
     return BLOCK_TYPES.get(type(block).__name__) is type(block)
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import networkx as nx
 
@@ -14,6 +15,8 @@ from blockident.diagrams.shapes import Inference
 from blockident.diagrams.subsystems import Flat, Junction
 from blockident.diagrams.wires import Graph, Terminal, blocks_of, wires_of
 from blockident.errors import Fault, InputError, listing, refuse, unknown
+
+B = TypeVar("B", bound=Block)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +32,9 @@ class Plan:
     fed_back: set[Terminal]  # the outputs that are part of a loop
     crossings: dict[str, Terminal]  # the output behind each port of a subsystem
 
+    def blocks_of(self, sort: type[B]) -> dict[str, B]:
+        return {name: block for name, block in self.blocks.items() if isinstance(block, sort)}
+
     def signals_of(self, name: str) -> dict[str, Signal]:
         """The type of each of a block's ports."""
         block = self.blocks[name]
@@ -38,8 +44,14 @@ class Plan:
     @functools.cached_property
     def lengths(self) -> dict[str, int]:
         """For how many ticks each block with stored data has samples."""
-        lengths = {name: b.length() for name, b in self.blocks.items() if isinstance(b, Feed)}
+        lengths = {name: feed.length() for name, feed in self.blocks_of(Feed).items()}
         return {name: n * self.periods[name] for name, n in lengths.items() if n is not None}
+
+    def stored_length(self) -> int:
+        """For a run that is given no number of steps."""
+        if not self.lengths:
+            raise refuse("steps", "nothing says when this run ends. Give a number of steps.")
+        return min(self.lengths.values())
 
     def check_length(self, steps: int) -> None:
         for name, length in self.lengths.items():

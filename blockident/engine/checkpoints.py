@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
 from blockident.blocks.boundary import Inport
+from blockident.data.archives import opened_archive, write_archive
 from blockident.data.files import PathLike, as_path, check_destination
-from blockident.data.tables import read_npz, write_npz
 from blockident.diagrams.diagram import Diagram
-from blockident.diagrams.file import is_storable, to_document
+from blockident.diagrams.file import embedded
 from blockident.diagrams.subsystems import Subsystem
 from blockident.engine.states import State
 from blockident.errors import refuse
@@ -24,9 +23,9 @@ def _parts(diagram: Diagram, prefix: str = "") -> Iterator[tuple[str, Any]]:
     yield f"{prefix}dt", diagram.dt
     yield f"{prefix}the wires", sorted(diagram.wires)
     for name, block in diagram.blocks.items():
-        ignored = {*block.paths(), "diagram"} | (
-            {"shape", "labels"} if isinstance(block, Inport) else set()
-        )
+        ignored = {*block.paths(), "diagram"}
+        if isinstance(block, Inport):
+            ignored |= {"shape", "labels"}
         values = block.model_dump(mode="json", exclude=ignored)
         yield prefix + name, [type(block).__name__, values]
         if isinstance(block, Subsystem):
@@ -44,22 +43,20 @@ def outline(diagram: Diagram) -> dict[str, str]:
 def write(path: PathLike, diagram: Diagram, about: dict[str, Any], state: State) -> None:
     check_destination(path, [".npz"])
     diagram.protect_logs(path)
-    storable = all(map(is_storable, diagram.blocks.values()))
-    document = to_document(diagram, as_path(path).parent, inline=True) if storable else None
+    document = embedded(diagram, as_path(path).parent)
     about = {"version": VERSION, "diagram": document, "outline": outline(diagram), **about}
-    write_npz(path, state | {ABOUT: np.array(json.dumps(about).encode())})
+    write_archive(path, ABOUT, about, state)
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], State]:
-    state = read_npz(path)
-    about = json.loads(state.pop(ABOUT).item())
-    if about["version"] > VERSION:
-        raise refuse(str(path), "a newer blockident wrote this. Upgrade to open it.")
-    return about, state
+def opened(path: PathLike) -> AbstractContextManager[tuple[Any, State]]:
+    return opened_archive(path, ABOUT, VERSION, "checkpoint")
+
+
+def first_difference(saved: Mapping[str, object], given: Mapping[str, object]) -> str | None:
+    return next((name for name in {**saved, **given} if saved.get(name) != given.get(name)), None)
 
 
 def check_match(path: PathLike, about: dict[str, Any], diagram: Diagram) -> None:
-    saved, given = about["outline"], outline(diagram)
-    if differing := [name for name in saved | given if saved.get(name) != given.get(name)]:
-        problem = f"it was saved from another diagram, which differs in {differing[0]}."
+    if differing := first_difference(about["outline"], outline(diagram)):
+        problem = f"it was saved from another diagram, which differs in {differing}."
         raise refuse(str(path), f"{problem} Pass the diagram as it was then.")

@@ -19,6 +19,7 @@ from blockident.errors import refuse
 
 # No fastmath: with reassociation allowed, least-squares estimates drift off the truth.
 INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+LOCK = global_compiler_lock  # to be held around every use of this module
 JUMPS = fingerprint(inspect.getsource(jumps))
 
 _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine code alive
@@ -39,7 +40,7 @@ def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
         # A user's kernel may depend on things that no fingerprint sees, so it never goes to disk.
         own = is_own(kernel)
         try:
-            with global_compiler_lock, jumps.short_loops(views):
+            with jumps.short_loops(views):
                 signature = numba.none(jumps.ROW)
                 _adapters[key] = _compile(adapter, signature, own, _nrt=not own, **INNER)
         except NumbaError as error:

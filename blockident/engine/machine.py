@@ -1,5 +1,6 @@
 """A checked diagram in memory, and the means to move it on."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NoReturn
 
@@ -29,9 +30,7 @@ class Machine:
         self.tape = Tape(self.memory, seed, page)
         self.tick, self.cursor = 0, np.zeros(ROWS + len(self.memory.periods) + 1, dtype=np.int64)
         self.failure: RunError | None = None
-        self.drains = {
-            name: block for name, block in plan.blocks.items() if isinstance(block, Drain)
-        }
+        self.drains, self._pace = plan.blocks_of(Drain), Pace()
         self._last = min(plan.lengths.values(), default=np.inf)
         self._no_log = Recorder(self.memory, [], 0, 0, 1).arguments
         readouts = [call for call in self.memory.calls if call.shows]
@@ -63,6 +62,17 @@ class Machine:
     def __reduce__(self) -> NoReturn:
         raise refuse("", "a Simulation holds machine addresses. To copy it, save and load it.")
 
+    def restart(self, seed: int) -> None:
+        """The first call must come before the first tick."""
+        for live, first in self._first_values:
+            live[:] = first
+        self.tape.rewind(seed)
+        self.tick, self.cursor[:], self.failure = 0, 0, None
+
+    @functools.cached_property
+    def _first_values(self) -> list[tuple[Any, Any]]:
+        return [(buffer, buffer.copy()) for buffer in self.memory.buffers]
+
     def seek(self, tick: int, position: Mapping[str, Any]) -> None:
         self.tape.seek(position)
         self.tick, self.cursor[TICK], self.cursor[PAGE] = tick, tick, self.tape.start
@@ -93,7 +103,7 @@ class Machine:
         progress: Progress | None,
     ) -> bool:
         """Run chunk after chunk. Returns whether Ctrl-C was pressed."""
-        first, pace = self.tick, Pace()
+        first, pace = self.tick, self._pace
         self.cursor[ROWS:] = 0
         with deferred_interrupt() as presses:
             while (done := self.tick - first) < steps and not presses:

@@ -78,6 +78,7 @@ class Memory:
         for (name, port), place in self.places.items():
             self.cells[place] = np.ravel(self.starts[name].get(port, 0.0))
         self.private: dict[Terminal, Any] = {}
+        self.buffers: list[Any] = [self.cells]  # all that a run can change
         self.calls = [call for task in plan.tasks for call in self._bind(task)]
 
     def clock(self, period: int) -> int:
@@ -164,7 +165,7 @@ class Memory:
                 return [s for name in value.names for s in self._snapshots(task, name)]
             if size := self._repeated_size(*key):
                 value = np.broadcast_to(np.ravel(value), size)
-            self.private[key] = _allocated(view, value)
+            self.private[key] = _allocated(view, value, self.buffers)
         return self.private[key]
 
     def _snapshots(self, task: Task, path: str) -> Iterator[Snapshot]:
@@ -183,11 +184,12 @@ def _first_values(plan: Plan, name: str) -> dict[str, Any]:
         raise InputError(*error.within(name)) from None
 
 
-def _allocated(view: View, value: Any) -> Any:
+def _allocated(view: View, value: Any, buffers: list[Any]) -> Any:
     """A copy of the value. All the fields of a record lie together, in the order of their names."""
     if isinstance(value, list):
-        return [_allocated(view, item) for item in value]
+        return [_allocated(view, item, buffers) for item in value]
     words = np.zeros(sum(np.size(leaf) for leaf in leaves(value)), dtype=np.int64)
+    buffers.append(words)
     used = 0
 
     def place(view: View, value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The names by which users reach signals."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from blockident.blocks.boundary import Inport, Outport
@@ -31,6 +31,19 @@ class Names:
         if ports := [own for own in self.signals if own.startswith(f"{name}.")]:
             raise UnknownName(Fault(name, f"has several outputs. Name one: {listing(ports)}."))
         raise unknown("", "signal", name, self.signals, self.absent)
+
+    def to_json(self) -> dict[str, Any]:
+        signals = {name: asdict(signal) for name, signal in self.signals.items()}
+        return {"signals": signals, "aliases": self.aliases, "spreads": self.spreads}
+
+    @staticmethod
+    def from_json(values: Mapping[str, Any]) -> "Names":
+        signals = {name: _signal(**fields) for name, fields in values["signals"].items()}
+        return Names(signals, values["aliases"], values["spreads"])
+
+
+def _signal(shape: list[int], labels: list[str] | None, **rest: Any) -> Signal:
+    return Signal(tuple(shape), labels=tuple(labels) if labels else None, **rest)
 
 
 def name_signals(plan: Plan, solo: str | None) -> tuple[Names, dict[str, Terminal]]:

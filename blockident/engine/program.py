@@ -28,20 +28,19 @@ class Program:
             return
         from blockident.engine import compiler  # slow to load
 
-        distinct = {(call.kernel, call.views) for call in calls if not is_python(call.kernel)}
-        address = {key: compiler.address_of(*key) for key in distinct}
-        self._rows, entries = [], []
-        for call, plain in zip(calls, self._plain, strict=True):
-            if is_python(call.kernel):
-                entry, row = compiler.callback(plain)
-            else:
-                entry, row = address[call.kernel, call.views], words(call.arguments)
-            self._rows.append(np.array(row, dtype=np.int64))
-            entries.append((entry, self._rows[-1].ctypes.data))
-        self.table, self.run = (
-            np.array(entries, dtype=np.int64).reshape(-1, 2),
-            compiler.compiled_loop(),
-        )
+        with compiler.LOCK:
+            distinct = {(call.kernel, call.views) for call in calls if not is_python(call.kernel)}
+            address = {key: compiler.address_of(*key) for key in distinct}
+            self._rows, entries = [], []
+            for call, plain in zip(calls, self._plain, strict=True):
+                if is_python(call.kernel):
+                    entry, row = compiler.callback(plain)
+                else:
+                    entry, row = address[call.kernel, call.views], words(call.arguments)
+                self._rows.append(np.array(row, dtype=np.int64))
+                entries.append((entry, self._rows[-1].ctypes.data))
+            self.table = np.array(entries, dtype=np.int64).reshape(-1, 2)
+            self.run = compiler.compiled_loop()
 
 
 def _interpret(call: Call) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from blockident.blocks.block import Sink
 from blockident.blocks.ports import Signal
+from blockident.diagrams.diagram import End
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory
@@ -17,6 +18,23 @@ from blockident.errors import InputError, refuse
 
 ALWAYS_FITS = 50_000_000  # bytes
 USABLE_SHARE = 0.9  # of the free memory
+
+
+def as_list(record: Any) -> list[End] | None:
+    """The argument `record`, which may be one name or several."""
+    if record is None:
+        return None
+    return (
+        list(record) if isinstance(record, Iterable) and not isinstance(record, End) else [record]
+    )
+
+
+def fits_in_memory(size: int) -> bool:
+    if size <= ALWAYS_FITS:
+        return True
+    import psutil
+
+    return bool(size <= USABLE_SHARE * psutil.virtual_memory().available)
 
 
 def choose(plan: Plan, asked: Iterable[Terminal] | None) -> list[Terminal]:
@@ -52,11 +70,8 @@ class Recorder:
         self._first, self._decimation = first, decimation
         rows = {output: self._rows(output, steps) for output in self.signals}
         self._bytes = 8 * sum(rows[output] * signal.size for output, signal in self.signals.items())
-        if self._bytes > ALWAYS_FITS:
-            import psutil
-
-            if self._bytes > USABLE_SHARE * (free := psutil.virtual_memory().available):
-                raise self._too_large(steps, f"the {free / 1e9:,.1f} GB that is free")
+        if not fits_in_memory(self._bytes):
+            raise self._too_large(steps, "is free")
         try:
             self.sheet = Sheet(memory, rows)
         except MemoryError:

@@ -1,19 +1,16 @@
 """Results as files. The NPZ form is complete; CSV and MAT are for other programs."""
 
-import dataclasses
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from blockident.blocks.ports import Signal
+from blockident.data.archives import opened_archive, write_archive
 from blockident.data.files import TABLES, PathLike, as_path, check_destination
-from blockident.data.tables import matlab_names, read_npz, write_csv, write_mat, write_npz
-from blockident.diagrams.file import from_document, is_storable, to_document
+from blockident.data.tables import matlab_names, write_csv, write_mat
+from blockident.diagrams.file import embedded, from_document
 from blockident.engine.names import TIME, Names
 from blockident.engine.result import Result
-from blockident.errors import refuse
 
 VERSION = 1
 ABOUT = "_blockident"  # no signal's name begins with an underscore
@@ -28,58 +25,40 @@ def save(result: Result, path: PathLike) -> None:
         case ".csv":
             write_csv(path, {TIME: result.time} | result.columns())
         case ".npz":
-            write_npz(path, _arrays(result, as_path(path).parent))
+            write_archive(path, ABOUT, _about(result, as_path(path).parent), _arrays(result))
         case ".mat":
             write_mat(path, _variables(result))
 
 
 def load(path: PathLike) -> Result:
-    arrays = read_npz(path)
-    try:
-        about = json.loads(arrays[ABOUT].item())
-        if about["version"] > VERSION:
-            raise refuse(str(path), "a newer blockident wrote this. Upgrade to open it.")
-        signals = {name: _signal(**fields) for name, fields in about["signals"].items()}
+    with opened_archive(path, ABOUT, VERSION, "result") as (about, arrays):
+        names = Names.from_json(about)
         return Result(
-            recorded={name: arrays[name] for name in signals if name in arrays},
+            recorded={name: arrays[name] for name in names.signals if name in arrays},
             finals={name: np.array(value)[()] for name, value in about["finals"].items()},
-            names=Names(signals, about["aliases"], about["spreads"]),
+            names=names,
             inputs={name: arrays[INPUT + name] for name in about["inputs"]},
             diagram=about["diagram"] and from_document(about["diagram"], as_path(path).parent),
             **{name: about[name] for name in NUMBERS},
         )
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
-        raise refuse(str(path), "this is not a result that blockident saved.") from None
 
 
-def _signal(shape: list[int], labels: list[str] | None, **rest: Any) -> Signal:
-    return Signal(tuple(shape), labels=tuple(labels) if labels else None, **rest)
-
-
-def _arrays(result: Result, folder: Path) -> dict[str, Any]:
-    diagram = result.diagram
-    storable = diagram is not None and all(map(is_storable, diagram.blocks.values()))
-    about = {
+def _about(result: Result, folder: Path) -> dict[str, Any]:
+    return {
         "version": VERSION,
         **{name: getattr(result, name) for name in NUMBERS},
-        "signals": {name: dataclasses.asdict(s) for name, s in result.names.signals.items()},
-        "aliases": result.names.aliases,
-        "spreads": result.names.spreads,
+        **result.names.to_json(),
         "finals": {name: value.tolist() for name, value in result.finals.items()},
         "inputs": list(result.inputs),
-        "diagram": to_document(diagram, folder, inline=True) if diagram and storable else None,
+        "diagram": embedded(result.diagram, folder),
     }
+
+
+def _arrays(result: Result) -> dict[str, Any]:
+    slow = [name for name in result if result.signal(name).period > 1]
+    times = {f"_time.{name}": result.time_of(name) for name in slow}
     inputs = {INPUT + name: frame for name, frame in result.inputs.items()}
-    times = {
-        f"_time.{name}": result.time_of(name) for name in result if result.signal(name).period > 1
-    }
-    return {
-        TIME: result.time,
-        **times,
-        **result,
-        **inputs,
-        ABOUT: np.array(json.dumps(about).encode()),
-    }
+    return {TIME: result.time, **times, **result, **inputs}
 
 
 def _variables(result: Result) -> dict[str, Any]:

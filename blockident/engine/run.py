@@ -7,6 +7,7 @@ from pydantic import Field
 
 from blockident.blocks.parameters import Floats
 from blockident.diagrams.diagram import Diagram, End, Seed, Settings, Steps
+from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.inputs import inports_of
 from blockident.engine.machine import Machine, Progress
@@ -14,7 +15,7 @@ from blockident.engine.names import name_signals
 from blockident.engine.program import Program
 from blockident.engine.recorder import Recorder, choose
 from blockident.engine.result import Result, Sample, quick_places
-from blockident.errors import Interrupted, RunError, refuse
+from blockident.errors import Interrupted, RunError
 
 
 class Options(Settings):
@@ -30,9 +31,14 @@ class Run:
     """A diagram whose shapes are all known, under way."""
 
     def __init__(
-        self, diagram: Diagram, solo: str | None, record: list[End] | None, options: Options
+        self,
+        diagram: Diagram,
+        solo: str | None,
+        record: list[End] | None,
+        options: Options,
+        plan: Plan | None = None,
     ) -> None:
-        plan = diagram.check()
+        plan = plan or diagram.check()
         self.diagram, self.decimation = diagram, options.decimation
         self.seed = diagram.timing.seed if options.seed is None else options.seed
         self.names, self.outputs = name_signals(plan, solo)
@@ -58,6 +64,11 @@ class Run:
     def _readers(self) -> dict[str, int | slice]:
         return quick_places(self.names, self.step_places)
 
+    def restart(self, seed: int) -> None:
+        """Go back to before the first sample, which is much quicker than building a new run."""
+        self.seed = seed
+        self.machine.restart(seed)
+
     def step(self) -> Sample:
         """On the values in the Inports' cells."""
         self.machine.step(self.step_program)
@@ -81,10 +92,8 @@ class Run:
 
     def natural_length(self) -> int:
         """The diagram's `steps`, or else what is left of its shortest stored data."""
-        stored = self.machine.memory.plan.lengths.values()
-        if not (self.diagram.steps or stored):
-            raise refuse("steps", "nothing says when this run ends. Give a number of steps.")
-        return self.diagram.steps or max(min(stored) - self.machine.tick, 1)
+        plan = self.machine.memory.plan
+        return self.diagram.steps or max(plan.stored_length() - self.machine.tick, 1)
 
     def _result(self, recorder: Recorder, frames: Mapping[str, Floats], first: int) -> Result:
         self.machine.read_out()

@@ -9,8 +9,8 @@ from blockident.blocks.block import Block
 from blockident.blocks.boundary import Inport
 from blockident.data.files import PathLike, as_path
 from blockident.diagrams.diagram import Diagram, End
+from blockident.diagrams.edits import with_changes
 from blockident.diagrams.file import from_document
-from blockident.diagrams.subsystems import Subsystem
 from blockident.engine import checkpoints
 from blockident.engine.inputs import (
     as_arrays,
@@ -22,10 +22,11 @@ from blockident.engine.inputs import (
     wrap,
 )
 from blockident.engine.machine import Progress
+from blockident.engine.recorder import as_list
 from blockident.engine.result import Result, Sample
 from blockident.engine.run import Options, Run
 from blockident.engine.states import misfits, restore, state_of
-from blockident.errors import BlockidentError, refuse, shown
+from blockident.errors import refuse, shown
 
 
 class Simulation:
@@ -53,9 +54,7 @@ class Simulation:
         chunk: int | None = None,
     ) -> None:
         options = Options(seed=seed, decimation=decimation, chunk=chunk, compiled=compiled)
-        single = isinstance(record, End) or not isinstance(record, Iterable | None)
-        names: Any = [record] if single else record
-        self._begin(*_as_diagram(system, dt), None if names is None else list(names), options)
+        self._begin(*_as_diagram(system, dt), as_list(record), options)
 
     def _begin(
         self, diagram: Diagram, solo: str | None, record: list[End] | None, options: Options
@@ -95,7 +94,7 @@ class Simulation:
     def set(self, name: End | None = None, /, **changes: Any) -> None:
         """Change parameters of a block between steps, keeping all state. `rig/pid` is a path."""
         path = str(self._solo if name is None else name)
-        diagram = _changed(self.diagram, path, changes)
+        diagram = with_changes(self.diagram, path, changes)
         if old := self._run:
             new = Run(diagram, self._solo, self._record, self._options)
             state = state_of(old.machine.memory)
@@ -129,8 +128,7 @@ class Simulation:
     @staticmethod
     def load(path: PathLike, system: Diagram | Block | None = None) -> "Simulation":
         """Go on from a checkpoint. `system` is needed if it has blocks that are not registered."""
-        try:
-            about, state = checkpoints.read(path)
+        with checkpoints.opened(path) as (about, state):
             if system is not None:
                 dt = about["dt"] if isinstance(system, Block) else None
                 checkpoints.check_match(path, about, diagram := _as_diagram(system, dt)[0])
@@ -146,10 +144,6 @@ class Simulation:
                 restore(live._run.machine.memory, state)
                 live._run.machine.seek(about["tick"], about["tape"])
             return live
-        except BlockidentError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
-            raise refuse(str(path), "this is not a checkpoint that blockident saved.") from None
 
     def advance(
         self,
@@ -212,20 +206,6 @@ def simulate(
         chunk=chunk,
     )
     return simulation.advance(inputs, steps, progress)
-
-
-def _changed(diagram: Diagram, path: str, changes: Mapping[str, Any]) -> Diagram:
-    name, _, rest = path.partition("/")
-    block, diagram = diagram[name], diagram.copy()
-    if rest and not isinstance(block, Subsystem):
-        raise refuse(name, f"is not a subsystem, so it holds no {rest}.")
-    inner = (
-        {"diagram": _changed(block.diagram, rest, changes)}
-        if isinstance(block, Subsystem) and rest
-        else changes
-    )
-    diagram.replace(name, block.replace(**inner))
-    return diagram
 
 
 def _structure(run: Run) -> tuple[object, ...]:

@@ -27,18 +27,18 @@ class Tape:
     """A page of `length` ticks from `start` on, a row of the sheet each."""
 
     def __init__(self, memory: Memory, seed: int, page: int | None) -> None:
-        blocks, self._periods = memory.plan.blocks, memory.plan.periods
-        self.feeds = {name: block for name, block in blocks.items() if isinstance(block, Feed)}
+        plan = memory.plan
+        self.feeds, self._periods = plan.blocks_of(Feed), plan.periods
         filled = [Terminal(name, "fed") for name in self.feeds]
-        terminals = filled + [
-            Terminal(name, "y") for name, b in blocks.items() if isinstance(b, Inport)
-        ]
-        self.length = page or min(
-            PAGE_TICKS, PAGE_CELLS // (sum(map(memory.size, terminals)) + 1) + 1
-        )
+        terminals = filled + [Terminal(name, "y") for name in plan.blocks_of(Inport)]
+        width = sum(map(memory.size, terminals))
+        self.length = page or min(PAGE_TICKS, PAGE_CELLS // (width + 1) + 1)
         self.sheet = Sheet(memory, dict.fromkeys(terminals, self.length))
         self.feeds_only = self.sheet.table[: sum(map(memory.size, filled))]
         self._columns = {terminal.block: part for terminal, part in self.sheet.parts.items()}
+        self.rewind(seed)
+
+    def rewind(self, seed: int) -> None:
         self._streams = {
             n: random_stream(seed, feed.stream_name() or n) for n, feed in self.feeds.items()
         }
@@ -52,10 +52,12 @@ class Tape:
         """Have the feeds fill the next page, each at its own ticks."""
         self.start, self.end, self._states = self.end, self.end + self.length, self._stream_states()
         for name, feed in self.feeds.items():
-            rows = self._columns[name][-self.start % (period := self._periods[name]) :: period]
-            if len(rows) and len(
-                values := feed.fill(-(-self.start // period), len(rows), self._streams[name])
-            ):
+            period = self._periods[name]
+            rows = self._columns[name][-self.start % period :: period]
+            if not len(rows):
+                continue
+            values = feed.fill(-(-self.start // period), len(rows), self._streams[name])
+            if len(values):
                 rows[: len(values)] = values.reshape(len(values), -1)
 
     def write(self, tick: int, count: int, frames: Mapping[str, Floats]) -> None:

@@ -1,18 +1,24 @@
 """The look that all figures share."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from blockident.data.files import PICTURES, PathLike, check_destination, replacing
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
 DASHES = ["-", ":", "-.", (0, (7, 1))]  # for when the colours run out
+MOST_PANELS = 50
+MOST_LABELS = 30
+LEGEND_ROWS = 10
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "lines.linewidth": 1.0,
@@ -31,6 +37,21 @@ STYLE: dict[Any, Any] = {
     "legend.fontsize": 8,
     "agg.path.chunksize": 1000,
 }
+
+
+def style_of(line: int) -> dict[str, Any]:
+    turn, colour = divmod(line, len(COLOURS))
+    return {"color": COLOURS[colour], "linestyle": DASHES[turn % len(DASHES)]}
+
+
+def add_legend(axes: Axes, lines: Mapping[str, Artist], keys: Mapping[str, Artist] = {}) -> None:
+    """Beside the axes. `keys` explain marks other than the lines, and are never left out."""
+    entries = [*lines.items()][:MOST_LABELS]
+    if unnamed := len(lines) - len(entries):
+        entries.append((f"and {unnamed} more", Line2D([], [], alpha=0)))
+    labels, handles = zip(*entries, *keys.items(), strict=True)
+    columns = -(-len(labels) // LEGEND_ROWS)
+    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
 
 
 class Picture(Figure):

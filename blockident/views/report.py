@@ -1,14 +1,14 @@
 """A verdict and its evidence, as text and as one self-contained page."""
 
-import base64
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from blockident.analysis.identification import Identification
 from blockident.analysis.models import Model, model
+from blockident.analysis.studies.study import Study
 from blockident.analysis.validation import validate
 from blockident.analysis.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
@@ -16,10 +16,9 @@ from blockident.blocks.sinks import Scope
 from blockident.data.files import PAGES, PathLike, check_destination, replacing
 from blockident.engine.result import Result
 from blockident.errors import InputError, refuse, shown
+from blockident.views import studies
+from blockident.views.pages import address_of, image_of, render
 from blockident.views.summary import summary, table
-
-if TYPE_CHECKING:
-    from blockident.views.pictures import Picture
 
 Subject = Identification | Validation | Result
 Rows = list[list[str]]
@@ -106,30 +105,20 @@ def as_text(subject: Identification | Validation) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
-def _address(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
-def _image(figure: "Picture") -> str:
-    return _address(figure._repr_png_(dpi=160))
-
-
 def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
     from blockident.views.evidence import plot_responses, plot_validation
 
     v = finding.validation
-    yield "Measured against simulated, and the residual tests", _image(plot_validation(v))
+    yield "Measured against simulated, and the residual tests", image_of(plot_validation(v))
     if finding.model:
         outputs = [output.name for output in v.outputs]
         yield (
             "Step and frequency response",
-            _image(plot_responses(finding.model, v.inputs, outputs)),
+            image_of(plot_responses(finding.model, v.inputs, outputs)),
         )
 
 
-def _render(template: str, subject: Subject) -> str:
-    import jinja2
-
+def as_html(subject: Subject, whole_page: bool = False) -> str:
     from blockident.views.drawing import as_png
     from blockident.views.scopes import plot
 
@@ -140,26 +129,21 @@ def _render(template: str, subject: Subject) -> str:
         shows = run.blocks(Scope) or any(
             f"{name}.parameters" in run for name in run.blocks(Estimator)
         )
-        context["scopes"] = _image(plot(run)) if shows and len(run.time) else None
+        context["scopes"] = image_of(plot(run)) if shows and len(run.time) else None
         context["summary"] = "" if findings else summary(run)
     if isinstance(subject, Result) and subject.diagram and len(subject.diagram.blocks) > 1:
-        context["diagram"] = (png := as_png(subject.diagram, dpi=160)) and _address(png)
-    loader = jinja2.PackageLoader("blockident.views")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+        context["diagram"] = (png := as_png(subject.diagram, dpi=160)) and address_of(png)
     sections = [(finding, list(_pictures(finding))) for finding in findings]
-    return environment.get_template(template).render(sections=sections, **context)
+    title = findings[0].validation.title if findings else "A run"
+    return render("evidence.html", whole_page, title=title, sections=sections, **context)
 
 
-def as_html(subject: Subject) -> str:
-    """For a notebook."""
-    return _render("evidence.html", subject)
-
-
-def report(subject: Subject, path: PathLike) -> None:
-    """Write one self-contained page on what `identify`, `validate` or `simulate` gave."""
+def report(subject: Subject | Study, path: PathLike) -> None:
+    """Write one self-contained page on what `identify`, `validate`, `simulate` or a study gave."""
     check_destination(path, PAGES)
-    page = _render("page.html", subject)
+    if isinstance(subject, Study):
+        page = studies.as_html(subject, whole_page=True)
+    else:
+        page = as_html(subject, whole_page=True)
     with replacing(path) as file:
         file.write(page.encode())

@@ -8,19 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from blockident.analysis.studies.study import Study
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.parameters import Floats
 from blockident.blocks.sinks import Scope
 from blockident.engine.result import Result, check_result, flattened
 from blockident.errors import refuse
-from blockident.views.pictures import COLOURS, DASHES, Picture, picture
+from blockident.views.bands import plot_study
+from blockident.views.pictures import MOST_PANELS, Picture, add_legend, picture, style_of
 from blockident.views.thinning import envelope, limits, start_up, thinned
 
-MOST_PANELS = 50
 MOST_LINES = 1000
-MOST_LABELS = 30
-LEGEND_ROWS = 10
 BAND = 2  # standard errors either side
+TRUTH = {"color": "black", "linestyle": (0, (4, 3)), "linewidth": 0.7}
 
 
 class Panel(NamedTuple):
@@ -30,11 +30,14 @@ class Panel(NamedTuple):
     truth: Floats | None = None  # a row for each sample, or one row for all
 
 
-def plot(result: Result, *signals: object, show: bool = False) -> Picture:
+def plot(result: Result | Study, *signals: object, show: bool = False) -> Picture:
     """A figure of the diagram's scopes, or of the named signals. `show` opens it in a window.
 
     A diagram without scopes gets its estimators' parameters, or else all that was recorded.
+    A study gets its estimators' errors and its recorded signals, in bands of quantiles.
     """
+    if isinstance(result, Study):
+        return plot_study(result, flattened(signals), show)
     check_result(result)
     with picture(8, 0.7 + 2.2 * len(_panels(result, flattened(signals))), show) as figure:
         draw_panels(figure, result, flattened(signals))
@@ -80,18 +83,13 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
     lines = list[Line2D]()
     settled, early, keys = list[Floats](), list[Floats](), dict[str, Artist]()
     for name, signal in zip(panel.signals, signals, strict=True):
-        time, values = (
-            result.time_of(name),
-            result[name].reshape(-1, signal.size).astype(float, copy=False),
-        )
+        time = result.time_of(name)
+        values = result[name].reshape(-1, signal.size).astype(float, copy=False)
+        drawstyle = "steps-post" if signal.kind == "boolean" or signal.period > 1 else "default"
         skip = start_up(values) if signal.settles and len(values) else 0
         spread = result.spread(name) if panel.scope.bands else None
         for channel, column in enumerate(values.T):
-            turn, colour = divmod(len(lines), len(COLOURS))
-            line = _trace(axes, time, column, COLOURS[colour], linestyle=DASHES[turn % len(DASHES)])
-            line.set_drawstyle(
-                "steps-post" if signal.kind == "boolean" or signal.period > 1 else "default"
-            )
+            line = _trace(axes, time, column, drawstyle=drawstyle, **style_of(len(lines)))
             lines.append(line)
             early.append(column[:skip])
             settled.append(thinned(time[skip:], column[skip:])[1])
@@ -105,9 +103,7 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
         time = result.time
         truth = np.broadcast_to(panel.truth.reshape(-1, channels), (len(time), channels))
         for column in truth.T:
-            keys["true"] = line = _trace(
-                axes, time, column, "black", linestyle=(0, (4, 3)), linewidth=0.7
-            )
+            keys["true"] = line = _trace(axes, time, column, **TRUTH)
             settled.append(np.asarray(line.get_ydata()))
     if span := panel.scope.limits or limits(settled, early):
         axes.set_ylim(*span)
@@ -116,15 +112,17 @@ def _draw(axes: Axes, result: Result, panel: Panel) -> None:
     captions = [caption for signal in signals for caption in signal.captions()]
     if len(set(captions)) < len(captions):
         captions = [caption for signal in signals for caption in signal.channels()]
-    _annotate(axes, panel, dict(zip(captions, lines, strict=False)), keys)
+    axes.set_title(panel.title)
+    if len(lines) > 1 or keys:
+        add_legend(axes, dict(zip(captions, lines, strict=False)), keys)
     alone = captions[0] if channels == 1 else signals[0].name if len(signals) == 1 else ""
     axes.set_ylabel(panel.scope.ylabel or (alone if alone != panel.title else ""))
 
 
-def _trace(axes: Axes, time: Floats, values: Floats, colour: str, **style: Any) -> Line2D:
+def _trace(axes: Axes, time: Floats, values: Floats, **style: Any) -> Line2D:
     """A line that is thinned afresh whenever the reader zooms."""
     times, points = thinned(time, values)
-    [line] = axes.plot(times, points, color=colour, markersize=2, **style)
+    [line] = axes.plot(times, points, markersize=2, **style)
     _mark_lone_points(line, points)
 
     def refine(axes: Axes) -> None:
@@ -145,15 +143,3 @@ def _mark_lone_points(line: Line2D, points: Floats) -> None:
     lone = np.flatnonzero(present[1:-1] & ~present[:-2] & ~present[2:])
     line.set_marker("o" if len(lone) else "none")
     line.set_markevery(lone.tolist() or None)
-
-
-def _annotate(axes: Axes, panel: Panel, lines: dict[str, Line2D], keys: dict[str, Artist]) -> None:
-    axes.set_title(panel.title)
-    if len(lines) == 1 and not keys:
-        return
-    entries = [*lines.items()][:MOST_LABELS]
-    if unnamed := len(lines) - len(entries):
-        entries.append((f"and {unnamed} more", Line2D([], [], alpha=0)))
-    labels, handles = zip(*entries, *keys.items(), strict=True)
-    columns = -(-len(labels) // LEGEND_ROWS)
-    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)

@@ -58,6 +58,15 @@ class Estimator(Block):
         """The name of each parameter."""
         raise NotImplementedError
 
+    def degrees_of_freedom(self, samples: Floats, parameters: int) -> float:
+        """Of the standard errors, once each output has learnt from so many samples."""
+        if getattr(self, "measurement_noise", None) is not None:
+            return np.inf
+        rows = min(samples.min(), getattr(self, "window", None) or np.inf)
+        if (lam := getattr(self, "forgetting", 1)) < 1 and rows:
+            rows = (1 + lam) / (1 - lam) * (1 - lam**rows) / (1 + lam**rows)
+        return float(rows - parameters / samples.size)
+
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         labels = tuple(self.labels(inputs))
         theta = Signal((len(labels),), labels=labels, settles=True)

@@ -1,0 +1,1 @@
+"""Monte Carlo studies: many seeds of a diagram, crossed with sweeps over its parameters."""

@@ -1,0 +1,63 @@
+"""A study as a file: an NPZ of its arrays, and a JSON note of everything else."""
+
+from typing import Any
+
+from blockident.analysis.studies.case import Case
+from blockident.analysis.studies.ledger import Key, Ledger
+from blockident.analysis.studies.study import Study
+from blockident.data.archives import opened_archive, write_archive
+from blockident.data.files import PathLike, as_path, check_destination
+from blockident.data.tables import write_frame
+from blockident.diagrams.file import embedded, from_document
+from blockident.engine.names import Names
+
+VERSION = 1
+ABOUT = "_study"
+SUFFIXES = (".csv", ".npz")
+PLAIN = ("steps", "decimation", "dt", "outline")
+
+
+def save(study: Study, path: PathLike) -> None:
+    if study.diagram:
+        study.diagram.protect_logs(path)
+    if check_destination(path, SUFFIXES) == ".csv":
+        write_frame(path, study.table())
+        return
+    about = {
+        "version": VERSION,
+        **{name: getattr(study, name) for name in PLAIN},
+        "seeds": [study.seeds.start, study.seeds.stop],
+        "diagram": embedded(study.diagram, as_path(path).parent),
+        "cases": [_about(case) for case in study.cases],
+    }
+    arrays: dict[str, Any] = {}
+    for i, case in enumerate(study.cases):
+        arrays[f"{i} done"] = case.ledger.done
+        arrays |= {f"{i} {kind} {name}": rows for (kind, name), rows in case.ledger.rows.items()}
+    write_archive(path, ABOUT, about, arrays)
+
+
+def _about(case: Case) -> dict[str, Any]:
+    return {
+        "settings": case.settings,
+        "origins": case.origins,
+        "keys": list(case.ledger.rows),
+        "failures": list(case.ledger.failures.items()),
+        **case.names.to_json(),
+    }
+
+
+def load(path: PathLike) -> Study:
+    with opened_archive(path, ABOUT, VERSION, "study") as (about, arrays):
+        cases = []
+        for i, case in enumerate(about["cases"]):
+            ledger = Ledger(0, {})
+            ledger.done, ledger.failures = arrays[f"{i} done"], dict(case["failures"])
+            ledger.rows = {Key(*key): arrays[f"{i} {key[0]} {key[1]}"] for key in case["keys"]}
+            cases.append(Case(case["settings"], Names.from_json(case), case["origins"], ledger))
+        return Study(
+            cases=cases,
+            seeds=range(*about["seeds"]),
+            diagram=about["diagram"] and from_document(about["diagram"], as_path(path).parent),
+            **{name: about[name] for name in PLAIN},
+        )

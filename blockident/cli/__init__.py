@@ -1,0 +1,37 @@
+"""The command line. Each command imports what it needs, so that --help is instant."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from blockident.cli import identify, inspection, run, study
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+commands: list[Callable[..., None]] = [run.run, identify.identify, study.study]
+commands += [inspection.check, inspection.draw, inspection.blocks, inspection.schema]
+for command in commands:
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"blockident {version('blockident')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Block diagrams for online system identification."""

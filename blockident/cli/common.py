@@ -1,0 +1,128 @@
+"""The options and the manners that the commands share."""
+
+import functools
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from blockident.errors import BlockidentError, InputError, refuse, shown
+
+if TYPE_CHECKING:
+    from blockident.diagrams.diagram import Diagram
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+Report = Annotated[Path | None, typer.Option(help="Save the verdict and its evidence: .html.")]
+Plugins = Annotated[
+    list[str] | None, typer.Option("--plugin", help="A module or .py file that registers blocks.")
+]
+DiagramFile = Annotated[Path, typer.Argument(metavar="DIAGRAM.json", help="A diagram file.")]
+Steps = Annotated[int | None, typer.Option(help="Samples to run.")]
+Seed = Annotated[int | None, typer.Option(help="Picks the noise.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", help="Change a parameter: est.na=3; repeatable.")
+]
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn the errors that a user can cause into a message and an exit status."""
+    try:
+        yield
+    except BlockidentError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+    except KeyboardInterrupt as stop:
+        typer.echo(f"Interrupted: {stop}" if str(stop) else "Interrupted.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def load_plugins(plugins: list[str] | None) -> None:
+    """Register other people's blocks. A diagram file never says which code to load."""
+    import importlib.metadata
+    import runpy
+
+    loaders = {
+        entry.name: entry.load
+        for entry in importlib.metadata.entry_points(group="blockident.blocks")
+    }
+    for name in plugins or []:
+        load = runpy.run_path if name.endswith(".py") else importlib.import_module
+        loaders[name] = functools.partial(load, name)
+    for name, loader in loaders.items():
+        try:
+            loaded = loader()
+        except Exception as error:
+            problem = f"this plugin failed to load: {type(error).__name__}: {error}"
+            raise refuse(name, problem) from None
+        if isinstance(loaded, type):
+            from blockident.blocks.catalogue import register
+
+            register(loaded)
+
+
+def load_diagram(
+    file: Path, plugins: list[str] | None, changes: list[str] | None = None
+) -> "Diagram":
+    from blockident.diagrams.diagram import Diagram
+    from blockident.diagrams.edits import with_settings
+
+    load_plugins(plugins)
+    settings = assignments("--set", changes, "est.forgetting=0.99")
+    values = {name: listed[0] if len(listed) == 1 else listed for name, listed in settings.items()}
+    return with_settings(Diagram.load(file), values)
+
+
+def assignments(option: str, texts: list[str] | None, example: str) -> dict[str, list[Any]]:
+    """Each NAME=VALUE,VALUE,... by its name. A value is JSON, or a bare word."""
+    values: dict[str, list[Any]] = {}
+    for text in texts or []:
+        name, _, listed = (part.strip() for part in text.partition("="))
+        if not (name and listed):
+            raise refuse(option, f"must be like {example}; got {shown(text)}.")
+        if name in values:
+            raise refuse(option, f"{name} is given twice. Give it once.")
+        parsed = _parsed(f"[{listed}]")
+        values[name] = parsed if isinstance(parsed, list) else [*map(_parsed, listed.split(","))]
+    return values
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text.strip()
+
+
+def check_destinations(
+    diagram: "Diagram", *destinations: tuple[Path | None, Collection[str]]
+) -> None:
+    """Each is a path, if one was given, and the suffixes that it may have."""
+    from blockident.data.files import check_destination
+
+    for path, suffixes in destinations:
+        if path:
+            check_destination(path, suffixes)
+            diagram.protect_logs(path)
+
+
+def deliver(outcome: Any, out: Path | None, plot: Path | None, report: Path | None) -> None:
+    """Write a result or a study to the files that were asked for."""
+    import blockident as bi
+
+    if out:
+        outcome.save(out)
+    if plot:
+        bi.plot(outcome).save(plot)
+    if report:
+        bi.report(outcome, report)
+    announce(out, plot, report)
+
+
+def announce(*paths: Path | None) -> None:
+    if written := [str(path) for path in paths if path]:
+        typer.echo(f"\nWrote {' and '.join(written)}")

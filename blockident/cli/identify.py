@@ -1,0 +1,71 @@
+"""blockident identify"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from blockident.cli.common import (
+    Report,
+    announce,
+    reported,
+)
+
+Order = Annotated[int | None, typer.Option(help="An order. Left out, it is chosen.")]
+
+
+def identify(
+    log: Annotated[Path, typer.Argument(help="A measured log: text, Excel, MAT or NPZ.")],
+    u: Annotated[
+        list[str], typer.Option("-u", help="An input's column: a name, or a number from 1.")
+    ],
+    y: Annotated[str, typer.Option("-y", help="The output's column.")],
+    model: Annotated[
+        str, typer.Option(help="arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener.")
+    ] = "arx",
+    na: Order = None,
+    nb: Order = None,
+    nc: Order = None,
+    nd: Order = None,
+    nf: Order = None,
+    nk: Annotated[int | None, typer.Option(help="The delay. Left out, it is chosen.")] = None,
+    degree: Annotated[int, typer.Option(help="Of the nonlinearities.")] = 3,
+    intercept: Annotated[bool, typer.Option(help="Estimate a constant term.")] = True,
+    forgetting: Annotated[float, typer.Option(help="Below 1, track drift.")] = 1.0,
+    split: Annotated[float | None, typer.Option(help="The share to estimate from; 0.5.")] = None,
+    validation: Annotated[Path | None, typer.Option(help="Validate on this log instead.")] = None,
+    dt: Annotated[float | None, typer.Option(help="The sample time, if the log has none.")] = None,
+    time: Annotated[str | None, typer.Option(help="The time column, or 'none'.")] = None,
+    resample: Annotated[float | None, typer.Option(help="Interpolate to this sample time.")] = None,
+    separator: Annotated[str | None, typer.Option(help="Between cells, if not found.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark, if not found.")] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether columns have names.")] = None,
+    dayfirst: Annotated[bool | None, typer.Option(help="Whether 01/02 is in February.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    diagram: Annotated[Path | None, typer.Option(help="Save the diagram: .json.")] = None,
+    report: Report = None,
+) -> None:
+    """Find a model for a log, and say whether it can be trusted."""
+    import blockident as bi
+    from blockident.data.files import PAGES, check_destination
+
+    options: dict[str, Any] = {"na": na, "nb": nb, "nc": nc, "nd": nd, "nf": nf, "nk": nk}
+    options |= {"degree": degree, "intercept": intercept, "forgetting": forgetting}
+    options |= {"split": split, "validation": validation}
+    options |= {"dt": dt, "time": False if time == "none" else time, "resample": resample}
+    options |= {"separator": separator, "decimal": decimal, "header": header}
+    options |= {"dayfirst": dayfirst, "sheet": sheet}
+    with reported():
+        for path, suffixes in [(diagram, (".json",)), (report, PAGES)]:
+            if path:
+                check_destination(path, suffixes)
+        found = bi.identify(log, u, y, model, **options)
+        typer.echo(json.dumps(found.to_dict()) if as_json else str(found))
+        if diagram:
+            found.diagram.save(diagram)
+        if report:
+            bi.report(found, report)
+        if not as_json:
+            announce(diagram, report)

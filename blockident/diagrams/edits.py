@@ -1,0 +1,41 @@
+"""Copies of a diagram with some parameters changed."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from blockident.diagrams.diagram import Diagram
+from blockident.diagrams.subsystems import Subsystem
+from blockident.errors import refuse, shown
+
+
+def with_changes(diagram: Diagram, path: str, changes: Mapping[str, Any]) -> Diagram:
+    """Change parameters of the block at a path, such as `rig/pid`."""
+    name, _, rest = path.partition("/")
+    block, diagram = diagram[name], diagram.copy()
+    if rest:
+        if not isinstance(block, Subsystem):
+            raise refuse(name, f"is not a subsystem, so it holds no {rest}.")
+        changes = {"diagram": with_changes(block.diagram, rest, changes)}
+    diagram.replace(name, block.replace(**changes))
+    return diagram
+
+
+def with_settings(diagram: Diagram, settings: Mapping[str, Any]) -> Diagram:
+    """Give each "block.parameter" its value. A block takes all its changes at once."""
+    by_block = defaultdict[str, dict[str, Any]](dict)
+    for setting, value in settings.items():
+        path, dot, parameter = setting.partition(".")
+        if not dot:
+            raise refuse("", f"name a parameter, like est.forgetting; got {shown(setting)}.")
+        by_block[path][parameter] = value
+    for path, changes in by_block.items():
+        diagram = with_changes(diagram, path, changes)
+    return diagram
+
+
+def as_json(value: Any) -> Any:
+    """A parameter's value as plain numbers, text and lists."""
+    text = json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    return json.loads(text)

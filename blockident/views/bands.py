@@ -1,0 +1,126 @@
+"""A study against time: the median of its runs, in a band of quantiles."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from blockident.analysis.studies.case import Case
+from blockident.analysis.studies.design import described
+from blockident.analysis.studies.ledger import Key
+from blockident.analysis.studies.study import Study
+from blockident.blocks.parameters import Floats
+from blockident.errors import counted, refuse
+from blockident.views.pictures import MOST_PANELS, Picture, add_legend, picture, style_of
+from blockident.views.thinning import limits, start_up
+
+QUANTILES = [0.1, 0.5, 0.9]
+MOST_BANDS = 200
+
+
+class Panel(NamedTuple):
+    title: str
+    bands: dict[str, Floats]  # by label: a row for each of the quantiles
+    is_error: bool
+
+
+def has_curves(study: Study) -> bool:
+    panels = _panels(study, [])
+    return 0 < len(panels) <= MOST_PANELS and all(len(p.bands) <= MOST_BANDS for p in panels)
+
+
+def plot_study(study: Study, signals: list[str], show: bool = False) -> Picture:
+    panels = _panels(study, signals)
+    if not panels:
+        raise refuse("plot", "no run kept an error or a signal. Give the study truth= or record=.")
+    if len(panels) > MOST_PANELS or any(len(panel.bands) > MOST_BANDS for panel in panels):
+        rule = f"a figure has at most {MOST_PANELS} panels, of {MOST_BANDS} bands each."
+        raise refuse("plot", f"{rule} Pick a setting with at(), or name fewer signals.")
+    with picture(8, 0.9 + 2.8 * len(panels), show) as figure:
+        column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+        for axes, panel in zip(column, panels, strict=True):
+            _draw(axes, study.time, panel)
+        column[-1].set_xlabel("Time (s)")
+        runs = min(int(case.ledger.done.sum()) for case in study.cases)
+        caption = f"The median of {counted(runs, 'run')}, with a band from 10% to 90% of them"
+        figure.supxlabel(caption, fontsize=8, color="#555")
+    return figure
+
+
+def _panels(study: Study, signals: list[str]) -> list[Panel]:
+    """Without names: the estimators' errors, and then whatever was recorded."""
+    recorded = [name for kind, name in study.cases[0].ledger.rows if kind == "course"]
+    panels = [] if signals else list(_error_panels(study))
+    for name in signals or recorded:
+        panels += _signal_panels(study, name)
+    return [panel for panel in panels if panel.bands]
+
+
+def _error_panels(study: Study) -> Iterator[Panel]:
+    """The estimators side by side. With a sweep, a panel for each, and a band a setting."""
+    estimators, first = list(study.cases[0].origins), study.cases[0]
+    if not first.settings:
+        yield _error_panel("Error against the truth", [(first, name, name) for name in estimators])
+        return
+    for name in estimators:
+        yield _error_panel(name, [(case, name, described(case.settings)) for case in study.cases])
+
+
+def _error_panel(title: str, curves: list[tuple[Case, str, str]]) -> Panel:
+    bands = {
+        _labelled(case, label): 100 * _quantiles(case, case.error(name))
+        for case, name, label in curves
+        if Key("error", name) in case.ledger.rows and case.ledger.done.any()
+    }
+    return Panel(title, bands, is_error=True)
+
+
+def _signal_panels(study: Study, name: str) -> Iterator[Panel]:
+    """A scalar has a band for each setting. A vector has a panel for each."""
+    scalars = {}
+    for case in study.cases:
+        signal = case.names.signals[case.names[name]]
+        quantiles = _quantiles(case, case.course(name))
+        channels = quantiles.reshape(len(QUANTILES), -1, signal.size).transpose(2, 0, 1)
+        if signal.size == 1:
+            scalars[_labelled(case, described(case.settings) or signal.name)] = channels[0]
+        else:
+            bands = dict(zip(signal.captions(), channels, strict=True))
+            yield Panel(_labelled(case, case.title(signal.name)), bands, is_error=False)
+    yield Panel(signal.name, scalars, is_error=False)
+
+
+def _labelled(case: Case, label: str) -> str:
+    failed = len(case.ledger.failures)
+    return f"{label} ({failed:,} diverged)" if failed else label
+
+
+def _quantiles(case: Case, rows: Floats) -> Floats:
+    # With no run to show, a row of NaN keeps the label in the legend.
+    return np.quantile(rows[case.ledger.succeeded or [0]], QUANTILES, axis=0, method="nearest")
+
+
+def _draw(axes: Axes, time: Floats, panel: Panel) -> None:
+    lines = {}
+    for i, (label, (low, median, high)) in enumerate(panel.bands.items()):
+        [lines[label]] = axes.plot(time, median, linewidth=1.3, **style_of(i))
+        axes.fill_between(time, low, high, color=lines[label].get_color(), alpha=0.18, linewidth=0)
+    axes.set_title(panel.title)
+    add_legend(axes, lines)
+    values = np.concatenate(list(panel.bands.values())).T
+    if panel.is_error:
+        axes.set_ylabel("|estimate − truth| / |truth|")  # noqa: RUF001 (a minus sign)
+        _in_percent(axes, values)
+    elif span := limits([values[(skip := start_up(values[::5])) :]], [values[:skip]]):
+        axes.set_ylim(*span)
+
+
+def _in_percent(axes: Axes, errors: Floats) -> None:
+    if (errors > 0).any():
+        axes.set_yscale("log")
+        decades = np.ptp(np.log10(axes.get_ylim()))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter(lambda value, place: f"{value:g}%")

@@ -1,0 +1,27 @@
+"""Self-contained HTML, from the templates."""
+
+import base64
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from blockident.views.pictures import Picture
+
+
+def address_of(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def image_of(figure: "Picture") -> str:
+    return address_of(figure._repr_png_(dpi=160))
+
+
+def render(template: str, whole_page: bool, **context: Any) -> str:
+    """A page of its own, or a part for a notebook to put in its page."""
+    import jinja2
+
+    loader = jinja2.PackageLoader("blockident.views")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    outer = "page.html" if whole_page else "part.html"
+    return environment.get_template(outer).render(content=template, **context)

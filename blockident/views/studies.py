@@ -1,0 +1,134 @@
+"""A study in words and tables."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from blockident.analysis.studies.case import LEVEL, Case
+from blockident.analysis.studies.design import described
+from blockident.analysis.studies.ledger import Key
+from blockident.analysis.studies.study import Study
+from blockident.blocks.parameters import Floats
+from blockident.errors import counted
+from blockident.views.pages import image_of, render
+from blockident.views.summary import table
+
+MOST_FAILURES_SHOWN = 10
+MOST_CHANNELS_SHOWN = 30
+COLUMNS = {
+    "truth": ("truth", "{:.6g}"),
+    "mean": ("mean", "{:.6g}"),
+    "bias": ("bias", "{:.2g}"),
+    "spread": ("spread", "{:.3g}"),
+    "rms_error": ("RMS error", "{:.3g}"),
+    "stderr": ("stated error", "{:.3g}"),
+    "coverage": (f"{LEVEL:.0%} intervals cover", "{:.1%}"),
+}
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[list[str]]
+
+
+def headline(study: Study) -> str:
+    swept = f" at each of {len(study.cases):,} settings" if study.cases[0].settings else ""
+    seeds = f"seeds {study.seeds[0]} to {study.seeds[-1]}"
+    line = f"{counted(study.runs, 'run')} of {counted(study.steps, 'sample')}{swept}, {seeds}"
+    unfinished = study.finished < study.runs * len(study.cases)
+    return line + (f". Only {study.finished:,} are done" if unfinished else "")
+
+
+def sections(study: Study) -> Iterator[Section]:
+    for case in study.cases:
+        if case.ledger.succeeded:
+            yield from (_parameters(case, name) for name in case.origins)
+            yield from _others(case)
+    if errors := list(_errors(study)):
+        header = ["estimator", "median", "9 in 10 below", "worst", "its seed", "diverged"]
+        yield Section("The last error, |estimate - truth| / |truth|", [header, *errors])
+
+
+def failures(study: Study) -> list[str]:
+    """A line that counts them, and then a line for each of the first few."""
+    if not (failed := study.failures):
+        return []
+    lines = [
+        f"{len(failed):,} of {counted(study.finished, 'run')} diverged, and the figures above "
+        "leave those out. Running the diagram with a seed repeats its run."
+    ]
+    for seed, settings, problem in failed[:MOST_FAILURES_SHOWN]:
+        lines.append(
+            ", ".join(filter(None, [f"Seed {seed}", described(settings)])) + f": {problem}"
+        )
+    if more := len(failed[MOST_FAILURES_SHOWN:]):
+        lines.append(f"... and {more:,} more, which the study's `failures` lists.")
+    return lines
+
+
+def _parameters(case: Case, name: str) -> Section:
+    columns = [["parameter", *case.names.signals[f"{name}.parameters"].captions()]]
+    for key, values in case.statistics(name).items():
+        title, form = COLUMNS[key]
+        if not np.isnan(values).all():
+            columns.append([title, *("" if np.isnan(v) else form.format(v) for v in values)])
+    origins = " and ".join(case.origins[name])
+    truth = f", against {origins}" if origins else ": its true parameters are not known"
+    return Section(case.title(name) + truth, [list(row) for row in zip(*columns, strict=True)])
+
+
+def _others(case: Case) -> Iterator[Section]:
+    """The measures, and recorded signals other than estimates."""
+    estimates = {f"{name}.parameters" for name in case.origins}
+    rows: list[list[str]] = []
+    for (kind, name), values in case.ledger.rows.items():
+        if kind == "measured":
+            rows += _ranges(name, values[case.ledger.succeeded])
+        elif kind == "course" and name not in estimates:
+            rows += _ranges(name, values[case.ledger.succeeded, -1])
+    if rows:
+        header = ["", "mean", "median", "least", "most"]
+        yield Section(case.title("At the end of a run"), [header, *rows])
+
+
+def _ranges(name: str, values: Floats) -> Iterator[list[str]]:
+    channels = values.reshape(len(values), -1).T
+    for i, column in enumerate(channels[:MOST_CHANNELS_SHOWN]):
+        with np.errstate(invalid="ignore"):
+            figures = column.mean(), np.median(column), column.min(), column.max()
+        yield [f"{name}[{i}]" if len(channels) > 1 else name, *(f"{x:.4g}" for x in figures)]
+
+
+def _errors(study: Study) -> Iterator[list[str]]:
+    for name in study.cases[0].origins:
+        for case in study.cases:
+            if (errors := case.ledger.rows.get(Key("error", name))) is None:
+                continue
+            figures = [""] * 4
+            if runs := case.ledger.succeeded:
+                last = 100 * errors[runs, -1]
+                figures = [f"{x:.3g}%" for x in np.quantile(last, [0.5, 0.9, 1])]
+                figures.append(str(study.seeds[runs[last.argmax()]]))
+            yield [case.title(name), *figures, f"{len(case.ledger.failures):,}"]
+
+
+def as_text(study: Study) -> str:
+    parts = [[headline(study)], *([title, *table(rows)] for title, rows in sections(study))]
+    if lines := failures(study):
+        parts.append([lines[0], *(f"  {line}" for line in lines[1:])])
+    return "\n\n".join("\n".join(part) for part in parts)
+
+
+def as_html(study: Study, whole_page: bool = False) -> str:
+    from blockident.views.bands import has_curves, plot_study
+
+    return render(
+        "study.html",
+        whole_page,
+        title="Monte Carlo study",
+        headline=headline(study),
+        failures=failures(study),
+        sections=list(sections(study)),
+        curves=image_of(plot_study(study, [])) if has_curves(study) else None,
+    )
