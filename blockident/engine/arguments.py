@@ -3,6 +3,7 @@
 import functools
 import math
 import typing
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,10 +93,29 @@ def leaves(value: Any) -> list[Any]:
     return [leaf for field in value for leaf in leaves(field)]
 
 
-def words(arguments: tuple[Any, ...]) -> list[int]:
-    """What a compiled kernel rebuilds its arguments from."""
-    arrays = (leaf for argument in arguments for leaf in leaves(argument))
-    return [word for a in arrays for word in (a.__array_interface__["data"][0], *a.shape)]
+def leaf_views(views: tuple[View, ...]) -> Iterator[NumberView | ArrayView]:
+    for view in views:
+        yield from leaf_views(view.fields) if isinstance(view, RecordView) else [view]
+
+
+def is_whole(view: View) -> bool:
+    return isinstance(view, NumberView) and view.dtype is np.int64
+
+
+def rows(views: tuple[View, ...], arguments: tuple[Any, ...]) -> tuple[list[int], tuple[int, ...]]:
+    """What a compiled kernel rebuilds its arguments from: addresses, and sizes.
+
+    An array has an address and a shape. A real number has an address, and a whole one is a size.
+    """
+    addresses, sizes = [], []
+    values = (leaf for argument in arguments for leaf in leaves(argument))
+    for view, value in zip(leaf_views(views), values, strict=True):
+        if is_whole(view):
+            sizes.append(int(value))
+        else:
+            addresses.append(value.__array_interface__["data"][0])
+            sizes += value.shape
+    return addresses, tuple(sizes)
 
 
 def unpacked(view: View, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Hashable
 from types import CellType, FunctionType
 from typing import Any, cast
@@ -12,7 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 
 from blockident.blocks.block import Kernel
-from blockident.engine import jumps, loop
+from blockident.engine import fusion, jumps, loop, tuning
 from blockident.engine.arguments import View
 from blockident.engine.fingerprints import fingerprint, is_own, is_plain, references
 from blockident.errors import refuse
@@ -20,9 +21,10 @@ from blockident.errors import refuse
 # No fastmath: with reassociation allowed, least-squares estimates drift off the truth.
 INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 LOCK = global_compiler_lock  # to be held around every use of this module
-JUMPS = fingerprint(inspect.getsource(jumps))
+JUMPS = fingerprint((inspect.getsource(jumps), inspect.getsource(tuning)))
 
 _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine code alive
+_serial = itertools.count()
 _callbacks: WeakValueDictionary[int, Callable[[], None]] = WeakValueDictionary()
 
 
@@ -31,8 +33,8 @@ def _view_fingerprint(views: Hashable) -> str:
     return fingerprint(repr(views))
 
 
-def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
-    """Where the adapter of this kernel is, compiling it only if no cache has it."""
+def adapter_of(kernel: Kernel, views: tuple[View, ...]) -> Any:
+    """It is compiled only if no cache has it."""
     key = fingerprint((kernel, _view_fingerprint(cast(Hashable, views)), JUMPS))
     if key not in _adapters:
         scope = {"call_kernel": jumps.caller(_jit(kernel, fingerprint(kernel)), views)}
@@ -40,14 +42,18 @@ def address_of(kernel: Kernel, views: tuple[View, ...]) -> int:
         # A user's kernel may depend on things that no fingerprint sees, so it never goes to disk.
         own = is_own(kernel)
         try:
-            with jumps.short_loops(views):
-                signature = numba.none(jumps.ROW)
-                _adapters[key] = _compile(adapter, signature, own, _nrt=not own, **INNER)
+            with tuning.short_loops(whole_nests=jumps.unrolled_size(views) is not None):
+                _adapters[key] = _compile(adapter, jumps.ADAPTER, own, _nrt=not own, **INNER)
         except NumbaError as error:
             cure = "Keep to numbers, NumPy and loops, and write only to outputs and state."
             python = "For ordinary Python, use bi.block(compiled=False) or bi.python_kernel."
             raise refuse(kernel.__qualname__, f"does not compile. {cure} {python}") from error
-    return _address(_adapters[key])
+    return _adapters[key]
+
+
+@functools.cache
+def fused(parts: tuple[fusion.Part, ...]) -> int:
+    return fusion.fuse(parts, f"fused_{next(_serial)}")
 
 
 @functools.cache
@@ -61,21 +67,22 @@ def compiled_loop() -> Callable[..., None]:
     )
     options = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     # Its entry point, past numba's choice among signatures, which would double the cost of a step.
-    _adapters[name] = _compile(run, signature, True, **options)
+    with tuning.short_loops():
+        _adapters[name] = _compile(run, signature, True, **options)
     [compiled] = _adapters[name].overloads.values()
     return cast(Callable[..., None], compiled.entry_point)
 
 
-def callback(function: Callable[[], None]) -> tuple[int, list[int]]:
-    """An adapter and a row that call back into Python, for as long as the function lives."""
+def callback(function: Callable[[], None]) -> tuple[Any, tuple[int]]:
+    """An adapter and its sizes, which call back into Python, for as long as the function lives."""
     if "callback" not in _adapters:
-        _adapters["callback"] = numba.njit(numba.none(jumps.ROW))(_call_back)
+        _adapters["callback"] = numba.njit(jumps.ADAPTER)(_call_back)
     _callbacks[id(function)] = function
-    return _address(_adapters["callback"]), [id(function)]
+    return _adapters["callback"], (id(function),)
 
 
-def _call_back(row: Any) -> None:
-    key = row[0]
+def _call_back(addresses: Any, sizes: Any) -> None:
+    key = sizes[0]
     with numba.objmode():
         _run_callback(key)
 
@@ -84,13 +91,14 @@ def _run_callback(key: int) -> None:
     _callbacks[key]()
 
 
-def _address(adapter: Any) -> int:
+@functools.cache
+def address_of(adapter: Any) -> int:
     [compiled] = adapter.overloads.values()
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-def _adapter(row: Any) -> None:
-    call_kernel(row)  # type: ignore[name-defined]  # noqa: F821 (`address_of` supplies it)
+def _adapter(addresses: Any, sizes: Any) -> None:
+    call_kernel(addresses, sizes)  # type: ignore[name-defined]  # noqa: F821 (see `adapter_of`)
 
 
 def _compile(function: Any, signature: Any, cache: bool, **options: Any) -> Any:

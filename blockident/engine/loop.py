@@ -32,15 +32,17 @@ def run(
     """Run up to tick `stop`, within one page of the tape. The cursor says how far it got.
 
     A call runs if both the cells in its row of `gates` are true: its clock, and its enable. Each
-    row of `fed` and `logged` is [cell, start, stride] into the values of a sheet. Each row of
+    row of `fed` and `logged` is [cell, start, size] into the values of a sheet. Each row of
     `groups` is [clock, first, end]: the part of `logged` that is recorded when that clock is true.
     """
     for tick in range(cursor[TICK], stop):
         memory[TIME], row = tick * memory[DT], np.uint64(tick - cursor[PAGE])
         for c in range(len(periods)):
             memory[CLOCKS + c] = tick % periods[c] == 0
-        for c in range(len(fed)):
-            memory[fed[c, 0]] = given[fed[c, 1] + row * fed[c, 2]]
+        for s in range(len(fed)):
+            cell, start, size = fed[s, 0], fed[s, 1], fed[s, 2]
+            for c in range(size):
+                memory[cell + c] = given[start + row * size + c]
         for i in range(len(gates)):
             if memory[gates[i, 0]] * memory[gates[i, 1]] != 0.0:
                 cursor[CALL] = i
@@ -48,7 +50,9 @@ def run(
         for g in range(len(groups)):
             if memory[groups[g, 0]] != 0.0:
                 row = np.uint64(cursor[ROWS + g])
-                for c in range(groups[g, 1], groups[g, 2]):
-                    kept[logged[c, 1] + row * logged[c, 2]] = memory[logged[c, 0]]
+                for s in range(groups[g, 1], groups[g, 2]):
+                    cell, start, size = logged[s, 0], logged[s, 1], logged[s, 2]
+                    for c in range(size):
+                        kept[start + row * size + c] = memory[cell + c]
                 cursor[ROWS + g] += 1
         cursor[TICK] = tick + 1

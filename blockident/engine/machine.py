@@ -1,6 +1,7 @@
 """A checked diagram in memory, and the means to move it on."""
 
 import functools
+import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NoReturn
 
@@ -14,7 +15,7 @@ from blockident.diagrams.wires import Terminal
 from blockident.engine.loop import ALWAYS, CALL, PAGE, ROWS, TICK
 from blockident.engine.memory import Call, Memory
 from blockident.engine.pacing import Pace, deferred_interrupt
-from blockident.engine.program import Program
+from blockident.engine.program import CompiledProgram, Program
 from blockident.engine.recorder import Recorder
 from blockident.engine.tape import PAGE_TICKS, Tape
 from blockident.errors import RunError, refuse
@@ -26,7 +27,8 @@ class Machine:
     def __init__(
         self, plan: Plan, seed: int, decimation: int, page: int | None, compiled: bool
     ) -> None:
-        self.memory, self.compiled, self.decimation = Memory(plan, decimation), compiled, decimation
+        self.memory = Memory(plan, decimation)
+        self._new_program = CompiledProgram if compiled else Program
         self.tape = Tape(self.memory, seed, page)
         self.tick, self.cursor = 0, np.zeros(ROWS + len(self.memory.periods) + 1, dtype=np.int64)
         self.failure: RunError | None = None
@@ -34,7 +36,7 @@ class Machine:
         self._last = min(plan.lengths.values(), default=np.inf)
         self._no_log = Recorder(self.memory, [], 0, 0, 1).arguments
         readouts = [call for call in self.memory.calls if call.shows]
-        self._readout = Program(readouts, [(ALWAYS, ALWAYS)] * len(readouts), compiled)
+        self._readout = self._new_program(readouts, [(ALWAYS, ALWAYS)] * len(readouts))
 
     def program(self, shown: Collection[Terminal], decimation: int) -> Program:
         """The work of a tick. Read-outs that are not wired run only where they are `shown`."""
@@ -43,15 +45,12 @@ class Machine:
 
         def gates(call: Call) -> tuple[int, int]:
             every = decimation if call.shows and not call.shows & wired else 1
-            enable = (
-                self.memory.places[plan.gates[call.block]].start
-                if call.block in plan.gates
-                else ALWAYS
-            )
+            gate = plan.gates.get(call.block)
+            enable = self.memory.places[gate].start if gate else ALWAYS
             return self.memory.clock(plan.periods[call.block] * every), enable
 
         calls = [call for call in self.memory.calls if not call.shows or call.shows & used]
-        return Program(calls, [gates(call) for call in calls], self.compiled)
+        return self._new_program(calls, [gates(call) for call in calls])
 
     def check_data(self, steps: int) -> None:
         """Refuse to run past the end of stored data, or on from a failure."""
@@ -103,68 +102,49 @@ class Machine:
         progress: Progress | None,
     ) -> bool:
         """Run chunk after chunk. Returns whether Ctrl-C was pressed."""
-        first, pace = self.tick, self._pace
+        first = self.tick
         self.cursor[ROWS:] = 0
         with deferred_interrupt() as presses:
-            while (done := self.tick - first) < steps and not presses:
-                count = min(steps - done, self._room(), pace.ticks, PAGE_TICKS)
-                self.tape.write(
-                    self.tick, count, {n: f[done : done + count] for n, f in frames.items()}
-                )
-                pace.start()
-                try:
-                    self._run(
-                        program,
-                        self.cursor,
-                        self.tick + count,
-                        self.tape.sheet.table,
-                        recorder.arguments,
-                    )
-                finally:
-                    self.tick = int(self.cursor[TICK])
-                    self._flush(
-                        finished=bool(self.tick - first == steps or presses or self.failure)
-                    )
-                pace.finish(count)
-                if progress:
-                    progress(done + count, steps)
-            self._flush(finished=True)
+            try:
+                while (done := self.tick - first) < steps and not presses:
+                    if done:
+                        self._flush(finished=False)
+                    count = min(steps - done, self._room(), self._pace.ticks, PAGE_TICKS)
+                    self.tape.write(self.tick, frames, slice(done, done + count))
+                    self._play_chunk(program, count, recorder)
+                    if progress:
+                        progress(done + count, steps)
+            finally:
+                self._flush(finished=True)
         return bool(presses)
+
+    def _play_chunk(self, program: Program, count: int, recorder: Recorder) -> None:
+        began, fed = time.perf_counter(), self.tape.sheet.table
+        try:
+            self._run(program, self.cursor, self.tick + count, fed, recorder.arguments)
+        finally:
+            self.tick = int(self.cursor[TICK])
+        seconds = time.perf_counter() - began
+        self._pace.note(count, seconds)
+        program.warm(seconds, self.memory.cells, self.cursor)
 
     def _flush(self, finished: bool) -> None:
         for name, drain in self.drains.items():
-            drain.flush(
-                self.memory.private[Terminal(name, "held")],
-                self.memory.plan.signals_of(name),
-                finished,
-            )
+            held = self.memory.private[Terminal(name, "held")]
+            drain.flush(held, self.memory.plan.signals_of(name), finished)
 
     def read_out(self) -> None:
         """Bring every on-demand output up to date, without moving on."""
-        last = max(self.tick - 1, 0)
-        self._run(
-            self._readout,
-            np.array([last, 0, last]),
-            last + 1,
-            self.tape.feeds_only[:0],
-            self._no_log,
-        )
+        last, nothing_fed = max(self.tick - 1, 0), self.tape.feeds_only[:0]
+        self._run(self._readout, np.array([last, 0, last]), last + 1, nothing_fed, self._no_log)
 
     def _run(
         self, program: Program, cursor: Counts, stop: int, fed: IndexMatrix, log: tuple[Any, ...]
     ) -> None:
-        memory, given = self.memory, self.tape.sheet.values
+        periods, cells, given = self.memory.periods, self.memory.cells, self.tape.sheet.values
         try:
             program.run(
-                program.table,
-                program.gates,
-                memory.periods,
-                memory.cells,
-                cursor,
-                stop,
-                given,
-                fed,
-                *log,
+                program.table, program.gates, periods, cells, cursor, stop, given, fed, *log
             )
         except Exception as error:
             problem = str(error) if isinstance(error, Halt) else f"{type(error).__name__}: {error}"

@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,11 +14,8 @@ class Pace:
     def __init__(self) -> None:
         self.ticks = 1
 
-    def start(self) -> None:
-        self._began = time.perf_counter()
-
-    def finish(self, ticks: int) -> None:
-        affordable = ticks * CHUNK_SECONDS / (time.perf_counter() - self._began + 1e-9)
+    def note(self, ticks: int, seconds: float) -> None:
+        affordable = ticks * CHUNK_SECONDS / (seconds + 1e-9)
         self.ticks = max(1, int(min(affordable, 8 * self.ticks)))
 
 

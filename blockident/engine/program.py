@@ -1,46 +1,84 @@
 """A list of calls, in the form that the loop takes."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from blockident.blocks.kernels import is_python
+from blockident.blocks.kernels import Counts, Vector, is_python
 from blockident.engine import loop
-from blockident.engine.arguments import unpacked, words
+from blockident.engine.arguments import rows, unpacked
 from blockident.engine.memory import Call
+
+# Fusing is paid for only once a structure has run for longer than it takes.
+FUSING_SECONDS_PER_CALL = 0.04
+MOST_FUSED_CALLS = 200  # Ctrl-C waits for it
+
+Gates = tuple[int, int]
+
+_seconds_run = defaultdict[int, float](float)  # by the hash of a structure
 
 
 class Program:
-    """`run(table, gates, ...)` is the loop, and `calls[i]` is what entry i stands for."""
+    """`run(table, gates, ...)` is the loop, and `calls[i]` is what entry i stands for.
 
-    table: Any
-    run: Callable[..., None]
+    This one runs its kernels as plain Python.
+    """
 
-    def __init__(
-        self, calls: Sequence[Call], gates: Sequence[tuple[int, int]], compiled: bool
-    ) -> None:
+    def __init__(self, calls: Sequence[Call], gates: Sequence[Gates]) -> None:
         self.calls, self.gates = calls, np.array(gates, dtype=np.uint64).reshape(-1, 2)
-        self._plain = [functools.partial(_interpret, call) for call in calls]
-        if not compiled:
-            self.table, self.run = self._plain, np.errstate(all="ignore")(loop.run)
+        self.table: Any = [functools.partial(_interpret, call) for call in calls]
+        self.run: Callable[..., None] = np.errstate(all="ignore")(loop.run)
+
+    def warm(self, seconds: float, cells: Vector, cursor: Counts) -> None:
+        """Note that it has run for so long, on this memory."""
+
+
+class CompiledProgram(Program):
+    def __init__(self, calls: Sequence[Call], gates: Sequence[Gates]) -> None:
+        from blockident.engine import compiler, fusion  # slow to load
+
+        super().__init__(calls, gates)
+        self._plain = self.table  # callbacks last only as long as these do
+        self._addresses, parts = [], []
+        with compiler.LOCK:
+            self.run = compiler.compiled_loop()
+            adapter_of: Callable[..., Any] = functools.cache(compiler.adapter_of)
+            for call, plain, own_gates in zip(calls, self._plain, gates, strict=True):
+                addresses, sizes = rows(call.views, call.arguments)
+                if is_python(call.kernel):
+                    adapter, sizes = compiler.callback(plain)
+                else:
+                    adapter = adapter_of(call.kernel, call.views)
+                self._addresses.append(addresses)
+                parts.append(fusion.Part(adapter, len(addresses), sizes, own_gates))
+            entries = [compiler.address_of(part.adapter) for part in parts]
+        self._set_table(entries, self._addresses, [part.sizes for part in parts])
+        self._parts, self._structure = tuple(parts), hash(tuple(parts))
+        in_python = any(is_python(call.kernel) for call in calls)
+        self._may_fuse = 0 < len(calls) <= MOST_FUSED_CALLS and not in_python
+
+    def _set_table(self, adapters: list[int], *kinds_of_row: Sequence[Sequence[int]]) -> None:
+        self._rows = [[np.array(row, dtype=np.int64) for row in kind] for kind in kinds_of_row]
+        places = ([row.ctypes.data for row in kind] for kind in self._rows)
+        self.table = np.array([adapters, *places], dtype=np.int64).T.copy()
+
+    def warm(self, seconds: float, cells: Vector, cursor: Counts) -> None:
+        if not self._may_fuse:
             return
-        from blockident.engine import compiler  # slow to load
+        _seconds_run[self._structure] += seconds
+        if _seconds_run[self._structure] < FUSING_SECONDS_PER_CALL * len(self.calls):
+            return
+        from blockident.engine import compiler
 
         with compiler.LOCK:
-            distinct = {(call.kernel, call.views) for call in calls if not is_python(call.kernel)}
-            address = {key: compiler.address_of(*key) for key in distinct}
-            self._rows, entries = [], []
-            for call, plain in zip(calls, self._plain, strict=True):
-                if is_python(call.kernel):
-                    entry, row = compiler.callback(plain)
-                else:
-                    entry, row = address[call.kernel, call.views], words(call.arguments)
-                self._rows.append(np.array(row, dtype=np.int64))
-                entries.append((entry, self._rows[-1].ctypes.data))
-            self.table = np.array(entries, dtype=np.int64).reshape(-1, 2)
-            self.run = compiler.compiled_loop()
+            adapter = compiler.fused(self._parts)
+        addresses = [cells.ctypes.data, cursor[loop.CALL :].ctypes.data]
+        addresses += [address for own in self._addresses for address in own]
+        self._set_table([adapter], [addresses], [[]])
+        self.gates, self._may_fuse = np.full((1, 2), loop.ALWAYS, dtype=np.uint64), False
 
 
 def _interpret(call: Call) -> None:

@@ -1,6 +1,6 @@
 """Which signals a run keeps, and the room for them."""
 
-import itertools
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -76,16 +76,12 @@ class Recorder:
             self.sheet = Sheet(memory, rows)
         except MemoryError:
             raise self._too_large(steps, "this process may use") from None
-        groups, end = [], 0
-        for period, alike in itertools.groupby(self.signals.values(), lambda signal: signal.period):
-            groups.append(
-                [memory.clock(period * decimation), end, end := end + sum(s.size for s in alike)]
-            )
-        self.arguments = (
-            self.sheet.values,
-            self.sheet.table,
-            np.array(groups, dtype=np.uint64).reshape(-1, 3),
-        )
+        groups, first_signal = [], 0
+        for period, count in Counter(signal.period for signal in self.signals.values()).items():
+            groups.append([memory.clock(period * decimation), first_signal, first_signal + count])
+            first_signal += count
+        table = np.array(groups, dtype=np.uint64).reshape(-1, 3)
+        self.arguments = self.sheet.values, self.sheet.table, table
 
     def _rows(self, output: Terminal, steps: int) -> int:
         return len(kept_ticks(self._first, steps, self.signals[output].period * self._decimation))

@@ -10,15 +10,15 @@ from blockident.engine.memory import Memory
 
 
 class Sheet:
-    """For each [cell, start, stride] in `table`, the cell's row k is values[start + k * stride]."""
+    """For each [cell, start, size] in `table`, a signal's row k begins at start + k * size."""
 
     def __init__(self, memory: Memory, rows: Mapping[Terminal, int]) -> None:
         self.values = np.empty(sum(count * memory.size(t) for t, count in rows.items()))
         self.parts: dict[Terminal, Floats] = {}
-        tables, start = [np.zeros((0, 3), dtype=int)], 0
+        table, start = [], 0
         for terminal, count in rows.items():
-            size, channels = memory.size(terminal), np.arange(memory.size(terminal))[:, None]
+            size = memory.size(terminal)
             self.parts[terminal] = self.values[start : start + count * size].reshape(count, size)
-            tables.append([memory.places[terminal].start, start, size] + channels * [1, 1, 0])
+            table.append([memory.places[terminal].start, start, size])
             start += count * size
-        self.table = np.concatenate(tables).astype(np.uint64)
+        self.table = np.array(table, dtype=np.uint64).reshape(-1, 3)

@@ -34,7 +34,7 @@ class Tape:
         width = sum(map(memory.size, terminals))
         self.length = page or min(PAGE_TICKS, PAGE_CELLS // (width + 1) + 1)
         self.sheet = Sheet(memory, dict.fromkeys(terminals, self.length))
-        self.feeds_only = self.sheet.table[: sum(map(memory.size, filled))]
+        self.feeds_only = self.sheet.table[: len(filled)]
         self._columns = {terminal.block: part for terminal, part in self.sheet.parts.items()}
         self.rewind(seed)
 
@@ -60,9 +60,11 @@ class Tape:
             if len(values):
                 rows[: len(values)] = values.reshape(len(values), -1)
 
-    def write(self, tick: int, count: int, frames: Mapping[str, Floats]) -> None:
+    def write(self, tick: int, frames: Mapping[str, Floats], rows: slice) -> None:
+        """Put some rows of the inputs on the page, from this tick on."""
+        count = rows.stop - rows.start
         for name, frame in frames.items():
-            self._columns[name][tick - self.start :][:count] = frame.reshape(count, -1)
+            self._columns[name][tick - self.start :][:count] = frame[rows].reshape(count, -1)
 
     def position(self) -> dict[str, Any]:
         """As JSON values: what `seek` needs to fill this page again."""
