@@ -28,7 +28,7 @@ ARROW = 7
 NAME_LETTERS, DETAIL_LETTERS = 24, 28
 INK, GREY, FILL, OPEN = "#222222", "#555555", "#f3f7fb", COLOURS[1]
 
-# The parameters that say most about a block. The first group's go without saying their names.
+# The parameters that say most about a built-in block. The first group's go without their names.
 EVIDENT = ("gain", "signs", "operations", "value", "path", "channels")
 TELLING = (
     *("na", "nb", "nc", "nd", "nf", "nk", "degree", "forgetting", "A", "B", "coefficients"),
@@ -134,7 +134,9 @@ def _details(block: Block) -> list[str]:
     given = block.given()
     if isinstance(signs := given.get("signs"), str):  # a hyphen is too easily missed
         given["signs"] = " ".join(signs).replace("-", "\N{MINUS SIGN}")
-    parts = [f"{key}={_brief(given[key])}" for key in TELLING if given.get(key) is not None]
+    built_in = type(block).__module__.startswith("blockident.")
+    named = TELLING if built_in else [key for key in given if key != "sample_time"]
+    parts = [f"{key}={_brief(given[key])}" for key in named if given.get(key) is not None]
     if not parts and "method" not in given:  # an estimator's gain is only a step size
         parts = [_brief(given[key]) for key in EVIDENT if key in given]
     lines: list[str] = []

@@ -166,6 +166,16 @@ def test_vectors_branches_and_only_wired_outputs_are_marked():
     assert len(drawn.dots) == 1
 
 
+def test_the_parameters_of_your_own_block_are_shown():
+    @bi.block
+    def Drag(speed, area=2.0, gain=1.0):
+        return gain * area * speed
+
+    d = bi.Diagram()
+    d.add("drag", Drag(area=3, gain=0.5, sample_time=2))
+    assert {"area=3, gain=0.5", "every 2 s"} <= set(Drawn(d).words)
+
+
 def test_a_faulty_diagram_is_drawn_without_widths():
     d = identification()
     d.add("open", bi.Gain(2.5))
