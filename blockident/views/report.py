@@ -160,6 +160,9 @@ def as_html(subject: Subject) -> str:
 def report(subject: Subject, path: PathLike) -> None:
     """Write one self-contained page on what `identify`, `validate` or `simulate` gave."""
     check_destination(path, PAGES)
+    diagram = subject.diagram if isinstance(subject, Identification | Result) else None
+    if diagram:
+        diagram.protect_logs(path)
     page = _render("page.html", subject)
     with replacing(path) as file:
         file.write(page.encode())
