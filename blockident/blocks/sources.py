@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -147,13 +148,19 @@ class FromFile(Recording):
     """The time column, which is found unless given. False plays the rows as they are. Given, or
     true, its sample time must be the diagram's."""
     resample: bool = False
-    """Whether to interpolate onto the diagram's dt, as uneven times need."""
+    """Whether to interpolate onto the diagram's dt, as uneven times need. Onto a longer sample
+    time, it filters out what would alias."""
     sheet: Column | None = None
     """Of a spreadsheet: a name, or a number from 1. Left out, it is the first with data."""
     dayfirst: bool | None = None
     """Whether 01/02/2024 is in February. It is found from the file unless given."""
+    held: bool = False
+    """Whether these are a plant's inputs. Resampled to a longer sample time, each sample is then
+    the mean up to the next one, as a discrete model assumes."""
 
     def validate_together(self) -> None:
+        if self.held and not self.resample:
+            raise refuse("held", "only says how to resample. Give resample=True, or leave it out.")
         if self.resample and self.time is False:
             raise refuse("resample", "needs the times, which time=False ignores. Leave one out.")
 
@@ -175,9 +182,10 @@ class FromFile(Recording):
         columns = (self.columns,) if isinstance(self.columns, int | str) else self.columns
         hints = Hints(self.separator, self.decimal, self.header, self.sheet, self.dayfirst)
         grid = self._dt if self.resample else None
+        held = range(sys.maxsize if self.held else 0)
         try:
             values, labels, dt = read_sampled(
-                self.path, columns, hints, time=self.time, resample=grid
+                self.path, columns, hints, time=self.time, resample=grid, held=held
             )
         except InputError as error:  # the place in the file is no parameter of this block
             raise refuse("", str(error)) from None

@@ -3,22 +3,21 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from blockident.data.columns import Floats
+from blockident.data.resampling import Resampling, resampled
 from blockident.errors import InputError, refuse
 
 MOST_ADDED_ROWS = 10_000_000
 MOST_ADDED_CELLS = 50_000_000
 JITTER = 0.35  # of a step
-LONG_GAP = 2.5  # usual steps, which resampling does not bridge
 CURE = "Give resample to interpolate onto an even grid, or time=False to take the rows as they are."
 
 Place = Callable[[int], str]
 
 
 def on_grid(
-    seconds: Floats, values: Floats, place: Place, resample: float | None
+    seconds: Floats, values: Floats, place: Place, resample: Resampling | None
 ) -> tuple[Floats, float | None]:
     """The rows, and the time between them. `place` says where a row is in its file."""
     rows = np.flatnonzero(np.isfinite(seconds))
@@ -26,7 +25,7 @@ def on_grid(
         problem = "this and many other rows have no time. Fill them in, or give time=False."
         raise refuse(place(int(np.argmin(np.isfinite(seconds)))), problem)
     if len(rows) < 2:
-        return values, resample
+        return values, resample.dt if resample else None
     steps = np.diff(seconds[rows])
     if np.sum(steps < 0) > np.sum(steps > 0):  # newest first
         rows = rows[::-1]
@@ -38,7 +37,10 @@ def on_grid(
         return place(int(rows[step + 1]))
 
     if resample is not None:
-        return _resampled(times, values, resample, after), resample
+        count = np.floor(float(times[-1]) / resample.dt + 1e-6) + 1
+        _check_size(count, values, times, resample.dt, after)
+        grid = np.arange(count, dtype=np.float64) * resample.dt
+        return resampled(times, values, grid, resample), resample.dt
     ticks, dt = _ticks(times, after)
     _check_size(ticks.sum() + 1, values, times, dt, after)
     spaced = np.full((int(ticks.sum()) + 1, values.shape[1]), np.nan)
@@ -83,11 +85,8 @@ def _ticks(times: Floats, after: Place) -> tuple[Floats, float]:
 def _is_even(steps: Floats, dt: float, stray: float) -> bool:
     """Whether times that `stray` so far from an even clock were only noted late, or rounded."""
     shortest, longest = steps.min(), steps.max()
-    if (
-        shortest > 0
-        and stray < 0.8 * dt
-        and longest < 1.75 * np.quantile(steps, 0.5, method="lower")
-    ):
+    median = np.quantile(steps, 0.5, method="lower")
+    if shortest > 0 and stray < 0.8 * dt and longest < 1.75 * median:
         return True
     # Rounding leaves two lengths of step in a regular pattern. A rare long one is a gap.
     digit, is_long = longest - shortest, steps > steps.mean()
@@ -111,35 +110,11 @@ def _uneven(steps: Floats, step: int, usual: float, after: Place) -> InputError:
 def _check_size(rows: float, values: Floats, times: Floats, dt: float, after: Place) -> None:
     limit = min(MOST_ADDED_ROWS, MOST_ADDED_CELLS // values.shape[1])
     if rows - len(values) > limit:
-        step = int(np.argmax(steps := np.diff(times)))
+        steps = np.diff(times)
+        step = int(np.argmax(steps))
         raise refuse(
             after(step),
             f"with steps as long as this one of {steps[step]:.6g} s, a row every {dt:.6g} s makes "
             f"{rows:.3g} rows, and at most {limit:,} may be added. Mend the time, split the log "
             "there, or resample more coarsely.",
         )
-
-
-def _resampled(times: Floats, values: Floats, dt: float, after: Place) -> Floats:
-    count = np.floor(float(times[-1]) / dt + 1e-6) + 1
-    _check_size(count, values, times, dt, after)
-    grid = np.arange(count, dtype=np.float64) * dt
-    return np.column_stack([_interpolated(times, column, grid, dt) for column in values.T])
-
-
-def _interpolated(times: Floats, column: Floats, grid: Floats, dt: float) -> Floats:
-    """Each column has its own usual step, since sensors that share a log may take turns."""
-    known = np.isfinite(column)
-    times, group = np.unique(times[known], return_inverse=True)
-    if len(times) < 2:
-        return np.full(len(grid), np.nan)
-    means = np.bincount(group, column[known]) / np.bincount(group)
-    steps = np.diff(times)
-    # Uneven logs have long steps as a matter of course, so "usual" is taken generously.
-    median, generous = np.quantile(steps, [0.5, 0.9], method="lower")
-    longest = max(LONG_GAP * min(generous, 4 * median), dt)
-    step: NDArray[np.intp] = np.clip(np.searchsorted(times, grid) - 1, 0, len(steps) - 1)
-    since, until = grid - times[step], times[step + 1] - grid
-    at_sample = np.minimum(np.abs(since), np.abs(until)) <= 1e-3 * dt
-    bridged = (since >= 0) & (until >= 0) & (steps[step] <= longest)
-    return np.where(at_sample | bridged, np.interp(grid, times, means), np.nan)

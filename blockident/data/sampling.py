@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from blockident.data.columns import Column, Floats, Log
 from blockident.data.files import PathLike
 from blockident.data.grid import on_grid
 from blockident.data.logs import Hints, naming, open_log
+from blockident.data.resampling import Resampling
 from blockident.data.timing import find_time
 from blockident.errors import refuse, shown
 
@@ -29,11 +30,13 @@ def read_sampled(
     *,
     time: Column | bool | None = None,
     resample: float | None = None,
+    held: Container[int] = (),
 ) -> Sampled:
     """Columns by name or by number from 1, or with None all but the time, evenly spaced.
 
     `time` is the time column: None finds it, True insists on one, and False ignores times. A gap
-    becomes rows of NaN. `resample` interpolates onto a grid of that many seconds.
+    becomes rows of NaN. `resample` interpolates onto a grid of that many seconds, and `held`
+    says which of the chosen columns, from 0, are then a plant's inputs.
     """
     if resample is not None and not _is_duration(resample):
         raise refuse("resample", f"must be a sample time above 0 s; got {shown(resample)}.")
@@ -48,10 +51,12 @@ def read_sampled(
             raise refuse("", "no column is known to hold the time. Give time its name or number.")
         every = range(len(log.names))
         chosen = chosen or [i for i in every if not timing or i not in timing.columns] or [*every]
-        values, dt = np.column_stack([log.numbers(index) for index in chosen]), None
+        values = np.column_stack([log.numbers(index) for index in chosen])
+        dt = None
         if timing is not None:
             clock = timing.columns[-1]
-            values, dt = on_grid(timing.seconds, values, lambda k: log.place(k, clock), resample)
+            how = None if resample is None else Resampling(resample, held)
+            values, dt = on_grid(timing.seconds, values, lambda k: log.place(k, clock), how)
     return Sampled(values, tuple(map(log.label, chosen)), dt)
 
 

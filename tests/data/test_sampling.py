@@ -134,7 +134,25 @@ def test_resampling_leaves_the_gap_of_a_short_log_missing():
     assert np.isnan(sampled([0, 1, 2, 12, 13], resample=1).values).sum() == 9
 
 
+def test_coarser_resampling_keeps_lines_and_gaps_and_drops_what_would_alias():
+    frame = pd.DataFrame({"t": K, "line": 3 * K, "hum": np.cos(np.pi * K / 2)}).drop(range(90, 110))
+    values = read_sampled(frame, None, resample=4).values
+    grid = K[::4]
+    assert_allclose(values[:, 0], np.where((grid >= 90) & (grid < 110), np.nan, 3 * grid))
+    assert_allclose(values[1:22, 1], 0, atol=1e-12)
+    held = read_sampled(frame, ["line"], resample=4, held=[0]).values[:, 0]
+    assert_allclose(held[1:22], 3 * (grid[1:22] + 1.5))
+
+
+def test_resampling_at_the_rate_of_the_log_does_not_filter():
+    assert_allclose(
+        read_sampled(pd.DataFrame({"t": K, "y": NOISE}), ["y"], resample=1)[0].T, [NOISE]
+    )
+
+
 def test_bad_resampling():
+    with refused("held", "resample=True"):
+        bi.FromFile("log.csv", held=True)
     with refused("resample", "-1"):
         sampled(K, resample=-1)
     with refused("10,000,000"):
