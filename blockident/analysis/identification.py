@@ -1,16 +1,18 @@
 """From a record to a fitted model, and from a log to a validated one."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from blockident.analysis.feedback import in_feedback, regulated_inputs
 from blockident.analysis.fitting import Fit, online_fit, signals_of, usable_rows
 from blockident.analysis.models import Model
-from blockident.analysis.orders import ARX_ROWS, choose_orders, fit_any, in_feedback
+from blockident.analysis.orders import choose_orders, fit_any
 from blockident.analysis.records import checked_record, is_determined
 from blockident.analysis.structures import Choices, Orders, Structure, new_structure
 from blockident.analysis.validation import check_enough, claims_of, validate
@@ -29,6 +31,10 @@ from blockident.errors import listing, refuse
 MOST_RECORDED = 20_000  # rows of the online estimates; a longer run is decimated for its picture
 
 FEEDBACK = "The input follows the output, as in closed loop. Prefer a model of the noise to OE."
+DIRECT = (
+    "The model responds within the sample. If a controller set the input from the output, that "
+    "is the controller and not the plant: give nk=1 (--nk 1) or more."
+)
 
 Column = int | str
 
@@ -42,6 +48,44 @@ class Holding(Settings):
 class Record(NamedTuple):
     u: Floats
     y: Floats
+
+    def head(self, rows: int) -> "Record":
+        return Record(self.u[:rows], self.y[:rows])
+
+
+class Reader(NamedTuple):
+    """Which columns to take from a log, and how to read it."""
+
+    inputs: list[Column]
+    output: Column
+    hints: dict[str, Any]
+    time: Column | bool | None
+    resample: float | None
+
+    def read(self, log: Any, held: bool = True) -> tuple[Record, tuple[str, ...], float | None]:
+        """The samples, their labels with the output's last, and the log's own sample time."""
+        values, labels, dt = read_sampled(
+            log,
+            [*self.inputs, self.output],
+            Hints(**self.hints),
+            time=self.time,
+            resample=self.resample,
+            held=range(len(self.inputs)) if held else (),
+        )
+        return Record(values[:, :-1], values[:, -1]), labels, dt
+
+    def sources(self, path: Path, timed: bool) -> dict[str, FromFile]:
+        """The blocks u and y that play the same samples."""
+        given: dict[str, Any] = self.hints | {
+            "time": True if self.time is None and timed else self.time
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        columns = tuple(self.inputs) if len(self.inputs) > 1 else self.inputs[0]
+        u = FromFile(path=path, columns=columns, **given)
+        y = FromFile(path=path, columns=self.output, **given)
+        if self.resample:
+            return {"u": u.replace(resample=True, held=True), "y": y.replace(resample=True)}
+        return {"u": u, "y": y}
 
 
 def _completed(
@@ -59,18 +103,19 @@ def _completed(
     if not is_determined(np.column_stack([data.u, np.ones(len(data.y))])[whole]):
         problem = f"{listing(names[:-1])} move together, so their effects cannot be told apart."
         raise refuse("u", f"{problem} Leave one out.")
-    for name, column in zip(names, data.u[whole].T, strict=False):
-        if (
-            "hammerstein" in structure.kind
-            and (levels := len(np.unique(column))) <= structure.degree
-        ):
-            problem = (
-                f"takes {levels} levels, which cannot show a curve of degree {structure.degree}."
-            )
-            raise refuse(name, f"{problem} Lower the degree, or use a linear model.")
-    given = structure.with_orders(**dict.fromkeys(structure.order_names, 1) | structure.orders)
-    usable_rows(data.y[whole], len(given.estimator().coefficients(signals_of(data.u))))
+    if "hammerstein" in structure.kind:
+        _check_levels(data.u[whole], names[:-1], structure.degree)
+    smallest = structure.smallest().estimator()
+    usable_rows(data.y[whole], len(smallest.coefficients(signals_of(data.u))))
     return choose_orders(structure, *data)
+
+
+def _check_levels(u: Floats, names: Sequence[str], degree: int) -> None:
+    for name, column in zip(names, u.T, strict=True):
+        levels = len(np.unique(column))
+        if levels <= degree:
+            problem = f"takes {levels} levels, which cannot show a curve of degree {degree}."
+            raise refuse(name, f"{problem} Lower the degree, or use a linear model.")
 
 
 def fit(
@@ -183,48 +228,49 @@ def identify(
     options: the orders, as for `fit`, and how to read the file, as for `read_log`.
     """
     hints = {name: options.pop(name) for name in Hints._fields if name in options}
-    split = split if split is not None else 0.5 if validation is None else 1.0
+    if split is None:
+        split = 0.5 if validation is None else 1.0
     holding = Holding(split=split, forgetting=forgetting, resample=resample)
-    columns = [*([u] if isinstance(u, Column | np.integer) else u), y]
-    values, labels, own_dt = read_sampled(
-        log, columns, Hints(**hints), time=time, resample=holding.resample
-    )
-    if len(columns) < 2 or len(set(labels)) < len(labels):
+    inputs = [u] if isinstance(u, Column | np.integer) else list(u)
+    reader = Reader(inputs, y, hints, time, holding.resample)
+    whole, labels, own_dt = reader.read(log)
+    if not inputs or len(set(labels)) < len(labels):
         raise refuse("u", "name one or more input columns, each once, and none of them the output.")
     choices = Choices(model=model, intercept=intercept, degree=degree, dt=_agreed(dt, own_dt))
-    rows = round(holding.split * len(values))
-    data = Record(values[:rows, :-1], values[:rows, -1])
+    rows = round(holding.split * len(whole.y))
+    data = whole.head(rows)
+    held_out = validation is not None or rows < len(whole.y)
+
     structure = new_structure(choices, options)
     if holding.forgetting < 1 and not structure.linear:
-        raise refuse(
-            "forgetting", f"a {model} model is fitted offline. Choose arx, armax, oe or bj."
-        )
+        problem = f"a {model} model is fitted offline."
+        raise refuse("forgetting", f"{problem} Choose arx, armax, oe or bj.")
     structure, near = _completed(structure, data, labels)
     diagram = _diagram(structure.estimator(forgetting=holding.forgetting), data, labels, choices.dt)
-    held_out = validation is not None or rows < len(values)
-    decimation = -(-rows // MOST_RECORDED) if held_out else 1
-    result = simulate(diagram, decimation=decimation)
+    result = simulate(diagram, decimation=math.ceil(rows / MOST_RECORDED) if held_out else 1)
     signals = signals_of(data.u, labels[:-1])
     if structure.kind == "arx" or holding.forgetting < 1:
         found = online_fit(structure, result, "est.", signals, choices.dt)
     else:
         found = fit_any(structure, *data, signals, choices.dt, near)
+
     if validation is not None:
-        values, _, other_dt = read_sampled(
-            validation, columns, Hints(**hints), time=time, resample=holding.resample
-        )
-        _agreed(choices.dt if own_dt or dt else None, other_dt)
-    if held_out or not structure.linear:
-        first = rows if validation is None and held_out else 0
-        verdict = judge(found, Record(values[:, :-1], values[:, -1]), first, labels)
+        fresh, _, fresh_dt = reader.read(validation)
+        _agreed(choices.dt if own_dt or dt else None, fresh_dt)
+        verdict = judge(found, fresh, 0, labels)
+    elif held_out or not structure.linear:
+        verdict = judge(found, whole, rows if held_out else 0, labels)
     else:
         verdict = validate(result)
-    if isinstance(log, str | Path):
-        reading = hints | {
-            "time": True if time is None and own_dt else time,
-            "resample": True if resample else None,
-        }
-        _read_from_file(diagram, Path(log), columns, reading)
+    # A held input is filtered unlike the output, which would hide that one follows the other.
+    alike = reader.read(log, held=False)[0].head(rows) if resample else data
+    verdict = replace(verdict, regulated=[labels[j] for j in regulated_inputs(*alike)])
+    if options.get("nk") is None and np.min(found.orders["nk"]) == 0 and not verdict.regulated:
+        verdict = replace(verdict, remarks=[*verdict.remarks, DIRECT])
+
+    if isinstance(log, str | Path):  # so that the saved diagram names the log, and does not hold it
+        for name, source in reader.sources(Path(log), timed=bool(own_dt)).items():
+            diagram.replace(name, source)
     return Identification(found, verdict, diagram, result)
 
 
@@ -237,7 +283,8 @@ def _agreed(given: float | None, found: float | None) -> float:
 
 def _diagram(estimator: Block, data: Record, labels: tuple[str, ...], dt: float) -> Diagram:
     d = Diagram(dt, steps=len(data.y))
-    u = d.add("u", FromArray(values=data.u if labels[2:] else data.u[:, 0], labels=labels[:-1]))
+    inputs = data.u if data.u.shape[1] > 1 else data.u[:, 0]
+    u = d.add("u", FromArray(values=inputs, labels=labels[:-1]))
     y = d.add("y", FromArray(values=data.y, labels=labels[-1:]))
     est = d.add("est", estimator, u=u, y=y)
     d.add("Estimates", Scope(), u=est.parameters)
@@ -245,22 +292,13 @@ def _diagram(estimator: Block, data: Record, labels: tuple[str, ...], dt: float)
     return d
 
 
-def _read_from_file(d: Diagram, path: Path, columns: list[Any], reading: dict[str, Any]) -> None:
-    """So that the saved diagram names the log, and does not hold it."""
-    given = {name: value for name, value in reading.items() if value is not None}
-    d.replace(
-        "u",
-        FromFile(path=path, columns=tuple(columns[:-1]) if columns[2:] else columns[0], **given),
-    )
-    d.replace("y", FromFile(path=path, columns=columns[-1], **given))
-
-
 def judge(found: Fit, data: Record, first: int, labels: tuple[str, ...]) -> Validation:
     """Try a fit on the rows from `first` on. Those before only warm the predictor up."""
     u, y, structure = data.u[first:], data.y[first:], found.structure
-    errors = (
-        found.errors(*data)[first:] if structure.kind in ("arx", "armax") else found.errors(u, y)
-    )
+    if structure.kind in ("arx", "armax"):
+        errors = found.errors(*data)[first:]
+    else:
+        errors = found.errors(u, y)
     check_enough(errors)
     orders = ", ".join(f"{name}={order}" for name, order in structure.orders.items())
     return Validation(
@@ -272,6 +310,6 @@ def judge(found: Fit, data: Record, first: int, labels: tuple[str, ...]) -> Vali
         time=found.model.dt * np.arange(first, len(data.y), dtype=float),
         fresh=True,
         determined=bool(np.isfinite(found.estimates.intervals()).all()),
-        remarks=[FEEDBACK] if in_feedback(u[:ARX_ROWS], y[:ARX_ROWS]) else [],
+        remarks=[FEEDBACK] if in_feedback(u, y) else [],
         expected_rms=np.sqrt([found.noise_variance]),
     )

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
+from blockident.analysis.feedback import in_feedback
 from blockident.analysis.fitting import Fit, fit_linear, signals_of
 from blockident.analysis.nonlinear import fit_cascade
-from blockident.analysis.records import lagged, least_squares, whole_rows
+from blockident.analysis.records import lagged, least_squares, liveliest, whole_rows
 from blockident.analysis.residuals import whiteness
 from blockident.analysis.structures import Orders, Structure
 from blockident.blocks.parameters import Floats
@@ -23,7 +24,6 @@ ROWS_PER_COLUMN = 4
 ARX_ROWS, OTHER_ROWS = 20_000, 3_000  # the search reads no more of a record
 MOST_REDUNDANCY = 5.0
 EARLY = 0.2  # of an input's movement
-FEEDBACK_LAGS, FEEDBACK_EVIDENCE = 10, 40.0  # chi-square passes that once in 50,000
 STABILITY_WORTH = 0.25  # of the residual variance: what a stable model may lose, and still win
 MOST_RIVALS, MOST_SIMULATED = 5_000, 100
 ROUNDING = 1e-10  # of the output: a smaller residual says nothing more
@@ -118,32 +118,6 @@ class ARXSearch:
 
 def _plain(orders: PerInput) -> int | list[int]:
     return orders[0] if len(set(orders)) == 1 else list(orders)
-
-
-def liveliest(u: Floats, rows: int) -> slice:
-    """The stretch of so many rows in which the inputs move most."""
-    changes = np.nan_to_num(np.diff(u, axis=0, prepend=u[:1]) ** 2)
-    total = np.cumsum((changes / np.maximum(changes.sum(axis=0), 1e-300)).sum(axis=1))
-    within = total[rows:] - total[:-rows]
-    best = np.flatnonzero(within >= 0.99 * within.max()) if len(within) else [0]
-    return slice(start := best[len(best) * 4 // 5], start + rows)
-
-
-def in_feedback(u: Floats, y: Floats) -> bool:
-    """Whether past outputs predict an input, beyond what the inputs' own past does."""
-    lags = range(1, FEEDBACK_LAGS + 1)
-    own = np.column_stack([lagged(u, lags).reshape(len(u), -1), np.ones(len(u))])
-    rows = whole_rows(both := np.hstack([own, lagged(y, lags)]), u)
-    for column in u[rows].T if rows.sum() > ROWS_PER_COLUMN * both.shape[1] else []:
-        alone, helped = (
-            np.var(column - X[rows] @ least_squares(X[rows], column)) for X in (own, both)
-        )
-        if (
-            alone > ROUNDING * column.var()
-            and rows.sum() * (1 - helped / alone) > FEEDBACK_EVIDENCE
-        ):
-            return True
-    return False
 
 
 def _bridged(x: Floats) -> Floats:

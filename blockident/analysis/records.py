@@ -45,6 +45,16 @@ def whole_rows(*arrays: Floats) -> Any:
     return ~np.any(gaps, axis=0)
 
 
+def liveliest(u: Floats, rows: int) -> slice:
+    """The stretch of so many rows in which the inputs move most."""
+    changes = np.nan_to_num(np.diff(u, axis=0, prepend=u[:1]) ** 2)
+    total = np.cumsum((changes / np.maximum(changes.sum(axis=0), 1e-300)).sum(axis=1))
+    within = total[rows:] - total[:-rows]
+    best = np.flatnonzero(within >= 0.99 * within.max()) if len(within) else [0]
+    start = best[len(best) * 4 // 5]
+    return slice(start, start + rows)
+
+
 def _unit_columns(X: Floats) -> tuple[Floats, Floats]:
     norms = np.linalg.norm(X, axis=0)
     norms[norms == 0] = 1.0

@@ -22,7 +22,8 @@ ORDER_NAMES = ("na", "nb", "nc", "nd", "nf", "nk")
 
 
 def _known_kind(name: str) -> str:
-    if (kind := name.lower().replace("_", "-")) not in KINDS:
+    kind = name.lower().replace("_", "-")
+    if kind not in KINDS:
         raise ValueError(f"must be one of {', '.join(KINDS)}")
     return kind
 
@@ -60,6 +61,10 @@ class Structure(NamedTuple):
         merged = self.orders | orders
         return self._replace(orders={n: merged[n] for n in self.order_names if n in merged})
 
+    def smallest(self) -> "Structure":
+        """With 1 for each order that is still to be chosen."""
+        return self.with_orders(**dict.fromkeys(self.order_names, 1) | self.orders)
+
 
 def new_structure(choices: Choices, orders: Orders) -> Structure:
     """With the orders that are given. For a model with F and no A, na stands for nf."""
@@ -70,11 +75,8 @@ def new_structure(choices: Choices, orders: Orders) -> Structure:
     for name in given:
         if name not in structure.order_names:
             names = ", ".join(structure.order_names)
-            raise refuse(
-                name, f"the {choices.model} model has no such order. Its orders are {names}."
-            )
+            problem = f"the {choices.model} model has no such order."
+            raise refuse(name, f"{problem} Its orders are {names}.")
     structure = structure.with_orders(**given)
-    structure.with_orders(
-        **dict.fromkeys(structure.order_names, 1) | given
-    ).estimator()  # checks them
+    structure.smallest().estimator()  # the block checks the orders
     return structure

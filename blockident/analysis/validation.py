@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 from pydantic import Field
 
+from blockident.analysis.feedback import regulated_inputs
 from blockident.analysis.models import choose_block
 from blockident.analysis.records import checked_columns
 from blockident.analysis.replay import free_run, prediction_errors
@@ -82,6 +83,7 @@ def validate(
     tracked[:start] = np.nan
     exact = TURNING_RESIDUE if "F" in getattr(estimator, "polynomials", "") else 0.0
     evidence = zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True)
+    regulated = regulated_inputs(u, y[:, 0]) if source == "u" and len(outputs) == 1 else []
     return Validation(
         title=f"{name} ({type(estimator).__name__})",
         outputs=[examine(row[0], u, *row[1:], exact=exact) for row in evidence],
@@ -92,6 +94,7 @@ def validate(
         start=start,
         fresh=data is not None,
         determined=bool(np.all(result.final(f"{name}.valid"))) if estimator.least_squares else True,
+        regulated=[inputs[j] for j in regulated],
         held_from=_held_from(result, name) if data is None else None,
         remarks=[NO_FREE_RUN] if np.isnan(simulated).all() and source == "regressors" else [],
     )

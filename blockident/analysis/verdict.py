@@ -116,6 +116,7 @@ class Validation:
     start: int = 0  # the first sample of the settled part
     fresh: bool = False
     determined: bool = True
+    regulated: list[str] = field(default_factory=list)  # inputs that only follow the output
     held_from: float | None = None
     expected_rms: Floats | None = None
     remarks: list[str] = field(default_factory=list)
@@ -153,6 +154,13 @@ class Validation:
     def problems(self) -> list[str]:
         """Why the model fails, the gravest first, each with a next step."""
         problems = []
+        if self.regulated:
+            problems.append(
+                f"The input {listing(self.regulated)} is fully determined by the output, or "
+                "nearly so, as under a regulator. The plant cannot be identified from that: a fit "
+                "finds the inverse of the controller. Record again while moving the set point, or "
+                "add dither to the input."
+            )
         if not self.determined:
             cure = "Excite the plant more richly, or lower the orders."
             problems.append(f"The data do not determine every parameter. {cure}")

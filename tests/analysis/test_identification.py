@@ -173,6 +173,78 @@ def test_a_closed_loop_log_gives_the_plant_and_not_the_controller():
     assert "closed loop" in str(found)
 
 
+def regulated(proportional=2.0, integral=0.0, pole=0.9, target=0.0, dither=0.0):
+    u, y, total = np.zeros(2000), np.zeros(2000), 0.0
+    for k in range(1, 2000):
+        y[k] = pole * y[k - 1] + 0.2 * u[k - 1] + 0.1 * NOISE[k]
+        miss = target * SIGNS[k // 200] - y[k]
+        total += integral * miss
+        u[k] = proportional * miss + total + dither * SIGNS[k]
+    return pd.DataFrame({"time": np.arange(2000), "valve": u + 40, "y": y + 20})
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (regulated(), {}),
+        (regulated().round(2), {"split": 1}),
+        (regulated(), {"na": 0, "nb": 1, "nk": 0}),
+        (regulated(), {"model": "oe", "nb": 1, "nf": 1, "nk": 1}),
+        (regulated(), {"resample": 2}),
+        (regulated(integral=0.2), {}),
+        (regulated(pole=0.4), {}),
+    ],
+    ids=["P", "rounded", "direct", "oe", "resampled", "PI", "deadbeat"],
+)
+def test_pure_regulation_never_passes(table, options):
+    verdict = bi.identify(table, "valve", "y", **options).validation.verdict
+    assert verdict.startswith("Failed: The input valve is fully determined by the output")
+    assert "set point" in verdict
+
+
+def test_pure_regulation_fails_an_online_estimator():
+    table = regulated()
+    result = run(bi.RecursiveARX(0, 1, 0, intercept=True), u=table.valve, y=table.y)
+    assert "fully determined" in bi.validate(result).verdict
+
+
+@pytest.mark.parametrize("excitation", [{"target": 1}, {"target": 0.2}, {"dither": 0.5}])
+def test_a_set_point_or_dither_shows_the_plant(excitation):
+    found = bi.identify(regulated(**excitation), "valve", "y")
+    assert not found.validation.regulated
+    assert_allclose(found.model.B, [0, 0.2], atol=0.04)
+
+
+@pytest.mark.parametrize("u", [NOISE[:1000], SIGNS[:100].repeat(10)], ids=["white", "steps"])
+def test_a_direct_term_in_open_loop_passes_with_a_note(u):
+    y = lfilter([1, 0.5], [1, -0.7], u) + lfilter([0.01], [1, -0.7], NOISE[-1000:])
+    found = bi.identify(pd.DataFrame({"u": u, "y": y}), "u", "y")
+    assert (found.orders["nk"], found.validation.passed) == (0, True)
+    assert "responds within the sample" in found.validation.notes[0]
+
+
+@pytest.mark.parametrize(("hold", "hum"), [(3, 0), (207, 0.5)], ids=["fast input", "hum"])
+def test_resampling_folds_nothing_into_the_model(tmp_path, hold, hum):
+    time, u = np.arange(16_000) / 1000, SIGNS.repeat(hold)[:16_000]
+    plant = [0, 0.01], [1, -0.995]
+    y = lfilter(*plant, u) + 0.002 * NOISE
+    table = pd.DataFrame({"time": time, "u": u + hum * np.sin(2 * np.pi * 49.8 * time), "y": y})
+    table.to_csv(tmp_path / "log.csv", index=False)
+    found = bi.identify(tmp_path / "log.csv", "u", "y", resample=0.02)
+    assert_allclose(found.model.step_response(60), lfilter(*plant, np.ones(1200))[::20], atol=0.03)
+    again = bi.simulate(found.diagram).final("est.parameters")
+    assert again.tolist() == found.fit.estimates.values.tolist()
+
+
+def test_a_report_never_replaces_the_log(tmp_path):
+    file = tmp_path / "log.html"
+    log(steps=200).to_csv(file, index=False)
+    found = bi.identify(file, "u", "y")
+    for subject in found, bi.simulate(found.diagram):
+        with refused("log.html", "u uses this file"):
+            bi.report(subject, file)
+
+
 @pytest.mark.parametrize("model", ["arx", "oe"])
 def test_gaps_in_the_input_do_not_hide_a_dead_time(model):
     u, y = SIGNS[:4000].copy(), lag(SIGNS[:4000], 30) + 0.05 * NOISE[:4000]

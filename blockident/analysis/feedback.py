@@ -1,0 +1,111 @@
+"""Whether a record was taken in closed loop, and whether it then shows the plant at all."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from blockident.analysis.records import lagged, least_squares, liveliest, whole_rows
+from blockident.analysis.residuals import whiteness
+from blockident.blocks.parameters import Floats
+
+LAGS, DEEPEST = 10, 32
+MOST_ROWS, MOST_COLUMNS = 20_000, 100
+ROWS_PER_COLUMN = 4
+FEEDBACK_EVIDENCE = 40.0  # chi-square passes that once in 50,000
+LEVEL, FAINT_LEVEL = 1e-4, 1e-3  # a p-value below these is evidence
+ROUNDING = 1e-10  # of a signal's variance
+MOSTLY, WHOLLY = 0.5, 1e-6  # the share of an input's surprises that the output leaves unexplained
+OFTEN = 0.3  # of the samples
+
+
+class Help(NamedTuple):
+    """What further regressors do for a prediction."""
+
+    left: float  # the share of the residual variance that remains
+    p_value: float
+
+
+def in_feedback(u: Floats, y: Floats) -> bool:
+    """Whether past outputs predict an input, beyond what the inputs' own past does."""
+    u, y = u[:MOST_ROWS], y[:MOST_ROWS]
+    # Past outputs also echo older inputs, which foretell a held signal, so u is given more lags.
+    rows = whole_rows(_past(u, LAGS), _past(y, LAGS), u).sum()
+    deeper = min(rows // (2 * ROWS_PER_COLUMN), MOST_COLUMNS) // u.shape[1]
+    depths = {LAGS, int(np.clip(deeper, LAGS, DEEPEST))}
+    if any(all(_foretold(x, u, y, depth) for depth in depths) for x in u.T):
+        return True
+    # A weak set point leaves a faint trace, which is enough where u also moves with y.
+    lags = _lags(u, y)
+    return any(
+        _help(x, _past(u, lags), _past(y, 2)).p_value < FAINT_LEVEL and _follows(u, j, y)
+        for j, x in enumerate(u.T)
+    )
+
+
+def regulated_inputs(u: Floats, y: Floats) -> list[int]:
+    """The inputs that follow from the output, and whose past says nothing new about it.
+
+    That is a regulator with no set point or dither. Its law fits the record better than the plant.
+    """
+    part = liveliest(u, MOST_ROWS)
+    u, y = u[part], y[part]
+    return [j for j in range(u.shape[1]) if _follows(u, j, y) and not _drives(u, j, y)]
+
+
+def _foretold(column: Floats, u: Floats, y: Floats, depth: int) -> bool:
+    past_u, past_y = _past(u, depth), _past(y, LAGS)
+    rows = whole_rows(column, past_u, past_y).sum()
+    return bool(rows * (1 - _help(column, past_u, past_y).left) > FEEDBACK_EVIDENCE)
+
+
+def _follows(u: Floats, j: int, y: Floats) -> bool:
+    """A plant with a direct term ties u to y too, so inputs that look like tests are let off."""
+    moving = abs(np.diff(y)) > 0
+    held = moving & (np.diff(u[:, j]) == 0)
+    if held.sum() > OFTEN * moving.sum():  # steps, or a binary signal
+        return False
+    lags = _lags(u, y)
+    found = _help(u[:, j], _past(u, lags), lagged(y, range(lags + 1)))
+    if found.left > MOSTLY or found.p_value > LEVEL:
+        return False
+    if whiteness(u[:, j], 2).p_value > FAINT_LEVEL and whiteness(u[:, j]).p_value > FAINT_LEVEL:
+        # A regulator's output is white only if the plant's is, as under deadbeat control.
+        return found.left < WHOLLY and whiteness(y).p_value > LEVEL
+    return True
+
+
+def _drives(u: Floats, j: int, y: Floats) -> bool:
+    """Whether the past of input j predicts y, beyond what a regulator could know from y."""
+    lags = _lags(u, y)
+    others = np.column_stack([np.delete(u, j, axis=1), y])
+    integral = _past(np.nancumsum(y - np.nanmean(y)), 1)
+    known = np.column_stack([_past(others, lags), integral, np.arange(len(y))])
+    return _help(y, known, _past(u[:, j], lags)).p_value < LEVEL
+
+
+def _lags(u: Floats, y: Floats) -> int:
+    """As many as the record has rows for."""
+    columns = min(whole_rows(u, y).sum() // (2 * ROWS_PER_COLUMN), MOST_COLUMNS)
+    return int(np.clip(columns // (u.shape[1] + 1), 1, LAGS))
+
+
+def _past(x: Floats, lags: int) -> Floats:
+    return lagged(x, range(1, lags + 1)).reshape(len(x), -1)
+
+
+def _help(target: Floats, known: Floats, further: Floats) -> Help:
+    """Granger's test. With too few rows, or nothing left to explain, there is no help."""
+    rows = whole_rows(target, known, further)
+    target = target[rows]
+    few = np.column_stack([known[rows], np.ones(len(target))])
+    many = np.hstack([few, further[rows]])
+    if len(target) <= ROWS_PER_COLUMN * many.shape[1]:
+        return Help(1.0, 1.0)
+    before = np.var(target - few @ least_squares(few, target))
+    after = np.var(target - many @ least_squares(many, target))
+    if before <= ROUNDING * target.var():
+        return Help(1.0, 1.0)
+    left = float(np.clip(after / before, ROUNDING, 1))
+    statistic = -(len(target) - many.shape[1]) * np.log(left)
+    return Help(left, float(chdtrc(further.shape[1], statistic)))
