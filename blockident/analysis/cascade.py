@@ -90,9 +90,8 @@ class Cascade:
         """Of the output. Where parts can trade a scale, least squares takes the shortest step."""
         x = self.inner(past)
         slope = self.eta.deriv()(x)[:, None]
-        powers = np.einsum(
-            "kjl,j->kl", polyvander(past, len(self.mu.coef) - 1), self.impulse_response
-        )
+        terms = polyvander(past, len(self.mu.coef) - 1)
+        powers = np.einsum("kjl,j->kl", terms, self.impulse_response)
         gradients = {
             "impulse_response": slope * self.mu(past),
             "mu": slope * powers,

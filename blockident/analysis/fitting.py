@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from blockident.analysis.models import Model, model_of
-from blockident.analysis.optimiser import minimise
+from blockident.analysis.optimiser import Solution, minimise
 from blockident.analysis.replay import exact_errors, free_run, resumed
 from blockident.analysis.structures import Orders, Structure
 from blockident.analysis.transients import linear_errors, stabilised
@@ -15,10 +15,12 @@ from blockident.blocks.block import Block
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.parameters import Floats
 from blockident.blocks.ports import Signal, Signals
+from blockident.engine.result import Result
 from blockident.engine.simulation import simulate
 from blockident.errors import refuse
 
 ONE = np.ones(1)
+NUDGE = 1e-7  # of a scaled parameter, for finite differences
 LONG_RECORD = 20_000  # rows; from here on, one recursive pass is start enough
 
 
@@ -50,9 +52,8 @@ class Fit:
         """An online estimator that goes on from this fit, with options such as `forgetting`."""
         if self.covariance is None or not np.isfinite(self.covariance).all():
             raise refuse("estimator", "only a linear fit with known error bars can go on online.")
-        return resumed(
-            self.structure.estimator(), self.estimates.values, self.covariance, **options
-        )
+        blank = self.structure.estimator()
+        return resumed(blank, self.estimates.values, self.covariance, **options)
 
     def errors(self, u: Floats, y: Floats) -> Floats:
         """One step ahead. u has a column per input."""
@@ -70,8 +71,8 @@ def signals_of(u: Floats, labels: tuple[str, ...] | None = None) -> Signals:
     return {"u": Signal(u.shape[1:] if u.shape[1] > 1 else (), labels=labels), "y": Signal()}
 
 
-def recursive_pass(structure: Structure, u: Floats, y: Floats, **options: Any) -> Any:
-    return simulate(structure.estimator(**options), inputs={"u": u, "y": y}, record=[])
+def recursive_pass(structure: Structure, u: Floats, y: Floats) -> Result:
+    return simulate(structure.estimator(), inputs={"u": u, "y": y}, record=[])
 
 
 def as_fit(
@@ -96,34 +97,41 @@ def as_fit(
     )
 
 
-def online_fit(structure: Structure, result: Any, prefix: str, signals: Signals, dt: float) -> Fit:
+def online_fit(
+    structure: Structure, result: Result, prefix: str, signals: Signals, dt: float
+) -> Fit:
     """The end of a recursive pass. For ARX without forgetting, that is the batch fit."""
-    theta, P, stderr = (
-        result.final(prefix + port) for port in ("parameters", "covariance", "stderr")
-    )
+    theta = result.final(prefix + "parameters")
+    P = result.final(prefix + "covariance")
+    stderr = result.final(prefix + "stderr")
+    samples = int(result.final(prefix + "samples").min())
     known = np.isfinite(stderr)
     variance = float(np.mean(stderr[known] ** 2 / np.diag(P)[known])) if known.any() else np.inf
-    return as_fit(
-        structure, theta, P, variance, int(result.final(prefix + "samples").min()), signals, dt
-    )
+    return as_fit(structure, theta, P, variance, samples, signals, dt)
+
+
+def _deviation(x: Floats) -> Floats:
+    """Of each column, or 1 for one that is constant."""
+    deviation = np.nanstd(x, axis=0)
+    return np.where(deviation > 0, deviation, 1)
 
 
 class LinearProblem:
     """The errors of a linear model, on signals of mean 0 (given an intercept) and deviation 1."""
 
     def __init__(self, structure: Structure, u: Floats, y: Floats) -> None:
-        self.structure, self.estimator, self.signals = (
-            structure,
-            structure.estimator(),
-            signals_of(u),
-        )
-        self.u_mean, self.y_mean = (np.nanmean(x, axis=0) * structure.intercept for x in (u, y))
-        self.u_scale, self.y_scale = (
-            np.where((s := np.nanstd(x, axis=0)) > 0, s, 1) for x in (u, y)
-        )
-        self.u, self.y = (u - self.u_mean) / self.u_scale, (y - self.y_mean) / self.y_scale
+        self.structure = structure
+        self.estimator = structure.estimator()
+        self.signals = signals_of(u)
+        self.u_mean = np.nanmean(u, axis=0) * structure.intercept
+        self.y_mean = np.nanmean(y, axis=0) * structure.intercept
+        self.u_scale, self.y_scale = _deviation(u), _deviation(y)
+        self.u, self.y = self.scaled(u, y)
         self.coefficients = self.estimator.coefficients(self.signals)
         self.layouts = self.estimator.layouts(self.signals)
+
+    def scaled(self, u: Floats, y: Floats) -> tuple[Floats, Floats]:
+        return (u - self.u_mean) / self.u_scale, (y - self.y_mean) / self.y_scale
 
     def polynomials(self, theta: Floats) -> dict[str, Floats]:
         """B and F with a column per input, and C, D and F stable."""
@@ -140,27 +148,31 @@ class LinearProblem:
         return errors * factor
 
     def errors_and_factor(self, theta: Floats) -> tuple[Floats, float]:
-        constant, delays = theta[-1] * self.structure.intercept, self.structure.orders["nk"]
+        constant = theta[-1] * self.structure.intercept
+        delays = self.structure.orders["nk"]
         return linear_errors(self.u, self.y, self.polynomials(theta), constant, delays)
 
-    def starts(self) -> list[Floats]:
-        """A recursive pass, and on a short record ARX too, with its A for the poles."""
+    def solve_linear(self) -> Solution:
+        """From a recursive pass, and on a short record from ARX too."""
         starts = [recursive_pass(self.structure, self.u, self.y).final("parameters")]
         if len(self.y) < LONG_RECORD:
-            orders = self.structure.orders
-            poles = orders["na"] if "na" in orders else int(np.max(orders["nf"]))
-            arx = Structure("arx", {"na": poles, "nb": orders["nb"], "nk": orders["nk"]})
-            found = recursive_pass(arx, self.u, self.y).final("parameters")
-            keys = arx.estimator().coefficients(self.signals)
-            known = {
-                (c.letter, c.lag, c.source): value for c, value in zip(keys, found, strict=True)
-            }
-            wanted = (
-                ("a", c.lag, 0) if c.letter == "f" else (c.letter, c.lag, c.source)
-                for c in self.coefficients
-            )
-            starts.append(np.array([known.get(key, 0.0) for key in wanted]))
-        return starts
+            starts.append(self._arx_start())
+        rows = usable_rows(self.errors(0 * starts[0]), len(starts[0]))
+        return minimise(lambda theta: self.errors(theta)[rows], starts)
+
+    def _arx_start(self) -> Floats:
+        """Its A serves for the poles, whether those are in A or in F."""
+        orders = self.structure.orders
+        poles = orders["na"] if "na" in orders else int(np.max(orders["nf"]))
+        arx = Structure("arx", {"na": poles, "nb": orders["nb"], "nk": orders["nk"]})
+        found = recursive_pass(arx, self.u, self.y).final("parameters")
+        keys = [(c.letter, c.lag, c.source) for c in arx.estimator().coefficients(self.signals)]
+        known = dict(zip(keys, found, strict=True))
+        start = []
+        for c in self.coefficients:
+            key = ("a", c.lag, 0) if c.letter == "f" else (c.letter, c.lag, c.source)
+            start.append(known.get(key, 0.0))
+        return np.array(start)
 
     def in_real_units(self, scaled: Floats) -> Floats:
         found, theta = self.polynomials(scaled), scaled.copy()
@@ -169,17 +181,16 @@ class LinearProblem:
             theta[places.slots] = found[letter].reshape(-1)[places.indices]
         if self.structure.intercept:
             gains = found["B"].sum(axis=0) / found["F"].sum(axis=0)
-            theta[-1] = (
-                scaled[-1] * self.y_scale + found["A"].sum() * self.y_mean - gains @ self.u_mean
-            )
+            level = scaled[-1] * self.y_scale + found["A"].sum() * self.y_mean
+            theta[-1] = level - gains @ self.u_mean
         return theta
 
 
 def usable_rows(errors: Floats, parameters: int) -> Any:
-    if (rows := np.isfinite(errors)).sum() <= 2 * parameters:
-        problem = (
-            f"only {rows.sum():,} rows are usable, which is too few for {parameters} parameters."
-        )
+    rows = np.isfinite(errors)
+    count = rows.sum()
+    if count <= 2 * parameters:
+        problem = f"only {count:,} rows are usable, which is too few for {parameters} parameters."
         raise refuse("", f"{problem} Lower the orders, or use a longer record with fewer gaps.")
     return rows
 
@@ -188,14 +199,14 @@ def fit_linear(structure: Structure, u: Floats, y: Floats, signals: Signals, dt:
     if structure.kind == "arx":
         return online_fit(structure, recursive_pass(structure, u, y), "", signals, dt)
     problem = LinearProblem(structure, u, y)
-    starts = problem.starts()
-    rows = usable_rows(problem.errors(0 * starts[0]), len(starts[0]))
-    solution = minimise(lambda theta: problem.errors(theta)[rows], starts)
+    solution = problem.solve_linear()
     factor = problem.errors_and_factor(solution.theta)[1]
-    theta, covariance = problem.in_real_units(solution.theta), solution.covariance * factor**2
+    theta = problem.in_real_units(solution.theta)
+    covariance = solution.covariance * factor**2
     if np.isfinite(covariance).all():
-        moved = [problem.in_real_units(solution.theta + step) for step in 1e-7 * np.eye(len(theta))]
-        J = (np.array(moved) - theta).T / 1e-7 / problem.y_scale
+        steps = NUDGE * np.eye(len(theta))
+        moved = [problem.in_real_units(solution.theta + step) for step in steps]
+        J = (np.array(moved) - theta).T / NUDGE / problem.y_scale
         covariance = J @ covariance @ J.T
     variance = solution.variance * float(problem.y_scale / factor) ** 2
-    return as_fit(structure, theta, covariance, variance, int(rows.sum()), signals, dt)
+    return as_fit(structure, theta, covariance, variance, len(solution.errors), signals, dt)

@@ -41,7 +41,7 @@ QUANTILES = (np.arange(400) + 0.5) / 400
 Degree = Annotated[int, Field(ge=1, le=10)]
 
 
-class Structure(Settings):
+class Sizes(Settings):
     memory: int = Field(ge=0, le=30)
     input_degree: Degree
     output_degree: Degree
@@ -112,17 +112,17 @@ def fit_hammerstein_wiener(
     active: (u, y) with u switching at random between two levels.
     bandwidth: stage 1 uses inputs up to this size. The default is 0.66 of the largest.
     """
-    structure = Structure(
+    sizes = Sizes(
         memory=memory, input_degree=input_degree, output_degree=output_degree, bandwidth=bandwidth
     )
-    free = _rows("passive", passive, structure.memory)
-    binary = _rows("active", active, structure.memory)
-    censored = censor(free, structure.bandwidth)
-    grid = average_patterns(binary, censored.impulse_response, structure.output_degree)
+    free = _rows("passive", passive, sizes.memory)
+    binary = _rows("active", active, sizes.memory)
+    censored = censor(free, sizes.bandwidth)
+    grid = average_patterns(binary, censored.impulse_response, sizes.output_degree)
     low, high = grid.levels
-    line = np.r_[-low, 1.0, np.zeros(structure.input_degree - 1)] / (high - low)
-    if not is_determined(polyvander(free.u[:, 0], structure.input_degree)):
-        problem = f"u takes too few values for input_degree={structure.input_degree}."
+    line = np.r_[-low, 1.0, np.zeros(sizes.input_degree - 1)] / (high - low)
+    if not is_determined(polyvander(free.u[:, 0], sizes.input_degree)):
+        problem = f"u takes too few values for input_degree={sizes.input_degree}."
         raise refuse("passive", f"{problem} It should vary freely.")
     draft = Cascade(censored.impulse_response, Polynomial(line), grid.eta).refined(free, "mu")
     filtered = filter_output(free, grid, draft.inner(free.u))
@@ -133,7 +133,13 @@ def fit_hammerstein_wiener(
     staged = draft.normalised(unit)
     model = staged.refined(both, "impulse_response", "mu", "eta").normalised(unit)
     return HammersteinWienerFit(
-        *(model.impulse_response, model.mu, model.eta, censored, grid, filtered, staged),
+        impulse_response=model.impulse_response,
+        mu=model.mu,
+        eta=model.eta,
+        censored=censored,
+        grid=grid,
+        filtered=filtered,
+        staged=staged,
         input_range=(float(both.u.min()), float(both.u.max())),
         noise_std=float(np.std(both.y - model.eta(model.inner(both.u)))),
     )
@@ -146,7 +152,8 @@ def _rows(place: str, experiment: Any, memory: int) -> Rows:
     if u.shape[1] > 1:
         raise refuse(place, f"u has {u.shape[1]} columns, and this method takes one input.")
     past = lagged(u[:, 0], range(memory + 1))
-    if not (whole := whole_rows(past, y)).any():
+    whole = whole_rows(past, y)
+    if not whole.any():
         raise refuse(place, f"no {memory + 1} samples in a row are whole. Record more.")
     return Rows(past[whole], y[whole])
 
@@ -158,9 +165,8 @@ def censor(passive: Rows, bandwidth: float | None) -> Censored:
     near = sizes <= bandwidth
     X, y = np.column_stack([passive.u[near], np.ones(near.sum())]), passive.y[near]
     if len(X) < ROWS_PER_TAP * (taps + 1) or not is_determined(X):
-        problem = (
-            f"only {len(X):,} rows have {taps} varied inputs in a row within ±{bandwidth:.3g}."
-        )
+        wanted = f"{taps} varied inputs in a row within ±{bandwidth:.3g}"
+        problem = f"only {len(X):,} rows have {wanted}."
         cure = "The memory is too long for this record, or u does not vary freely around zero."
         raise refuse("passive", f"{problem} {cure} A larger bandwidth admits more.")
     fit = least_squares(X, y)
@@ -180,22 +186,21 @@ def average_patterns(active: Rows, gamma: Floats, degree: int) -> Grid:
     """A binary input is blind to mu, so each pattern of it puts x at a known point."""
     low, high = float(active.u.min()), float(active.u.max())
     bits = active.u > (low + high) / 2
-    if (
-        low == high
-        or (abs(active.u - np.where(bits, high, low)) > LEVEL_SLACK * (high - low)).any()
-    ):
+    misses = abs(active.u - np.where(bits, high, low))
+    if low == high or (misses > LEVEL_SLACK * (high - low)).any():
         values = shown(np.unique(active.u).round(4).tolist())
         raise refuse("active", f"u must be binary, with two levels, but takes {values}.")
     codes = bits @ (1 << np.arange(len(gamma)))
-    _, firsts, pattern, counts = np.unique(codes, True, True, True)
+    _, firsts, pattern, counts = np.unique(
+        codes, return_index=True, return_inverse=True, return_counts=True
+    )
     if len(codes) < ROWS_PER_PATTERN * len(counts):
         problem = f"its {len(codes):,} rows hardly repeat any of the {2 ** len(gamma):,} patterns."
         raise refuse("active", f"{problem} The memory is too long. Shorten it, or record more.")
     x, means = bits[firsts] @ gamma, np.bincount(pattern, active.y) / counts
     if len(np.unique(x.round(9))) <= degree:
-        problem = (
-            f"{degree} needs {degree + 1} distinct values of x, and the binary input gave fewer."
-        )
+        needs = f"{degree} needs {degree + 1} distinct values of x"
+        problem = f"{needs}, and the binary input gave fewer."
         raise refuse("output_degree", f"{problem} Lower it, or switch the input more freely.")
     eta = Polynomial(least_squares(polyvander(x[pattern], degree), active.y))
     noise = active.y - means[pattern]

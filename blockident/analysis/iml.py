@@ -4,7 +4,6 @@ The L step works out the residuals v = (A y - B f(u)) / C. The M step improves e
 parameters in turn, with the others held: A and C, then each input's b, then its gamma.
 """
 
-import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,12 +57,16 @@ class HammersteinFit:
 
     def block(self, noise: bool = False) -> Hammerstein:
         """The fitted plant, as a block."""
-        shape: dict[str, Any] = {
-            "basis": self.basis,
-            "span": self.span,
-            "intercept": self.intercept,
-        }
-        return Hammerstein(A=self.A, B=self.B, gamma=self.gamma, C=self.C, noise=noise, **shape)
+        return Hammerstein(
+            A=self.A,
+            B=self.B,
+            gamma=self.gamma,
+            C=self.C,
+            intercept=self.intercept,
+            basis=self.basis,
+            span=self.span,
+            noise=noise,
+        )
 
 
 class Groups(NamedTuple):
@@ -79,10 +82,8 @@ class Groups(NamedTuple):
 class Likelihood:
     def __init__(self, model: IML, u: Floats, y: Floats) -> None:
         r, nb, degree = u.shape[1], model.nb, model.degree
-        past_y, F = (
-            -lagged(y, range(1, model.na + 1)),
-            lagged(features(model, u), range(1, nb + 1)),
-        )
+        past_y = -lagged(y, range(1, model.na + 1))
+        F = lagged(features(model, u), range(1, nb + 1))
         rows = np.flatnonzero(whole_rows(y, past_y, F))
         self.y, self.past_y, self.F = y[rows], past_y[rows], F[rows]  # F[k, lag, input, function]
         self.ones = np.ones((len(rows), int(model.intercept)))
@@ -105,6 +106,9 @@ class Likelihood:
         driven = np.einsum("klji,lji->k", self.F, b.T[:, :, None] * gamma)
         return self.over_C(self.y - self.past_y @ a - driven - self.ones @ intercept, c)
 
+    def loss(self, theta: Floats) -> float:
+        return float(np.mean(self.residuals(theta) ** 2))
+
     def gradient(self, theta: Floats, v: Floats, slots: Any) -> Floats:
         """Of the prediction, by some of the parameters."""
         by_b = np.einsum("klji,ji->kjl", self.F, theta[self.at.gamma]).reshape(len(v), -1)
@@ -114,9 +118,8 @@ class Likelihood:
 
     def start(self) -> Floats:
         """Extended least squares with a free weight for each lag of each function."""
-        X = np.hstack(
-            [self.past_y, self.F.reshape(len(self.y), np.prod(self.F.shape[1:])), self.ones]
-        )
+        functions = self.F.reshape(len(self.y), np.prod(self.F.shape[1:]))
+        X = np.hstack([self.past_y, functions, self.ones])
         if len(X) <= X.shape[1] + len(self.at.c) or not is_determined(X):
             cure = "Use a lower degree or order, more rows, or inputs that take more levels."
             raise refuse("", f"the {len(X):,} whole rows do not determine the model. {cure}")
@@ -124,10 +127,12 @@ class Likelihood:
         v = self.y - X @ weights
         for _ in range(START_PASSES):
             extended = np.hstack([X, self.past(v)])
-            weights, c = np.split(solution := least_squares(extended, self.y), [X.shape[1]])
+            solution = least_squares(extended, self.y)
+            weights, c = np.split(solution, [X.shape[1]])
             v = self.y - extended @ solution
         theta, na = np.zeros(sum(slots.size for slots in self.at)), len(self.at.a)
-        theta[self.at.a], theta[self.at.c] = weights[:na], c if _stable(c) else 0.0
+        theta[self.at.a] = weights[:na]
+        theta[self.at.c] = c if _stable(c) else 0.0
         theta[self.at.intercept] = weights[len(weights) - len(self.at.intercept) :]
         products = weights[na : na + self.F[0].size].reshape(self.F.shape[1:])
         for j, (b, gamma) in enumerate(zip(self.at.b, self.at.gamma, strict=True)):
@@ -159,7 +164,8 @@ class Likelihood:
         lengths = np.zeros((len(self.at.gamma), len(theta)))
         np.put_along_axis(lengths, self.at.gamma, (theta / sizes)[self.at.gamma], axis=1)
         free = null_space(lengths / np.linalg.norm(lengths, axis=1)[:, None]) / sizes[:, None]
-        if not is_determined(X := gradient @ free):
+        X = gradient @ free
+        if not is_determined(X):
             return np.full(len(theta), np.inf)
         variances = np.diag(free @ unit_covariance(X) @ free.T) * (v @ v) / (len(X) - X.shape[1])
         return np.asarray(np.sqrt(np.abs(variances)))
@@ -175,15 +181,14 @@ def fit_iml(
     likelihood = Likelihood(model, inputs, output)
     at, theta = likelihood.at, likelihood.start()
     # A moves with every group: its regressors echo the inputs, so alone it would only zigzag.
-    groups = [
-        np.r_[at.a, at.intercept, slots] for slots in [at.c, *itertools.chain(at.b, at.gamma)]
-    ]
-    losses = [float(np.mean(likelihood.residuals(theta) ** 2))]
+    groups = [np.r_[at.a, at.intercept, slots] for slots in [at.c, *at.b, *at.gamma]]
+    losses = [likelihood.loss(theta)]
     converged = False
     while len(losses) <= MOST_SWEEPS and not converged:
         for slots in filter(len, groups):
             theta = likelihood.improved(theta, slots)
-        losses.append(float(np.mean(likelihood.residuals(likelihood.normalised(theta)) ** 2)))
+        theta = likelihood.normalised(theta)
+        losses.append(likelihood.loss(theta))
         converged = losses[-2] - losses[-1] <= TOLERANCE * losses[-1]
     B = np.vstack([np.zeros(len(at.b)), theta[at.b].T])
     return HammersteinFit(

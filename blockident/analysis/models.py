@@ -87,9 +87,8 @@ class Model:
         if D.size == 1:
             return np.roots(self._transfer_function()[0]).astype(complex)
         system = np.block([[A, B], [C, D]])
-        top, bottom = linalg.eigvals(
-            system, linalg.block_diag(np.eye(len(A)), 0 * D), homogeneous_eigvals=True
-        )
+        states = linalg.block_diag(np.eye(len(A)), 0 * D)
+        top, bottom = linalg.eigvals(system, states, homogeneous_eigvals=True)
         finite = abs(bottom) > 1e-8 * abs(top)
         return np.asarray(top[finite] / bottom[finite])
 
@@ -110,7 +109,8 @@ class Model:
 
     def frequency_response(self, frequencies: Any) -> NDArray[np.complex128]:
         """At frequencies in hertz, which go along the first axis."""
-        (A, B, C, D), plant = self.state_space(), self._plant()
+        A, B, C, D = self.state_space()
+        plant = self._plant()
         z = np.exp(2j * np.pi * self.dt * np.ravel(frequencies))[:, None, None]
         z = z * (1 + 1e-15j)  # so that a pole on the circle gives a huge gain, and no error
         gains = C @ np.linalg.solve(z * np.eye(len(A)) - A, B) + D
@@ -119,7 +119,8 @@ class Model:
     def _transfer_function(self) -> tuple[Floats, Floats]:
         """Numerator and denominator in descending powers of z."""
         A, B, _, _, F = (polynomial.ravel() for polynomial in self._plant())
-        length = max(len(B), len(den := np.convolve(A, F)))
+        den = np.convolve(A, F)
+        length = max(len(B), len(den))
         num = np.trim_zeros(np.pad(B, (0, length - len(B))), "f")
         return num if len(num) else np.zeros(1), np.pad(den, (0, length - len(den)))
 
@@ -144,7 +145,8 @@ class Model:
     def __repr__(self) -> str:
         given = {name: getattr(self, name) for name in "ABCDF"}
         shown = {k: v for k, v in given.items() if v is not None and (k == "B" or len(v) > 1)}
-        shown |= {"intercept": np.asarray(self.intercept)} if np.any(self.intercept) else {}
+        if np.any(self.intercept):
+            shown["intercept"] = np.asarray(self.intercept)
         return listed(shown | {"dt": self.dt})
 
 
@@ -203,9 +205,8 @@ def model(result: Result, name: object = None, sample: int | None = None) -> Mod
             raise refuse("sample", f"{sample} was not recorded. Choose from {kept}.")
         theta = result[f"{name}.parameters"][ticks.index(tick)]
     inputs = {port: result.signal(f"{name}.{port}") for port in estimator.inputs}
-    return model_of(
-        estimator, theta, inputs, result.dt * result.signal(f"{name}.parameters").period
-    )
+    dt = result.dt * result.signal(f"{name}.parameters").period
+    return model_of(estimator, theta, inputs, dt)
 
 
 def model_of(estimator: PolynomialEstimator, theta: Floats, inputs: Signals, dt: float) -> Model:

@@ -56,28 +56,31 @@ class CascadeProblem(LinearProblem):
 
     def __init__(self, structure: Structure, u: Floats, y: Floats, cornered: bool = False) -> None:
         super().__init__(structure._replace(intercept=True), u, y)
-        self.cornered, self.linear = cornered, len(self.coefficients)
+        self.cornered = cornered
+        self.linear = len(self.coefficients)  # how many parameters the OE model has
         self.input_terms = (structure.degree - 1) * ("hammerstein" in structure.kind)
         self.output_terms = 2 if cornered else (structure.degree - 1) * ("wiener" in structure.kind)
 
     def curves(self, theta: Floats) -> Curves:
         f, bend = np.split(theta[self.linear :], [self.u.shape[1] * self.input_terms])
         rows = f.reshape(self.u.shape[1], self.input_terms)
-        return Curves(
-            [Polynomial([0, 1, *row]) for row in rows], theta[self.linear - 1], bend, self.cornered
-        )
+        offset = theta[self.linear - 1]
+        return Curves([Polynomial([0, 1, *row]) for row in rows], offset, bend, self.cornered)
 
     def output(self, theta: Floats, u: Floats, y: Floats) -> Floats:
         """In scaled units, from the initial state that best suits y in each stretch of u."""
         found, curves = self.polynomials(theta), self.curves(theta)
-        (u, B), F = undelayed(u, found["B"], self.structure.orders["nk"]), found["F"]
+        u, B = undelayed(u, found["B"], self.structure.orders["nk"])
+        F = found["F"]
         count = state_size(B, F)
-        responses, output = free_responses(product(F.T), count, len(y)), np.full(len(y), np.nan)
+        responses = free_responses(product(F.T), count, len(y))
+        output = np.full(len(y), np.nan)
         for part in stretches(np.isfinite(u).all(axis=1), 2 * count):
             paths = zip(B.T, F.T, curves.f, u[part].T, strict=True)
             x = np.sum([lfilter(b, f, curve(column)) for b, f, curve, column in paths], axis=0)
             head, basis = x[: len(responses)], responses[: len(x)]
-            seen = np.isfinite(measured := y[part][: len(head)])
+            measured = y[part][: len(head)]
+            seen = np.isfinite(measured)
             for turn in range(STATE_STEPS if self.output_terms else 1):
                 slope = curves.slope(head)[seen, None] if turn else 1.0
                 misses = (measured - (curves.g(head) if turn else curves.offset + head))[seen]
@@ -92,9 +95,8 @@ class CascadeProblem(LinearProblem):
 
     def borrowed(self, other: "CascadeProblem", theta: Floats) -> Floats:
         """The parameters of a model of other orders, lag for lag."""
-        known = {
-            (c.letter, c.lag, c.source): x for c, x in zip(other.coefficients, theta, strict=False)
-        }
+        keys = [(c.letter, c.lag, c.source) for c in other.coefficients]
+        known = dict(zip(keys, theta, strict=False))
         linear = [known.get((c.letter, c.lag, c.source), 0.0) for c in self.coefficients]
         return np.concatenate([linear, theta[other.linear :]])
 
@@ -102,13 +104,10 @@ class CascadeProblem(LinearProblem):
         """The same plant in the signals' own units. Its x is in those of the scaled output."""
         found, curves = self.polynomials(theta), self.curves(theta)
         B, F = found["B"], found["F"]
-        scalings = zip(curves.f, self.u_mean, self.u_scale, strict=True)
-        f = np.array(
-            [
-                _coefficients(c(Polynomial([-m / s, 1 / s])), self.input_terms + 2)
-                for c, m, s in scalings
-            ]
-        )
+        f = np.zeros((len(curves.f), self.input_terms + 2))
+        for j, (mean, scale) in enumerate(zip(self.u_mean, self.u_scale, strict=True)):
+            scaling = Polynomial([-mean / scale, 1 / scale])
+            f[j] = _coefficients(curves.f[j](scaling), f.shape[1])
         at_rest = float(B.sum(axis=0) / F.sum(axis=0) @ f[:, 0])  # x inside, where u is zero
         others = [product(np.delete(F, j, axis=1).T) for j in range(F.shape[1])]
         common = np.transpose([np.convolve(b, other) for b, other in zip(B.T, others, strict=True)])
@@ -118,9 +117,8 @@ class CascadeProblem(LinearProblem):
             g = np.array([1, change] if curves.bend[0] > 0 else [1 + change, -change])
             shape |= {"basis": "piecewise_linear", "span": (corner - 1, corner + 1)}
         else:
-            g = _coefficients(
-                Polynomial([0, 1, *curves.bend])(Polynomial([at_rest, 1])), self.output_terms + 2
-            )[1:]
+            shifted = Polynomial([0, 1, *curves.bend])(Polynomial([at_rest, 1]))
+            g = _coefficients(shifted, self.output_terms + 2)[1:]
         return HammersteinWiener(
             A=product(F.T),
             B=common if common.shape[1] > 1 else common[:, 0],
@@ -146,30 +144,29 @@ class CascadeFit(Fit):
         return self.problem.block(self.theta)
 
     def simulate(self, u: Floats, y: Floats) -> Floats:
-        p = self.problem
-        scaled = p.output(self.theta, (u - p.u_mean) / p.u_scale, (y - p.y_mean) / p.y_scale)
-        return np.asarray(p.y_mean + p.y_scale * scaled)
+        problem = self.problem
+        scaled = problem.output(self.theta, *problem.scaled(u, y))
+        return np.asarray(problem.y_mean + problem.y_scale * scaled)
 
     def errors(self, u: Floats, y: Floats) -> Floats:
         return y - self.simulate(u, y)
 
     def __repr__(self) -> str:
-        return listed(
-            {name: value for name, value in self.block().given().items() if name != "noise"}
-        )
+        given = self.block().given()
+        del given["noise"]
+        return listed(given)
 
 
 def _from_scratch(structure: Structure, u: Floats, y: Floats) -> tuple[CascadeProblem, Solution]:
     """From the OE fit, with whichever form of g suits the record better."""
     smooth = CascadeProblem(structure, u, y)
-    starts = smooth.starts()
-    rows = usable_rows(smooth.errors(0 * starts[0]), len(starts[0]))
-    linear = minimise(lambda theta: smooth.errors(theta)[rows], starts).theta
+    linear = smooth.solve_linear().theta
     shape = np.zeros(u.shape[1] * smooth.input_terms + smooth.output_terms)
     best = smooth.solve([np.r_[linear, shape]])
     if structure.kind != "wiener" or not smooth.output_terms:
         return smooth, best
-    cornered, bent = CascadeProblem(structure, u, y, cornered=True), best.theta[: smooth.linear]
+    cornered = CascadeProblem(structure, u, y, cornered=True)
+    bent = best.theta[: smooth.linear]
     vertex = -0.5 / (best.theta[smooth.linear] or 1.0)  # where a parabola would turn
     other = cornered.solve([np.r_[bent, vertex, -2], *(np.r_[linear, x, -1] for x in CORNERS)])
     return (cornered, other) if other.variance < best.variance else (smooth, best)
@@ -189,10 +186,11 @@ def fit_cascade(
     units = np.divide(real[:-1], theta[: n - 1], out=np.ones(n - 1), where=theta[: n - 1] != 0)
     stderr = np.sqrt(solution.variance * abs(np.diag(solution.covariance)))
     labels = estimator.labels(signals)[:-1] + [f"shape{i + 1}" for i in range(len(theta) - n)]
-    shown = np.r_[real[:-1], theta[n:]], np.r_[stderr[: n - 1] * abs(units), stderr[n:]]
+    values = np.r_[real[:-1], theta[n:]]
+    stderr = np.r_[stderr[: n - 1] * abs(units), stderr[n:]]
     return CascadeFit(
         structure=structure,
-        estimates=Estimates(labels, *shown, len(solution.errors) - len(theta)),
+        estimates=Estimates(labels, values, stderr, len(solution.errors) - len(theta)),
         model=Model(**estimator.polynomials_of(real, signals), intercept=real[-1], dt=dt),
         noise_variance=solution.variance * float(problem.y_scale) ** 2,
         samples=len(solution.errors),

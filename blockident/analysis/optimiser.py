@@ -24,13 +24,6 @@ class Solution(NamedTuple):
         return float(self.errors @ self.errors / max(len(self.errors) - len(self.theta), 1))
 
 
-def solved(theta: Floats, errors: Floats, gradient: Floats) -> Solution:
-    unknown = np.diag(np.full(len(theta), np.inf))
-    return Solution(
-        theta, errors, unit_covariance(gradient) if is_determined(gradient) else unknown
-    )
-
-
 def minimise(errors: Callable[[Floats], Floats], starts: Iterable[Floats]) -> Solution:
     """The best local minimum of the sum of squares, in parameters of about unit size."""
 
@@ -43,4 +36,7 @@ def minimise(errors: Callable[[Floats], Floats], starts: Iterable[Floats]) -> So
         for start in starts
     )
     best = min(runs, key=lambda run: run.cost)
-    return solved(best.x, best.fun, np.asarray(best.jac))
+    gradient = np.asarray(best.jac)
+    if is_determined(gradient):
+        return Solution(best.x, best.fun, unit_covariance(gradient))
+    return Solution(best.x, best.fun, np.diag(np.full(len(best.x), np.inf)))

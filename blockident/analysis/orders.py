@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,14 +30,21 @@ MOST_RIVALS, MOST_SIMULATED = 5_000, 100
 ROUNDING = 1e-10  # of the output: a smaller residual says nothing more
 
 PerInput = tuple[int, ...]
-Scored = tuple[float, int, PerInput, PerInput]  # the criterion, na, nb and nk
+
+
+class Scored(NamedTuple):
+    criterion: float
+    na: int
+    nb: PerInput
+    nk: PerInput
 
 
 class ARXSearch:
     """The criterion of any ARX model up to some depth, on the same rows, from one QR."""
 
     def __init__(self, structure: Structure, u: Floats, y: Floats, soonest: int) -> None:
-        self.given, self.inputs = structure.orders, u.shape[1]
+        self.given = structure.orders
+        self.inputs = u.shape[1]
         room = np.isfinite(y).sum() // ROWS_PER_COLUMN
         top = int(np.clip(room // (2 + 2 * self.inputs), 1, HIGHEST_ORDER))
         delay = int(np.clip(room // self.inputs // 2 - top, 1, LONGEST_DELAY))
@@ -46,24 +54,27 @@ class ARXSearch:
             "nk": range(soonest, delay + 1),
         }
         most = {name: np.max(self.given.get(name, max(r))) for name, r in self.choices.items()}
-        self.na, self.lags = (
-            int(most["na"]),
-            range(np.min(self.given.get("nk", 0)), most["nk"] + most["nb"]),
-        )
+        self.na = int(most["na"])
+        self.lags = range(np.min(self.given.get("nk", 0)), most["nk"] + most["nb"])
+        self.X = self._table(u, y)
+        self.X -= self.X.mean(axis=0) * structure.intercept
+        self.R = np.asarray(np.linalg.qr(self.X, mode="r"))
+        self.rows = len(self.X)
+
+    def _table(self, u: Floats, y: Floats) -> Floats:
+        """The whole rows of every lag of each input, the past outputs and the output."""
         changes = np.nan_to_num(np.diff(u, axis=0) ** 2)
         if (changes[: self.lags.stop].sum(axis=0) > EARLY * changes.sum(axis=0)).any():
             # A step test: its first rows matter most, and before them the plant was at rest.
-            u, y = (
-                np.concatenate([x[:1].repeat(max(self.lags.stop, self.na), axis=0), x])
-                for x in (u, y)
-            )
+            rest = max(self.lags.stop, self.na)
+            u = np.pad(u, [(rest, 0), (0, 0)], mode="edge")
+            y = np.pad(y, (rest, 0), mode="edge")
         past_u = lagged(u, self.lags).transpose(0, 2, 1).reshape(len(u), -1)
         X = np.column_stack([past_u, lagged(y, range(1, self.na + 1)), y])
         X = X[whole_rows(X)]
         if len(X) < 2 * (self.inputs + 2):
             raise refuse("", f"only {len(X)} rows are usable, which is too few to choose orders.")
-        X -= X.mean(axis=0) * structure.intercept
-        self.X, self.R, self.rows = X, np.asarray(np.linalg.qr(X, mode="r")), len(X)
+        return np.asarray(X)
 
     def columns(self, nb: PerInput, nk: PerInput) -> NDArray[np.intp]:
         """These input terms, then all past outputs, then the output."""
@@ -71,11 +82,13 @@ class ARXSearch:
         columns = [np.arange(first, first + count) for first, count in zip(firsts, nb, strict=True)]
         return np.concatenate([*columns, np.arange(-self.na - 1, 0)])
 
-    def simulation_error(self, na: int, nb: PerInput, nk: PerInput) -> float:
+    def simulation_error(self, model: Scored) -> float:
         """Infinite for an unstable model."""
+        _, na, nb, nk = model
         terms = self.columns(nb, nk)[: sum(nb) + na]
         theta = least_squares(self.R[:, terms], self.R[:, -1])
-        if (abs(np.roots(A := [1, *-theta[sum(nb) :]])) >= 1).any():
+        A = [1, *-theta[sum(nb) :]]
+        if (abs(np.roots(A)) >= 1).any():
             return np.inf
         return float(np.linalg.norm(lfilter([1], A, self.X[:, -1] - self.X[:, terms] @ theta)))
 
@@ -86,7 +99,8 @@ class ARXSearch:
         losses = np.append(np.cumsum(last[::-1])[::-1], np.zeros(X.shape[1]))[sum(nb) :]
         orders = [self.given["na"]] if "na" in self.given else self.choices["na"]
         scores = self.rows * np.log(np.maximum(losses, ROUNDING**2 * last.sum() + 1e-300))
-        return [(scores[na] + (na + sum(nb)) * np.log(self.rows), na, nb, nk) for na in orders]
+        price = np.log(self.rows)  # of a parameter
+        return [Scored(scores[na] + (na + sum(nb)) * price, na, nb, nk) for na in orders]
 
     def options(self, name: str, now: PerInput, j: int | None) -> list[PerInput]:
         """With the order of input j varied, or that of all alike."""
@@ -99,21 +113,25 @@ class ARXSearch:
 
     def best(self) -> Scored:
         """First with the same terms for every input, and then input by input."""
-        best = (np.inf, 0, (1,) * self.inputs, (1,) * self.inputs)
+        ones = (1,) * self.inputs
+        best = Scored(np.inf, 0, ones, ones)
         seen: set[Scored] = set()
-        for j in [None, *(list(range(self.inputs)) * 2 if self.inputs > 1 else [])]:
-            for nb, nk in itertools.product(
-                self.options("nb", best[2], j), self.options("nk", best[3], j)
-            ):
-                seen.update(scores := self.scores(nb, nk))
+        in_turn = list(range(self.inputs)) if self.inputs > 1 else []
+        for j in [None, *in_turn, *in_turn]:
+            terms = self.options("nb", best.nb, j), self.options("nk", best.nk, j)
+            for nb, nk in itertools.product(*terms):
+                scores = self.scores(nb, nk)
+                seen.update(scores)
                 best = min(best, *scores)
-        if np.isfinite(self.simulation_error(*best[1:])):
-            return best
-        # One-step errors hardly tell a slow pole from an unstable one, but a simulation does.
-        close = sorted(s for s in seen if s[0] <= best[0] + STABILITY_WORTH * self.rows)
-        errors = ((self.simulation_error(*s[1:]), s) for s in close[:MOST_RIVALS])
-        stable = itertools.islice((e for e in errors if np.isfinite(e[0])), MOST_SIMULATED)
-        return min(stable, default=(np.inf, best))[1]
+        return best if np.isfinite(self.simulation_error(best)) else self._stable_rival(best, seen)
+
+    def _stable_rival(self, best: Scored, seen: set[Scored]) -> Scored:
+        """One-step errors hardly tell a slow pole from an unstable one, but a simulation does."""
+        limit = best.criterion + STABILITY_WORTH * self.rows
+        close = sorted(rival for rival in seen if rival.criterion <= limit)
+        errors = ((self.simulation_error(rival), rival) for rival in close[:MOST_RIVALS])
+        stable = ((error, rival) for error, rival in errors if np.isfinite(error))
+        return min(itertools.islice(stable, MOST_SIMULATED), default=(np.inf, best))[1]
 
 
 def _plain(orders: PerInput) -> int | list[int]:
@@ -132,7 +150,8 @@ def _searchable(u: Floats) -> Floats:
 
 
 def choose_arx(structure: Structure, u: Floats, y: Floats) -> Structure:
-    u, y = u[part := liveliest(u, ARX_ROWS)], y[part]
+    part = liveliest(u, ARX_ROWS)
+    u, y = u[part], y[part]
     # Under feedback u[k] carries the noise of y[k], and a direct term would model the controller.
     soonest = int("nk" not in structure.orders and in_feedback(u, y))
     y = _bridged(y) if np.isnan(y).sum() * HIGHEST_ORDER > len(y) else y
@@ -146,27 +165,39 @@ def choose_orders(structure: Structure, u: Floats, y: Floats) -> tuple[Structure
     A search by steps also gives its best fit, to part of the record.
     """
     free = [name for name in structure.order_names if name not in structure.orders]
-    if not free or structure.kind == "arx":
-        return choose_arx(structure, u, y) if free else structure, None
+    if not free:
+        return structure, None
+    if structure.kind == "arx":
+        return choose_arx(structure, u, y), None
     shared: Orders = {name: n for name, n in structure.orders.items() if name in ("nb", "nk")}
-    arx = choose_arx(Structure("arx", shared, structure.intercept), u, y).orders
-    head = _searchable(u[part := liveliest(u, OTHER_ROWS)]), y[part], signals_of(u), 1.0
+    delay = choose_arx(Structure("arx", shared, structure.intercept), u, y).orders["nk"]
+    part = liveliest(u, OTHER_ROWS)
+    u, y = _searchable(u[part]), y[part]
+    sooner = np.maximum(np.subtract(delay, 1), 0).tolist()
     firsts = []
-    for n, nk in [(2, arx["nk"]), (3, np.maximum(np.subtract(arx["nk"], 1), 0).tolist())]:
-        first = {"na": n, "nf": n, "nb": n, "nc": 1, "nd": 1, "nk": nk}
-        firsts.append(fit_any(structure.with_orders(**{name: first[name] for name in free}), *head))
-    best, tried, improved = min(firsts, key=lambda fit: fit.criterion(1)), [], True
-    while improved:
+    for n, nk in [(2, delay), (3, sooner)]:
+        guess = {"na": n, "nf": n, "nb": n, "nc": 1, "nd": 1, "nk": nk}
+        first = structure.with_orders(**{name: guess[name] for name in free})
+        firsts.append(fit_any(first, u, y, signals_of(u), dt=1.0))
+    best = _descended(min(firsts, key=lambda fit: fit.criterion(1)), free, u, y)
+    return best.structure, best
+
+
+def _descended(best: Fit, free: list[str], u: Floats, y: Floats) -> Fit:
+    """Move to the best neighbouring orders, until none is better."""
+    tried = []
+    while True:
         rivals = [best]
         for candidate in _neighbours(best.structure, free):
             if candidate.orders not in tried:
                 tried.append(candidate.orders)
                 with suppress(InputError):  # too few rows for so many parameters
-                    rivals.append(fit_any(candidate, *head, near=best))
-        redundancy = _redundancy(best.errors(*head[:2]))
+                    rivals.append(fit_any(candidate, u, y, signals_of(u), dt=1.0, near=best))
+        redundancy = _redundancy(best.errors(u, y))
         winner = min(rivals, key=lambda rival: rival.criterion(redundancy))
-        best, improved = winner, winner is not best
-    return best.structure, best
+        if winner is best:
+            return best
+        best = winner
 
 
 def _redundancy(errors: Floats) -> float:
@@ -188,9 +219,11 @@ def _neighbours(structure: Structure, free: list[str]) -> Iterator[Structure]:
     moves = [{name: 1} for name in free] + [{"nk": 1, "nb": -1}, {poles: 1, "nb": 1}]
     for move, sign in itertools.product(moves, (1, -1)):
         orders = {name: np.add(structure.orders[name], sign * by) for name, by in move.items()}
-        limits = {"nk": (0, LONGEST_DELAY), "nb": (1, HIGHEST_ORDER)}
-        bounds = {name: limits.get(name, (0, HIGHEST_ORDER)) for name in orders}
-        if all(
-            name in free and (np.clip(n, *bounds[name]) == n).all() for name, n in orders.items()
-        ):
+        if all(name in free and _in_range(name, n) for name, n in orders.items()):
             yield structure.with_orders(**{name: n.tolist() for name, n in orders.items()})
+
+
+def _in_range(name: str, orders: NDArray[np.intp]) -> bool:
+    lowest = 1 if name == "nb" else 0
+    highest = LONGEST_DELAY if name == "nk" else HIGHEST_ORDER
+    return bool(lowest <= orders.min() and orders.max() <= highest)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from blockident.analysis.iml import features
+from blockident.analysis.structures import ORDER_NAMES
 from blockident.analysis.transients import linear_errors
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.iml import IML
@@ -15,20 +16,8 @@ from blockident.blocks.parameters import Floats
 from blockident.blocks.ports import Signal
 from blockident.engine.simulation import Simulation, simulate
 
-STRUCTURE = (
-    "na",
-    "nb",
-    "nc",
-    "nd",
-    "nf",
-    "nk",
-    "degree",
-    "basis",
-    "span",
-    "intercept",
-    "structure",
-    "mask",
-)
+# The parameters that say which model an estimator has, and not how it learns.
+STRUCTURE = (*ORDER_NAMES, "degree", "basis", "span", "intercept", "structure", "mask")
 FRAME = 50_000  # samples
 
 
@@ -58,7 +47,8 @@ def free_run(estimator: PolynomialEstimator, thetas: Floats, u: Floats, y: Float
         return y - exact_errors(estimator, thetas, u, y[:, 0], "BF")[:, None]
     layouts = estimator.layouts(signals)
     poles: Literal["A", "F"] = "F" if "F" in layouts else "A"
-    live, simulated = Simulation(FreeRun(poles=poles, with_offset=True), record="simulated"), []
+    live = Simulation(FreeRun(poles=poles, with_offset=True), record="simulated")
+    simulated = []
     for start in range(0, len(y), FRAME):
         part = slice(start, start + FRAME)
         rows = np.broadcast_to(thetas, (len(y), thetas.shape[-1]))[part]
@@ -67,7 +57,8 @@ def free_run(estimator: PolynomialEstimator, thetas: Floats, u: Floats, y: Float
             blank, places = layouts[letter]
             frame[letter] = np.tile(blank, (len(rows),) + (1,) * blank.ndim)
             frame[letter].reshape(len(rows), -1)[:, places.indices] = rows[:, places.slots]
-        frame |= {"u": _through_nonlinearity(estimator, rows, u[part])} if "B" in layouts else {}
+        if "B" in layouts:
+            frame["u"] = _through_nonlinearity(estimator, rows, u[part])
         frame["offset"] = rows[:, -m:] if intercept else np.zeros(len(rows))
         simulated.append(live.advance(frame)["simulated"])
     return np.concatenate(simulated)

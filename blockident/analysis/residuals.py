@@ -29,17 +29,16 @@ class Test(NamedTuple):
     @property
     def p_value(self) -> float:
         """The chance of a statistic this large from a right model."""
-        return (
-            float(chdtrc(self.degrees_of_freedom, self.statistic))
-            if self.degrees_of_freedom
-            else 1.0
-        )
+        if not self.degrees_of_freedom:
+            return 1.0
+        return float(chdtrc(self.degrees_of_freedom, self.statistic))
 
 
 def fit_percent(y: Floats, estimate: Floats) -> float:
     """100 (1 - |y - estimate| / |y - mean y|): 100 is perfect, and 0 is no better than the mean."""
     both = np.isfinite(y) & ~np.isnan(estimate)
-    if not both.any() or not (spread := np.linalg.norm(y[both] - y[both].mean())):
+    spread = np.linalg.norm(y[both] - y[both].mean()) if both.any() else 0.0
+    if not spread:
         return np.nan
     with np.errstate(over="ignore"):
         return float(100 * (1 - np.linalg.norm(y[both] - estimate[both]) / spread))
@@ -80,13 +79,12 @@ def independence(residuals: Floats, inputs: Floats, lags: int = LAGS, whiten: bo
     shifts = np.arange(-reach, reach + 1)
     r = np.array([_correlations(e, u, shifts) for u in us]).reshape(-1, len(shifts)).T
     own = _correlations(e, e, shifts)
-    band = [
-        np.sqrt(max(float(np.dot(own, _correlations(u, u, shifts))), 1.0) / n) for u in us
-    ]  # Bartlett's
+    inflations = np.array([np.dot(own, _correlations(u, u, shifts)) for u in us])  # Bartlett's
+    band = BAND * np.sqrt(np.maximum(inflations, 1.0) / n)
     depth = max(1, min(reach, min(MOST_REGRESSORS, n // ROWS_PER_LAG) // max(len(us), 1)))
     target = _whitened(residuals) if whiten else residuals
     scaled = np.where(np.isfinite(inputs), us.T, np.nan)[:, :MOST_REGRESSORS]
-    return Test(*_explained(target, scaled, depth), shifts, r, BAND * np.array(band))
+    return Test(*_explained(target, scaled, depth), shifts, r, band)
 
 
 def _whitened(residuals: Floats) -> Floats:
@@ -100,7 +98,8 @@ def _whitened(residuals: Floats) -> Floats:
 
 def _explained(target: Floats, inputs: Floats, depth: int) -> tuple[float, int]:
     """N R^2 and the rank, from sums over batches of rows. A missing input counts as its mean."""
-    inputs, width = np.nan_to_num(inputs), inputs.shape[1] * depth + 2
+    inputs = np.nan_to_num(inputs)
+    width = inputs.shape[1] * depth + 2
     sums = np.zeros((width, width))
     for start in range(depth, len(target), BATCH):
         stop = min(start + BATCH, len(target))

@@ -54,15 +54,13 @@ def state_size(B: Floats, F: Floats) -> int:
 
 def _moving_sum(polynomial: Floats, x: Floats) -> Floats:
     """Missing wherever one of its terms is."""
-    return np.einsum("l,kl...->k...", polynomial, lagged(x, range(len(polynomial))))  # type: ignore[no-any-return]
+    return np.asarray(np.einsum("l,kl...->k...", polynomial, lagged(x, range(len(polynomial)))))
 
 
 def _whitener(C: Floats, ticks: Any) -> Floats:
     """The banded Cholesky factor of the covariance of C(q) e at these ticks."""
-    covariances, bands = (
-        np.append(np.correlate(C, C, "full")[len(C) - 1 :], 0.0),
-        np.zeros((len(C), len(ticks))),
-    )
+    covariances = np.append(np.correlate(C, C, "full")[len(C) - 1 :], 0.0)
+    bands = np.zeros((len(C), len(ticks)))
     for band in range(min(len(C), len(ticks))):
         distances = ticks[band:] - ticks[: len(ticks) - band]
         bands[band, : len(distances)] = covariances[np.minimum(distances, len(C))]
@@ -81,7 +79,9 @@ def linear_errors(
     A, C, D = (polynomials.get(letter, np.ones(1)) for letter in "ACD")
     u, B = undelayed(u, polynomials["B"], delays)
     F = polynomials.get("F", np.ones((1, u.shape[1])))
-    count, errors, logarithms = state_size(B, F), np.full(len(y), np.nan), 0.0
+    count = state_size(B, F)
+    errors = np.full(len(y), np.nan)
+    logarithms = 0.0
     responses = _moving_sum(D, free_responses(product(F.T), count, len(y)))
     left = _moving_sum(A, y) - constant
     for part in stretches(np.isfinite(u).all(axis=1), 2 * count):
@@ -91,7 +91,8 @@ def linear_errors(
         e, basis = w[ticks], responses[ticks[ticks < len(responses)]]
         if len(C) > 1 and len(ticks):
             L, bands = _whitener(C, ticks), (len(C) - 1, 0)
-            e, logarithms = solve_banded(bands, L, e), logarithms + np.log(L[0]).sum()
+            e = solve_banded(bands, L, e)
+            logarithms += np.log(L[0]).sum()
             basis = solve_banded(bands, L[:, : len(basis)], basis) if basis.size else basis
         if basis.size:
             e[: len(basis)] -= basis @ np.linalg.lstsq(basis, e[: len(basis)], rcond=1e-10)[0]

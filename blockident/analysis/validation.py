@@ -35,8 +35,13 @@ class Position(Settings):
     start: int | None = Field(ge=0)
 
 
+def _letters(estimator: Estimator) -> str:
+    """The polynomials that it estimates."""
+    return getattr(estimator, "polynomials", "")
+
+
 def claims_of(estimator: Estimator) -> Claims:
-    letters = getattr(estimator, "polynomials", "")
+    letters = _letters(estimator)
     if "C" in letters:
         return Claims(True, "Raise the order of the noise model, or of the plant.")
     cures = {"AB": "Try higher orders, or ARMAX.", "A": "Try a higher order, or ARMA."}
@@ -64,24 +69,23 @@ def validate(
     outputs = result.labels(f"{name}.y")
     estimates = _estimates(result, name, estimator)
     if data is None:
-        residual = "normalized_error" if estimator.least_squares else "error"
-        *_, y, errors, residuals = record = _recorded(result, name, [*ports, "error", residual])
-        u = record[0] if source else np.zeros((len(y), 0))
-        start = _settled(residuals, estimator) if start is None else start
-        errors, residuals, time = errors.copy(), residuals.copy(), result.time_of(f"{name}.error")
+        u, y, errors, residuals = _own_record(result, name, estimator, ports)
+        time = result.time_of(f"{name}.error")
+        settled = _settled(residuals, estimator)
         if "rejected" in estimator.outputs and f"{name}.rejected" in result:
             spikes = result[f"{name}.rejected"].reshape(y.shape)
             y[spikes] = errors[spikes] = residuals[spikes] = np.nan
     else:
         u, y = _fresh(data, ports, len(inputs), len(outputs))
         errors = residuals = prediction_errors(estimator, estimates.values, u, y)
-        start = min(START_UP, len(y) // 5) if start is None else start
         time = result.dt * result.signal(f"{name}.error").period * np.arange(len(y), dtype=float)
+        settled = min(START_UP, len(y) // 5)
+    start = settled if start is None else start
     errors[:start] = residuals[:start] = np.nan
     check_enough(residuals)
     simulated, tracked = _simulations(result, name, estimator, u, y, online=data is None)
     tracked[:start] = np.nan
-    exact = TURNING_RESIDUE if "F" in getattr(estimator, "polynomials", "") else 0.0
+    exact = TURNING_RESIDUE if "F" in _letters(estimator) else 0.0
     evidence = zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True)
     regulated = regulated_inputs(u, y[:, 0]) if source == "u" and len(outputs) == 1 else []
     return Validation(
@@ -101,9 +105,17 @@ def validate(
 
 
 def check_enough(residuals: Floats) -> None:
-    if (count := int(np.isfinite(residuals).sum(axis=0).min())) < FEWEST_SAMPLES:
+    count = int(np.isfinite(residuals).sum(axis=0).min())
+    if count < FEWEST_SAMPLES:
         problem = f"only {count} settled samples are whole, and the tests need {FEWEST_SAMPLES}."
         raise refuse("validate", f"{problem} Use a longer record.")
+
+
+def _own_record(result: Result, name: str, estimator: Estimator, ports: list[str]) -> list[Floats]:
+    """The inputs, outputs, errors and residuals of the run. A time series has no input columns."""
+    residual = "normalized_error" if estimator.least_squares else "error"
+    record = _recorded(result, name, [*ports, "error", residual])
+    return record if len(ports) == 2 else [np.zeros((len(record[0]), 0)), *record]
 
 
 def _recorded(result: Result, name: str, ports: list[str]) -> list[Floats]:
@@ -111,7 +123,8 @@ def _recorded(result: Result, name: str, ports: list[str]) -> list[Floats]:
         raise refuse("validate", "the tests need every sample. Run again without decimation.")
     own = [result.names[f"{name}.{port}"] for port in ports]
     known = {**result.inputs, **result.recorded}
-    if lacking := list(dict.fromkeys(signal for signal in own if signal not in known)):
+    lacking = list(dict.fromkeys(signal for signal in own if signal not in known))
+    if lacking:
         raise refuse("validate", f"the result lacks {listing(lacking)}. Add {lacking} to record=.")
     ticks, whole = result.ticks_of(f"{name}.error"), replace(result, recorded=known)
     columns = (
@@ -138,7 +151,8 @@ def _estimates(result: Result, name: str, estimator: Estimator) -> Estimates:
         return Estimates(labels, theta)
     samples = np.ravel(result.final(f"{name}.samples"))
     rows = min(samples.min(), getattr(estimator, "window", None) or np.inf)
-    if (lam := getattr(estimator, "forgetting", 1)) < 1 and rows:
+    lam = getattr(estimator, "forgetting", 1)
+    if lam < 1 and rows:  # the number of equal weights that would say as much
         rows = (1 + lam) / (1 - lam) * (1 - lam**rows) / (1 + lam**rows)
     known_noise = getattr(estimator, "measurement_noise", None) is not None
     freedom = np.inf if known_noise else rows - len(theta) / len(samples)
@@ -149,7 +163,7 @@ def _settled(residuals: Floats, estimator: Estimator) -> int:
     """Past the start-up and any spell of large errors that follows it, but within half the run."""
     active = np.asarray(np.nan_to_num(residuals).any(axis=1))
     first = int(active.argmax())
-    turning = "F" in getattr(estimator, "polynomials", "")
+    turning = "F" in _letters(estimator)
     start = first + min(TURNING if turning else START_UP, (len(active) - first) // 2)
     width = max((len(active) - start) // WINDOWS, FEWEST_SAMPLES)
     count = (len(active) - start) // width
@@ -186,16 +200,17 @@ def _feeds_back(result: Result, name: str, regressors: Floats, y: Floats) -> boo
         return True
     X, y = abs(regressors[-200:, :, None]), abs(y[-200:, None])
     pairs = ((X[lag:], y[:-lag]) for lag in range(1, min(len(y) // 2, 50)))
-    return any(np.isclose(x, past, 1e-9, 0, True).mean(axis=0).max() > 0.9 for x, past in pairs)
+    matches = (np.isclose(x, past, rtol=1e-9, atol=0, equal_nan=True) for x, past in pairs)
+    return any(match.mean(axis=0).max() > 0.9 for match in matches)
 
 
 def _held_from(result: Result, name: str) -> float | None:
     """When the longest spell without excitation began."""
-    if (held := result.get(f"{name}.held")) is None:
+    held = result.get(f"{name}.held")
+    if held is None:
         return None
     spells = stretches(held.reshape(len(held), -1).any(axis=1), int(LONG_HOLD * len(held)))
-    return (
-        float(result.time_of(f"{name}.held")[max(spells, key=lambda s: s.stop - s.start).start])
-        if spells
-        else None
-    )
+    if not spells:
+        return None
+    longest = max(spells, key=lambda spell: spell.stop - spell.start)
+    return float(result.time_of(f"{name}.held")[longest.start])

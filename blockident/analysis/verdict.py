@@ -31,6 +31,11 @@ class Estimates(NamedTuple):
         width = stdtrit(max(self.degrees_of_freedom, 1e-3), (1 + level) / 2) * stderr
         return np.column_stack([self.values - width, self.values + width])
 
+    def doubtful(self) -> list[str]:
+        """The parameters whose intervals are known, and hold zero."""
+        low, high = self.intervals().T
+        return [self.labels[i] for i in np.flatnonzero((low < 0) & (high > 0) & np.isfinite(high))]
+
 
 class Claims(NamedTuple):
     """What a kind of model promises, and what to try when its residuals are coloured."""
@@ -95,7 +100,8 @@ def examine(
 ) -> Output:
     if np.nanmax(abs(residuals)) <= max(EXACT * np.nanmax(abs(y)), exact * np.nanstd(y)):
         residuals = 0 * residuals
-    white, excited = whiteness(residuals), bool(np.nansum(abs(np.diff(u, axis=0))) > 0)
+    white = whiteness(residuals)
+    excited = bool(np.nansum(abs(np.diff(u, axis=0))) > 0)
     independent = independence(residuals, u, whiten=white.p_value < ONLINE_LEVEL)
     return Output(name, y, errors, simulated, tracked, white, independent, excited)
 
@@ -170,12 +176,8 @@ class Validation:
         return problems
 
     def _problems(self, output: Output, j: int) -> Iterator[str]:
-        if (
-            self.fresh
-            and self.inputs
-            and not output.excited
-            and not output.simulation_fit > TELLING_FIT
-        ):
+        telling = output.excited or output.simulation_fit > TELLING_FIT
+        if self.fresh and self.inputs and not telling:
             yield (
                 "The inputs stand still in the validation rows, so those cannot test the model. "
                 "Use split=1 (--split 1), or a second log."
@@ -203,31 +205,30 @@ class Validation:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing, though it fails nothing."""
-        notes, (labels, _, stderr, _) = list(self.remarks), self.estimates
+        notes = list(self.remarks)
         if self.held_from is not None:
-            notes.append(
-                f"Excitation was lost from {self.held_from:g} s, and the estimate was held."
-            )
-        tests = {"independence": self.independence} | (
-            {"whiteness": self.whiteness} if self.claims.white else {}
-        )
+            since = f"{self.held_from:g} s"
+            notes.append(f"Excitation was lost from {since}, and the estimate was held.")
+        tests = {"independence": self.independence}
+        if self.claims.white:
+            tests["whiteness"] = self.whiteness
         for name, test in tests.items():
             if self.level <= test.p_value < ONLINE_LEVEL:
-                notes.append(
-                    f"The {name} test is borderline. Higher orders may do a little better."
-                )
-        if stderr is None:
-            return notes
-        if self.whiteness.p_value < self.level:
-            notes.append("The error bars assume white residuals, so here they may be too narrow.")
-        elif self.held_from is not None:
-            notes.append("The error bars are not calibrated while the estimate is held.")
-        low, high = self.estimates.intervals().T
-        doubtful = np.flatnonzero((low < 0) & (high > 0) & np.isfinite(stderr))
-        if names := [labels[i] for i in doubtful if not labels[i].startswith("intercept")]:
-            verb = "is" if len(names) == 1 else "are"
-            notes.append(f"{listing(names)} {verb} not distinguishable from zero. Fewer may do.")
+                cure = "Higher orders may do a little better."
+                notes.append(f"The {name} test is borderline. {cure}")
+        if self.estimates.stderr is not None:
+            notes += self._notes_on_error_bars()
         return notes
+
+    def _notes_on_error_bars(self) -> Iterator[str]:
+        if self.whiteness.p_value < self.level:
+            yield "The error bars assume white residuals, so here they may be too narrow."
+        elif self.held_from is not None:
+            yield "The error bars are not calibrated while the estimate is held."
+        names = [name for name in self.estimates.doubtful() if not name.startswith("intercept")]
+        if names:
+            verb = "is" if len(names) == 1 else "are"
+            yield f"{listing(names)} {verb} not distinguishable from zero. Fewer may do."
 
     @property
     def verdict(self) -> str:
