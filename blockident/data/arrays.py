@@ -25,10 +25,9 @@ def read_mat(path: Path) -> Variables:
             return loadmat(str(path), appendmat=False, simplify_cells=True)
     except NotImplementedError:
         problem = "this is a MAT file of version 7.3, which is HDF5."
-        raise refuse("", f"{problem} In MATLAB, save it again with the option -v7.") from None
     except Exception:  # scipy raises errors of many kinds for a damaged file
         problem = "this is not a whole MAT file of version 4 to 7."
-        raise refuse("", f"{problem} In MATLAB, save it again with the option -v7.") from None
+    raise refuse("", f"{problem} In MATLAB, save it again with the option -v7.")
 
 
 def read_npy(path: Path) -> Variables:
@@ -52,15 +51,8 @@ def as_log(variables: Variables) -> Log:
         if len(array) == rows or array.shape[1:] == (rows,)
     }
     check_width(sum(matrix.shape[1] for matrix in kept.values()))
-    names: list[Column] = []
-    for name, matrix in kept.items():
-        numbers = range(1, matrix.shape[1] + 1)
-        if len(kept) == 1 and (len(numbers) > 1 or not name):
-            names += numbers
-        else:
-            names += [name] if len(numbers) == 1 else [f"{name}[{i}]" for i in numbers]
     columns = (_native(column) for matrix in kept.values() for column in matrix.T)
-    table = pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+    table = pd.DataFrame(dict(enumerate(columns))).set_axis(_column_names(kept), axis=1)
     why = f"The columns are real and have {rows:,} rows. Save it in a file of its own."
     absent = {
         name: f"It is {array.dtype} of shape {array.shape}. {why}"
@@ -68,6 +60,18 @@ def as_log(variables: Variables) -> Log:
         if name not in kept
     }
     return Log(table, range(1, rows + 1), absent=absent)
+
+
+def _column_names(matrices: Mapping[str, NDArray[Any]]) -> list[Column]:
+    """`u` for a vector and `x[2]` in a matrix. A lone matrix goes by number."""
+    names: list[Column] = []
+    for name, matrix in matrices.items():
+        numbers = range(1, matrix.shape[1] + 1)
+        if len(matrices) == 1 and (len(numbers) > 1 or not name):
+            names += numbers
+        else:
+            names += [name] if len(numbers) == 1 else [f"{name}[{i}]" for i in numbers]
+    return names
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -15,7 +15,7 @@ from blockident.data.preamble import COMMENT, Layout
 from blockident.errors import counted, refuse, shown
 
 MOST_FOOTER_LINES = 10
-LINES_STUDIED = 500  # from the top, and as many again from all over the file
+LINES_STUDIED = 500
 CHARACTERS_STUDIED = 200_000
 
 _HAS_CONTENT = re.compile(r'[^\s,;|"\x1a]|^""$')  # "" is how one empty cell is written
@@ -38,20 +38,16 @@ def _parse(
     lines: list[str], separator: str | None, decimal: str | None, header: bool | None
 ) -> Log:
     filled = [i for i, line in enumerate(lines) if _HAS_CONTENT.search(line)]
-    longest = max((len(lines[i]) for i in filled), default=1)
-    studied = max(20, min(LINES_STUDIED, CHARACTERS_STUDIED // longest))
-    spread = filled[studied :: len(filled) // studied + 1]
-    sample = [lines[i].rstrip("\n") for i in filled[:studied] + spread]
+    sample = _sample(lines, filled)
     plain = [line for line in sample if not COMMENT.match(line)]
     dialect = detect(plain, separator, decimal)
     layout = Layout(sample, dialect, header)
-    check_width(width := max(layout.width, len(layout.names)))
+    width = max(layout.width, len(layout.names))
+    check_width(width)
     rows = [i for i in filled[layout.start :] if not COMMENT.match(lines[i])]
-    last = itertools.takewhile(lambda i: layout.is_footer(lines[i]), reversed(rows))
-    if (footer := len(list(itertools.islice(last, MOST_FOOTER_LINES + 1)))) <= MOST_FOOTER_LINES:
-        rows = rows[: len(rows) - footer]
+    rows = rows[: len(rows) - _footer_length(lines, rows, layout)]
     _check_rows(lines, rows, dialect, width)
-    odd = next((i for i in rows if lines[i].count('"') % 2), rows[0] if rows else 0)
+    unclosed = next((i for i in rows if lines[i].count('"') % 2), rows[0] if rows else 0)
     text = io.BytesIO()
     text.write((dialect.separator.join(map(str, range(width))) + "\n").encode())
     text.writelines(lines[i].encode() for i in rows)
@@ -60,10 +56,24 @@ def _parse(
         held.clear()
     table = _table(text, dialect, width)
     if len(table) != len(origins):
-        raise refuse(
-            f"line {odd + 1}", "a quotation mark is not closed. Keep each row on one line."
-        )
+        problem = "a quotation mark is not closed. Keep each row on one line."
+        raise refuse(f"line {unclosed + 1}", problem)
     return Log(_named(table, layout.names), origins, "line", dialect, layout.units)
+
+
+def _sample(lines: list[str], filled: list[int]) -> list[str]:
+    """The first lines, and as many again from all over the file."""
+    longest = max((len(lines[i]) for i in filled), default=1)
+    count = max(20, min(LINES_STUDIED, CHARACTERS_STUDIED // longest))
+    spread = filled[count :: len(filled) // count + 1]
+    return [lines[i].rstrip("\n") for i in filled[:count] + spread]
+
+
+def _footer_length(lines: list[str], rows: list[int], layout: Layout) -> int:
+    """A longer run of words is no footer. It stays, to be refused if its columns are used."""
+    last = reversed(rows[-MOST_FOOTER_LINES - 1 :])
+    length = len(list(itertools.takewhile(lambda i: layout.is_footer(lines[i]), last)))
+    return length if length <= MOST_FOOTER_LINES else 0
 
 
 def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int) -> None:
@@ -72,7 +82,8 @@ def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int)
     aligned = dialect.separator == SPACES  # where an empty cell leaves no trace
     for i in rows:
         line = lines[i]
-        if len(line.split()) != width if aligned else line.count(dialect.separator) >= width:
+        suspect = len(line.split()) != width if aligned else line.count(dialect.separator) >= width
+        if suspect:
             cells = dialect.split(line)
             cut_short = i == rows[-1]  # the logger stopped mid-line
             if any(cells[width:]) or (aligned and len(cells) < width and not cut_short):

@@ -32,7 +32,8 @@ def reading(path: PathLike, most_bytes: int) -> Iterator[Path]:
         if not path.is_file():
             problem = "this is a folder" if path.is_dir() else "there is no such file"
             raise refuse(str(path), f"{problem}. Check the path.")
-        if (size := path.stat().st_size) > most_bytes:
+        size = path.stat().st_size
+        if size > most_bytes:
             raise refuse(str(path), f"its {size:,} bytes are over the limit of {most_bytes:,}.")
         yield path
     except OSError as error:
@@ -44,7 +45,8 @@ def read_text(path: PathLike, most_bytes: int, form: str) -> str:
 
     with reading(path, most_bytes) as path:
         readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1.0)
-    if not readings or "\0" in (text := str(min(readings, key=_is_not_utf_8))):
+    text = str(min(readings, key=_is_not_utf_8)) if readings else None
+    if text is None or "\0" in text:
         raise refuse(str(path), f"this is not a text file. Save it as {form}.")
     return text
 
@@ -57,7 +59,8 @@ def _is_not_utf_8(match: Any) -> bool:
 def check_destination(path: PathLike, suffixes: Collection[str]) -> str:
     """Refuse a path that cannot be written, before any work is spent. Returns its suffix."""
     path = as_path(path)
-    if (suffix := path.suffix.lower()) not in suffixes:
+    suffix = path.suffix.lower()
+    if suffix not in suffixes:
         raise refuse(str(path), f"the name must end in one of {', '.join(suffixes)}.")
     if not os.path.isdir(path.parent):
         raise refuse(str(path), f"there is no folder {path.parent}. Create it first.")

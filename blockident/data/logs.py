@@ -74,10 +74,9 @@ def open_log(path: PathLike, hints: Hints) -> Log:
             raise refuse(str(path), "this is not a spreadsheet. Leave sheet out.")
         suffix = file.suffix.lower()
         if suffix in (".mat", ".npy"):
+            read = arrays.read_mat if suffix == ".mat" else arrays.read_npy
             with naming(str(path)):
-                return arrays.as_log(
-                    (arrays.read_mat if suffix == ".mat" else arrays.read_npy)(file)
-                )
+                return arrays.as_log(read(file))
     if suffix == ".npz":
         variables = read_npz(path)
         with naming(str(path)):

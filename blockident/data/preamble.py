@@ -27,7 +27,7 @@ class Layout:
     def __init__(self, lines: Sequence[str], dialect: Dialect, header: bool | None) -> None:
         self._dialect = dialect
         self._comments = {i for i, line in enumerate(lines) if COMMENT.match(line)}
-        self._lines = [line[m.end() :] if (m := COMMENT.match(line)) else line for line in lines]
+        self._lines = [_uncommented(line) for line in lines]
         self._rows = [dialect.split(line) for line in self._lines]
         plain = [i for i in range(len(lines)) if i not in self._comments]
         body = [i for i in plain if any(map(dialect.is_number, self._rows[i]))]
@@ -101,16 +101,14 @@ class Layout:
         row, below = self._rows[self.start], self._rows[self.start + 1 :]
         numbers = [cell for cell in row if self._dialect.is_number(cell)]
         if any(map(self._dialect.is_text, row)):
-            return (
-                self.start == clean - 1 and "".join(numbers).isdigit() and not self._is_stamped(row)
-            )
+            just_above = self.start == clean - 1
+            return just_above and "".join(numbers).isdigit() and not self._is_stamped(row)
         if numbers != [*map(str, range(len(numbers)))] or not below:
             return False
         if row == ["", *numbers] and below[0][:1] == ["0"]:
             return True
-        if row == numbers and not any(
-            cell.lstrip("-").isdigit() for later in below for cell in later
-        ):
+        whole_below = any(cell.lstrip("-").isdigit() for later in below for cell in later)
+        if row == numbers and not whole_below:
             problem = f"the first row, {shown(self._lines[self.start])}, may be names or a sample."
             raise refuse("", f"{problem} Give header=True or header=False.")
         return False
@@ -122,6 +120,11 @@ class Layout:
             line = max(lines, key=lambda line: line.count(","))
             problem = f"in {shown(line)}, a comma may separate cells or mark decimals."
             raise refuse("", f"{problem} Give header=False, or for one column separator=';'.")
+
+
+def _uncommented(line: str) -> str:
+    mark = COMMENT.match(line)
+    return line[mark.end() :] if mark else line
 
 
 def _look(column: int, cell: str) -> tuple[int, str]:

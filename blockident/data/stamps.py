@@ -59,10 +59,12 @@ def looks_stamped(log: Log, index: int) -> bool:
 
 
 def read_stamps(log: Log, index: int, dayfirst: bool | None) -> Stamps:
-    if (column := log.table.iloc[:, index]).dtype.kind in "mM":
+    column = log.table.iloc[:, index]
+    if column.dtype.kind in "mM":
         return Stamps(column)
     cells = ["" if cell.lower() in MISSING else cell for cell in log.cells(index)]
-    if (times := _iso(cells)) is not None:
+    times = _iso(cells)
+    if times is not None:
         return Stamps(times)
     dates, clock, zoned = _split(log, index, cells)
     if not any(dates):
@@ -87,7 +89,8 @@ def read_stamps(log: Log, index: int, dayfirst: bool | None) -> Stamps:
 def _iso(cells: list[str]) -> "pd.Series | None":
     """The quick way, for the commonest spelling."""
     first = next(filter(None, cells), "")
-    if not _ISO.match(first) or not (parts := _STAMP.fullmatch(first)):
+    parts = _STAMP.fullmatch(first)
+    if not parts or not _ISO.match(first):
         return None
     try:
         return pd.Series(pd.to_datetime(cells, format="ISO8601", utc=bool(parts[7]), cache=False))
@@ -100,7 +103,8 @@ def _split(log: Log, index: int, cells: list[str]) -> tuple[list[str], Floats, b
     dates, clock = [], np.full(len(cells), np.nan)
     zoned, period = False, DAY
     for row, cell in enumerate(cells):
-        if not (parts := _STAMP.fullmatch(cell)):
+        parts = _STAMP.fullmatch(cell)
+        if not parts:
             raise _not_a_time(log, row, index, cells)
         date, hour, minute, second, fraction, half, zone = parts.groups("")
         dates.append(date)
@@ -114,13 +118,18 @@ def _split(log: Log, index: int, cells: list[str]) -> tuple[list[str], Floats, b
         zoned = zoned or bool(zone)
     if not any(dates):
         known = ~np.isnan(clock)
-        steps = np.diff(clock[known], prepend=clock[known][:1])
-        # A clock starts again at midnight. A stopwatch that has counted past it does not.
-        if np.max(clock[known], initial=0) <= period:
-            forward = np.sum(steps > 0) >= np.sum(steps < 0)
-            turns = steps < -period / 2 if forward else -1 * (steps > period / 2)
-            clock[known] += period * np.cumsum(turns)
+        clock[known] = _unwrapped(clock[known], period)
     return dates, clock, zoned
+
+
+def _unwrapped(clock: Floats, period: int) -> Floats:
+    """A clock starts again at midnight. A stopwatch that has counted past it does not."""
+    if np.max(clock, initial=0) > period:
+        return clock
+    steps = np.diff(clock, prepend=clock[:1])
+    forward = np.sum(steps > 0) >= np.sum(steps < 0)
+    turns = steps < -period / 2 if forward else -1 * (steps > period / 2)
+    return np.asarray(clock + period * np.cumsum(turns))
 
 
 def _offset(zone: str) -> int:
@@ -139,7 +148,8 @@ def _iso_date(date: str, dayfirst: bool) -> str:
         dayfirst = dayfirst or ("." in date and int(fields[1]) <= 12)
         fields = fields[::-1] if dayfirst else [fields[2], *fields[:2]]
     year, month, day_of_month = map(int, fields)
-    year += 0 if year > 99 else 1900 if year > 68 else 2000
+    if year < 100:
+        year += 1900 if year > 68 else 2000
     return f"{year:04}-{month:02}-{day_of_month:02}" if 0 < month <= 12 else ""
 
 

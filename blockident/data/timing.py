@@ -81,9 +81,8 @@ def _counted(log: Log, index: int) -> Timing:
         values = log.numbers(index)
     except InputError as error:
         place, problem = error.faults[0]
-        raise refuse(
-            place, f"{problem} This is the time column, which time=False ignores."
-        ) from None
+        hint = "This is the time column, which time=False ignores."
+        raise refuse(place, f"{problem} {hint}") from None
     stem, unit = _name_and_unit(log, index)
     return Timing((index,), values * (_scale(unit) or _scale_by_size(values, stem)))
 
@@ -147,8 +146,8 @@ def _is_monotonic(values: Floats) -> bool:
 
 def _is_steady(values: Floats) -> bool:
     steps = np.diff(values[np.isfinite(values)])
-    if len(steps) < FEWEST_STEPS or not (usual := np.median(steps)):
+    usual = np.median(steps) if len(steps) >= FEWEST_STEPS else 0.0
+    if not usual:
         return False
-    return bool(
-        np.mean(np.abs(steps / usual - 1) < 0.35) >= 0.8 and np.mean(steps / usual < 0) < 0.01
-    )
+    ratios = steps / usual
+    return bool(np.mean(np.abs(ratios - 1) < 0.35) >= 0.8 and np.mean(ratios < 0) < 0.01)
