@@ -1,7 +1,7 @@
 """A diagram with everything checked and settled: what the engine runs."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import networkx as nx
@@ -56,18 +56,23 @@ class Plan:
         if spread in self.signals:
             return spread, list(range(self.signals[spread].size))
         block = self.blocks[output.block]
-        if self.signals[output].settles and (picks := block.picks(self.signals_of(output.block))):
-            [port] = block.inputs
-            if upstream := self.spread_of(self.sources[Terminal(output.block, port)]):
-                return upstream[0], [upstream[1][i] for i in picks]
-        return None
+        picks = self.signals[output].settles and block.picks(self.signals_of(output.block))
+        if not picks:
+            return None
+        [port] = block.inputs
+        upstream = self.spread_of(self.sources[Terminal(output.block, port)])
+        if upstream is None:
+            return None
+        spread, channels = upstream
+        return spread, [channels[i] for i in picks]
 
     def __repr__(self) -> str:
         return f"<Plan of {len(self.blocks)} blocks and {len(self.sources)} wires>"
 
 
 def make_plan(flat: Flat, dt: float) -> Plan:
-    if not (graph := flat.graph):
+    graph = flat.graph
+    if not graph:
         raise refuse("", "the diagram has no blocks. Add some.")
     every = blocks_of(graph)
     every |= {n: b.clocked(b.sample_time or dt) for n, b in every.items() if isinstance(b, Feed)}
@@ -89,24 +94,37 @@ def make_plan(flat: Flat, dt: float) -> Plan:
         for output, signal in inference.signals.items()
         if output.block in blocks
     }
+    return Plan(
+        dt=dt,
+        blocks=blocks,
+        sources=sources,
+        signals=signals,
+        given={target: inference.signals[source] for target, source in wired.items()},
+        tasks=tasks,
+        periods=ticks,
+        gates=flat.gates,
+        fed_back=_fed_back(graph, sources),
+        crossings=_crossings(every, origins),
+    )
+
+
+def _fed_back(graph: Graph, sources: dict[Terminal, Terminal]) -> set[Terminal]:
     knots = nx.strongly_connected_components(graph)
     knot_of = {name: i for i, knot in enumerate(knots) for name in knot}
-    fed_back = {s for target, s in sources.items() if knot_of[s.block] == knot_of[target.block]}
-    junctions = {name: block for name, block in every.items() if isinstance(block, Junction)}
-    crossings = {
-        alias: origins[Terminal(n, "u")] for n, j in junctions.items() for alias in (n, j.port)
-    }
-    outports = [
-        j.port.rpartition(".")
-        for j in junctions.values()
-        if not (j.inport or j.port.endswith(".enable"))
-    ]
-    owners = Counter(owner for owner, _, _ in outports)
-    crossings |= {
-        owner: crossings[f"{owner}.{port}"] for owner, _, port in outports if owners[owner] == 1
-    }
-    given = {target: inference.signals[source] for target, source in wired.items()}
-    return Plan(dt, blocks, sources, signals, given, tasks, ticks, flat.gates, fed_back, crossings)
+    return {s for target, s in sources.items() if knot_of[s.block] == knot_of[target.block]}
+
+
+def _crossings(blocks: dict[str, Block], origins: dict[Terminal, Terminal]) -> dict[str, Terminal]:
+    """By `rig/y` and `rig.y`, and by `rig` alone where that has one output."""
+    crossings = {}
+    outputs = defaultdict(list)
+    for name, block in blocks.items():
+        if isinstance(block, Junction):
+            crossings[name] = crossings[block.port] = origins[Terminal(name, "u")]
+            owner, _, port = block.port.rpartition(".")
+            if not block.inport and port != "enable":
+                outputs[owner].append(crossings[name])
+    return crossings | {owner: ends[0] for owner, ends in outputs.items() if len(ends) == 1}
 
 
 def _origins(blocks: dict[str, Block], wired: dict[Terminal, Terminal]) -> dict[Terminal, Terminal]:
@@ -118,10 +136,10 @@ def _origins(blocks: dict[str, Block], wired: dict[Terminal, Terminal]) -> dict[
         while end in wired and end not in origins and end is not None:
             if end in passed:
                 raise refuse(end.block, "is wired to itself through subsystems' ports alone.")
-            passed[end], source = None, wired[end]
-            end = (
-                Terminal(source.block, "u") if isinstance(blocks[source.block], Junction) else None
-            )
+            passed[end] = None
+            source = wired[end]
+            crosses = isinstance(blocks[source.block], Junction)
+            end = Terminal(source.block, "u") if crosses else None
         if end is None or end in origins:
             origins |= dict.fromkeys(passed, origins[end] if end else source)
     return origins
@@ -131,10 +149,13 @@ def _drivers(
     graph: Graph, blocks: dict[str, Block]
 ) -> tuple[dict[Terminal, Terminal], list[Fault]]:
     """The source of each input that has exactly one, and a fault for each of the others."""
-    drivers, sources, faults = defaultdict(list), {}, list[Fault]()
+    drivers = defaultdict(list)
+    sources = {}
+    faults: list[Fault] = []
     for source, target in wires_of(graph):
         drivers[target].append(source)
-        if target.port not in (inputs := blocks[target.block].inputs):
+        inputs = blocks[target.block].inputs
+        if target.port not in inputs:
             faults += unknown(target.block, "input", target.port, inputs).faults
     for name, block in blocks.items():
         for port, declaration in block.inputs.items():

@@ -40,8 +40,10 @@ def schedule(
             after.add_edge(i - 1, i)
         elif gate := gates.get(task.block):
             after.add_edge(writers[gate], i, wire=(gate, task.block))
-        for target in (Terminal(task.block, port) for port in task.reads):
-            if (source := sources.get(target)) in writers:
+        for port in task.reads:
+            target = Terminal(task.block, port)
+            source = sources.get(target)
+            if source in writers:
                 after.add_edge(writers[source], i, wire=(source, target))
     try:
         return [tasks[i] for i in nx.lexicographical_topological_sort(after)]

@@ -48,7 +48,8 @@ class Inference:
                 errors[name] = error
         if errors:
             self.unknown |= members
-            self.faults += errors[first := min(errors)].within(first)
+            first = min(errors)
+            self.faults += errors[first].within(first)
             return
         for name in sorted(members):
             self._check(name)
@@ -74,7 +75,8 @@ class Inference:
     def _check(self, name: str) -> None:
         block, inputs = self.blocks[name], self._inputs(name)
         for port, given in inputs.items():
-            if (kind := block.inputs[port].kind) not in (None, given.kind):
+            kind = block.inputs[port].kind
+            if kind not in (None, given.kind):
                 problem = f"must be {kind}, but {given.name} is {given.kind}."
                 cure = f"Put a Convert(kind={kind!r}) between them."
                 self.faults.append(Fault(f"{name}.{port}", f"{problem} {cure}"))

@@ -43,9 +43,8 @@ class Subsystem(Block):
     def validate_together(self) -> None:
         if self.depth > DEEPEST or self.size > MOST_BLOCKS:
             limits = f"{DEEPEST} levels and {MOST_BLOCKS:,} blocks"
-            raise refuse(
-                "", f"has {self.depth} levels and {self.size:,} blocks; the limits are {limits}."
-            )
+            sizes = f"{self.depth} levels and {self.size:,} blocks"
+            raise refuse("", f"has {sizes}; the limits are {limits}.")
         if self.with_enable and "enable" in self._named(Inport):
             raise refuse("with_enable", "an Inport is already named enable. Rename that.")
 
@@ -62,7 +61,8 @@ class Subsystem(Block):
 
     @functools.cached_property
     def inputs(self) -> dict[str, Input]:
-        return {name: Input() for name in [*self._named(Inport), *["enable"] * self.with_enable]}
+        enable = ["enable"] if self.with_enable else []
+        return {name: Input() for name in [*self._named(Inport), *enable]}
 
     @functools.cached_property
     def outputs(self) -> dict[str, Output]:
@@ -150,12 +150,15 @@ class Flat:
             elif sample_time and block.sample_time is None:
                 block = block.replace(sample_time=sample_time)
             self.graph.add_node(prefix + name, block=block.relocated(locate))
-            self.gates |= {prefix + name: gate} if gate else {}
+            if gate:
+                self.gates[prefix + name] = gate
 
         def inner(end: Terminal, side: str) -> Terminal:
-            if not isinstance(block := blocks[end.block], Subsystem):
+            block = blocks[end.block]
+            if not isinstance(block, Subsystem):
                 return Terminal(prefix + end.block, end.port)
-            if end.port not in (ports := block.inputs if side == "u" else block.outputs):
+            ports = block.inputs if side == "u" else block.outputs
+            if end.port not in ports:
                 raise unknown(prefix + end.block, "port", end.port, ports)
             return Terminal(f"{prefix}{end.block}/{end.port}", side)
 
