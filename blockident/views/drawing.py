@@ -132,8 +132,8 @@ def _caption(name: str, block: Block) -> Caption:
 def _details(block: Block) -> list[str]:
     """Up to two lines of parameters. One that is too long is left out, as a part would mislead."""
     given = block.given()
-    if isinstance(signs := given.get("signs"), str):  # a hyphen is too easily missed
-        given["signs"] = " ".join(signs).replace("-", "\N{MINUS SIGN}")
+    if isinstance(given.get("signs"), str):  # a hyphen is too easily missed
+        given["signs"] = " ".join(given["signs"]).replace("-", "\N{MINUS SIGN}")
     built_in = type(block).__module__.startswith("blockident.")
     named = TELLING if built_in else [key for key in given if key != "sample_time"]
     parts = [f"{key}={_brief(given[key])}" for key in named if given.get(key) is not None]

@@ -12,7 +12,6 @@ from blockident.views.pictures import COLOURS, Picture, picture
 from blockident.views.thinning import limits, thinned
 
 MOST_OUTPUTS = 8
-MOST_CURVES = 8
 LONGEST_STEP = 20_000  # samples
 
 
@@ -27,9 +26,8 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
             _compare(figure.add_subplot(grid[2 * row, :]), validation.time, output)
             left, right = (figure.add_subplot(grid[2 * row + 1, column]) for column in range(2))
             _correlations(left, output.whiteness, [""], "Residuals with their own past")
-            _correlations(
-                right, output.independence, validation.inputs, "Residuals with the inputs"
-            )
+            inputs = validation.inputs
+            _correlations(right, output.independence, inputs, "Residuals with the inputs")
     return figure
 
 
@@ -39,7 +37,8 @@ def _compare(axes: Axes, time: Floats, output: Output) -> None:
         ("simulated", output.simulated, output.simulation_fit),
         ("simulated with the running estimates", output.tracked, output.tracking_fit),
     ]:
-        lines |= {} if np.isnan(fit) else {f"{label}, fit {fit:.3g}%": values}
+        if not np.isnan(fit):
+            lines[f"{label}, fit {fit:.3g}%"] = values
     if len(lines) == 1:
         lines[f"predicted, fit {output.prediction_fit:.3g}%"] = output.y - output.errors
     for (label, values), colour in zip(lines.items(), ["#555555", *COLOURS], strict=False):
@@ -63,31 +62,31 @@ def _correlations(axes: Axes, test: Test, names: list[str], title: str) -> None:
     axes.set(title=title, xlabel=label, ylabel="Correlation", xmargin=0.03)
 
 
+def _steps_to_show(model: Model) -> int:
+    """Past any delay, and until the response has settled or plainly never will."""
+    poles = model.poles()
+    slowest = max(abs(poles).max(), 1e-3)
+    if slowest < 1:
+        response = min(-6 / np.log(slowest), LONGEST_STEP)
+    else:
+        response = min(3 / np.log(slowest + 1e-3), 200)
+    return len(poles) + int(response) + 10
+
+
 def plot_responses(model: Model, inputs: list[str], outputs: list[str]) -> Picture:
     """The step response, and the gain and phase against frequency."""
-    slowest = max(abs(model.poles()).max(), 1e-3)
-    steps = (
-        len(model.poles())
-        + (
-            min(int(-6 / np.log(slowest)), LONGEST_STEP)
-            if slowest < 1
-            else int(min(3 / np.log(slowest + 1e-3), 200))
-        )
-        + 10
-    )
+    steps = _steps_to_show(model)
     hertz = np.geomspace(0.1 / steps, 0.499, 300) / model.dt
     responses = model.step_response(steps).reshape(steps, -1).T
     gains = model.frequency_response(hertz).reshape(len(hertz), -1).T
-    names = [
-        f"{u} to {y}" for y in outputs for u in inputs or [f"e{i + 1}" for i in range(len(outputs))]
-    ]
+    sources = inputs or [f"e{i + 1}" for i in range(len(outputs))]
+    names = [f"{u} to {y}" for y in outputs for u in sources]
+    time = model.dt * np.arange(steps)
     with picture(8, 3.6) as figure:
         axes = figure.subplot_mosaic([["step", "gain"], ["step", "phase"]])
         lines = []
         for response, gain, colour in zip(responses, gains, COLOURS, strict=False):
-            lines += axes["step"].step(
-                model.dt * np.arange(steps), response, where="post", color=colour
-            )
+            lines += axes["step"].step(time, response, where="post", color=colour)
             axes["gain"].plot(hertz, 20 * np.log10(np.maximum(abs(gain), 1e-300)), color=colour)
             axes["phase"].plot(hertz, np.degrees(np.unwrap(np.angle(gain))), color=colour)
         axes["step"].set(title="Step response", xlabel="Time (s)")

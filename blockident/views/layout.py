@@ -220,7 +220,9 @@ def _routes(columns: Columns, gaps: Gaps) -> dict[Terminal, Route]:
     for gap, column in zip(gaps, [*columns, []], strict=True):
         for track in _ordered([_Track(source, *pins) for source, pins in gap.items()]):
             top, bottom = track.span
-            track.x = x = x + TRACK * (top < bottom)
+            if top < bottom:
+                x += TRACK
+            track.x = x
             tracks.append(track)
         width = max((box.width for box in column), default=0)
         for box in column:
@@ -233,7 +235,8 @@ def _trace(tracks: list[_Track]) -> dict[Terminal, Route]:
     routes: dict[Terminal, Route] = defaultdict(Route)
     starts: dict[Box, float] = {}  # where the line through each lane began
     for track in tracks:
-        route, x, (top, bottom) = routes[track.source], track.x, track.span
+        route, x = routes[track.source], track.x
+        top, bottom = track.span
         arriving = [(starts.get(p.box, p.box.x + p.box.width), p.y) for p in track.left]
         if top == bottom:  # no turn, so the line carries on unbroken
             x = arriving[0][0]
@@ -268,10 +271,10 @@ def _ordered(tracks: list[_Track]) -> list[_Track]:
         y = next(y for y in itertools.count(whole.span[0] + GRID / 2, GRID) if y not in taken)
         taken.add(y)
         step = [_Pin(Box(0, 0, y=y))]
-        halves.append(
-            (_Track(whole.source, whole.left, step), _Track(whole.source, step, whole.right))
-        )
-        tracks = [track for track in tracks if track is not whole] + list(halves[-1])
+        first = _Track(whole.source, whole.left, step)
+        second = _Track(whole.source, step, whole.right)
+        halves.append((first, second))
+        tracks = [track for track in tracks if track is not whole] + [first, second]
 
     def regret(track: _Track) -> int:
         return sum(_crossings(track, other) - _crossings(other, track) for other in tracks)

@@ -39,10 +39,11 @@ def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Resu
     from matplotlib import pyplot
 
     if not isinstance(simulation, Simulation):
-        raise refuse(
-            "", f"expected a Simulation, such as Simulation(diagram); got {shown(simulation)}."
-        )
-    pacing, dt, so_far = Pacing(steps=steps, speed=speed), simulation.diagram.dt, None
+        wanted = "a Simulation, such as Simulation(diagram)"
+        raise refuse("", f"expected {wanted}; got {shown(simulation)}.")
+    pacing = Pacing(steps=steps, speed=speed)
+    dt = simulation.diagram.dt
+    so_far = None
     with pyplot.ion(), picture(8, 6, show=False, window=True) as figure:
         began, done = time.monotonic(), 0
         while done < pacing.steps:

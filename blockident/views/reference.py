@@ -15,22 +15,21 @@ from blockident.errors import unknown
 
 
 def overview() -> str:
-    lines = []
-    for family, blocks in FAMILIES.items():
-        lines += ["", family]
-        lines += [f"  {block.__name__:<19}{_doc(block).splitlines()[0]}" for block in blocks]
+    sections = {family: {b.__name__: b for b in blocks} for family, blocks in FAMILIES.items()}
     listed = {block for blocks in FAMILIES.values() for block in blocks}
-    lines += ["", "Others"]
-    lines += [
-        f"  {title:<19}{_doc(block).partition(chr(10))[0]}"
-        for title, block in block_types().items()
-        if block not in listed
-    ]
+    sections["Others"] = {title: b for title, b in block_types().items() if b not in listed}
+    lines = []
+    for heading, blocks in sections.items():
+        lines += ["", heading]
+        for title, block in blocks.items():
+            summary = _doc(block).partition("\n")[0]
+            lines.append(f"  {title:<19}{summary}")
     return "\n".join(lines[1:])
 
 
 def describe(title: str) -> str:
-    if (block := block_types().get(title)) is None:
+    block = block_types().get(title)
+    if block is None:
         raise unknown("", "block type", title, block_types())
     lines = [title, "", _doc(block), "", *_ports(block), ""]
     for name, field in _fields(block).items():
@@ -62,9 +61,8 @@ def _doc(block: type[Block]) -> str:
 
 
 def _fields(block: type[Block]) -> Mapping[str, FieldInfo]:
-    return {
-        name: block.model_fields[name] for name in block.parameter_names() if name != "sample_time"
-    }
+    names = [name for name in block.parameter_names() if name != "sample_time"]
+    return {name: block.model_fields[name] for name in names}
 
 
 def _default(field: FieldInfo) -> str:
@@ -78,20 +76,15 @@ def _meaning(field: FieldInfo) -> str:
 
 
 def _ports(block: type[Block]) -> list[str]:
-    def exists(port: Declaration) -> bool:
-        return getattr(block, port.when or "", None) is not False
-
-    def spelt(port: Declaration) -> str:
-        name = f"{port}1, {port}2, ..." if isinstance(port, Input) and port.count else str(port)
-        return (
-            f"{name} (optional)"
-            if port.when and getattr(block, port.when, None) is not True
-            else name
-        )
-
-    sides = {"Inputs": Input, "Outputs": Output}
-    ports = {
-        side: map(spelt, filter(exists, declarations(block, sort).values()))
-        for side, sort in sides.items()
-    }
-    return [f"{side}: {', '.join(names) or 'none'}" for side, names in ports.items()]
+    lines = []
+    sides: dict[str, type[Declaration]] = {"Inputs": Input, "Outputs": Output}
+    for side, sort in sides.items():
+        names = []
+        for port in declarations(block, sort).values():
+            # A class attribute settles whether the port exists. A parameter leaves it open.
+            exists = getattr(block, port.when, None) if port.when else True
+            name = f"{port}1, {port}2, ..." if isinstance(port, Input) and port.count else str(port)
+            if exists is not False:
+                names.append(name if exists is True else f"{name} (optional)")
+        lines.append(f"{side}: {', '.join(names) or 'none'}")
+    return lines

@@ -38,16 +38,14 @@ class Finding(NamedTuple):
 
     @property
     def estimates(self) -> Rows:
-        labels, values, stderr, _ = estimates = self.validation.estimates
+        estimates = self.validation.estimates
+        labels, values, stderr, _ = estimates
         rows = [[label, f"{value:.6g}"] for label, value in zip(labels, values, strict=True)]
         if stderr is None:
             return [["parameter", "estimate"], *rows]
         for row, error, (low, high) in zip(rows, stderr, estimates.intervals(), strict=True):
-            row += (
-                [f"{error:.3g}", f"{low:.4g} to {high:.4g}"]
-                if np.isfinite(error)
-                else ["unknown", ""]
-            )
+            known = np.isfinite(error)
+            row += [f"{error:.3g}", f"{low:.4g} to {high:.4g}"] if known else ["unknown", ""]
         return [["parameter", "estimate", "standard error", "95% interval"], *rows]
 
     @property
@@ -75,9 +73,8 @@ def _findings(subject: Subject) -> tuple[list[Finding], list[str]]:
     if isinstance(subject, Validation):
         return [Finding(subject)], []
     if not isinstance(subject, Result):
-        raise refuse(
-            "", f"expected what identify, validate or simulate gives; got {shown(subject)}."
-        )
+        wanted = "what identify, validate or simulate gives"
+        raise refuse("", f"expected {wanted}; got {shown(subject)}.")
     findings, excuses = [], []
     for name, estimator in subject.blocks(Estimator).items():
         try:
@@ -121,10 +118,8 @@ def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
     yield "Measured against simulated, and the residual tests", _image(plot_validation(v))
     if finding.model:
         outputs = [output.name for output in v.outputs]
-        yield (
-            "Step and frequency response",
-            _image(plot_responses(finding.model, v.inputs, outputs)),
-        )
+        figure = plot_responses(finding.model, v.inputs, outputs)
+        yield "Step and frequency response", _image(figure)
 
 
 def _render(template: str, subject: Subject) -> str:
@@ -137,13 +132,13 @@ def _render(template: str, subject: Subject) -> str:
     run = subject.result if isinstance(subject, Identification) else subject
     context: dict[str, Any] = {"excuses": excuses, "scopes": None, "summary": ""}
     if isinstance(run, Result):
-        shows = run.blocks(Scope) or any(
-            f"{name}.parameters" in run for name in run.blocks(Estimator)
-        )
-        context["scopes"] = _image(plot(run)) if shows and len(run.time) else None
+        estimated = any(f"{name}.parameters" in run for name in run.blocks(Estimator))
+        if (estimated or run.blocks(Scope)) and len(run.time):
+            context["scopes"] = _image(plot(run))
         context["summary"] = "" if findings else summary(run)
     if isinstance(subject, Result) and subject.diagram and len(subject.diagram.blocks) > 1:
-        context["diagram"] = (png := as_png(subject.diagram, dpi=160)) and _address(png)
+        png = as_png(subject.diagram, dpi=160)
+        context["diagram"] = _address(png) if png else None
     loader = jinja2.PackageLoader("blockident.views")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True

@@ -34,10 +34,8 @@ def _taps(axes: Axes, fit: HammersteinWienerFit) -> None:
 
 def _grid(axes: Axes, fit: HammersteinWienerFit) -> None:
     grid = fit.grid
-    x, some = (
-        np.linspace(grid.x.min(), grid.x.max()),
-        slice(None, None, len(grid.x) // MOST_POINTS + 1),
-    )
+    x = np.linspace(grid.x.min(), grid.x.max())
+    some = slice(None, None, len(grid.x) // MOST_POINTS + 1)
     axes.plot(grid.x[some], grid.means[some], "o", color=STAGED, label="mean of a binary pattern")
     axes.plot(x, grid.eta(x), color=STAGED, label="fitted")
     axes.set(title="2. Binary grid", xlabel="x", ylabel="y", xmargin=0.05)
