@@ -23,9 +23,8 @@ class Gain(Block):
 
     def validate_together(self) -> None:
         if self.gain.ndim > 2:
-            raise refuse(
-                "gain", f"must be a number, vector or matrix; got shape {self.gain.shape}."
-            )
+            rule = "must be a number, vector or matrix"
+            raise refuse("gain", f"{rule}; got shape {self.gain.shape}.")
 
     def channelwise(self) -> dict[str, str]:
         return {} if self.gain.ndim == 2 else super().channelwise()

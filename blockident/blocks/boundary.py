@@ -20,9 +20,8 @@ class Inport(Block):
 
     def validate_together(self) -> None:
         if self.sample_time is not None:
-            raise refuse(
-                "sample_time", "an Inport takes a value at every tick. Put a Hold after it."
-            )
+            problem = "an Inport takes a value at every tick."
+            raise refuse("sample_time", f"{problem} Put a Hold after it.")
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         unshaped = (len(self.labels),) if self.labels and len(self.labels) > 1 else ()

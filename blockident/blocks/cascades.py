@@ -46,14 +46,11 @@ class Cascade(Plant):
             check_rows(name, getattr(self, name), int(np.prod(shapes[side])))
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        curves = {
-            f"{side}_curves": new_curves(
-                getattr(self, name), signals[side].size, self.basis, self.span
-            )
-            for side, name in self.weights().items()
-        }
-        inner = {"bent": np.zeros(signals["u"].size), "x": np.zeros(signals["y"].size)}
-        return super().memory(signals) | curves | inner
+        memory = super().memory(signals)
+        for side, name in self.weights().items():
+            weights, channels = getattr(self, name), signals[side].size
+            memory[f"{side}_curves"] = new_curves(weights, channels, self.basis, self.span)
+        return memory | {"bent": np.zeros(signals["u"].size), "x": np.zeros(signals["y"].size)}
 
     def kernels(self) -> list[Kernel]:
         emit = self.emit_bent if "y" in self.weights() else self.emit_coloured

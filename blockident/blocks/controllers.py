@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.block import Block
+from blockident.blocks.conversion import lags_of
 from blockident.blocks.filters import check_monic
 from blockident.blocks.kernels import Matrix, Vector, clear, copy, dot, kernel, push_one
 from blockident.blocks.nonlinearities import clip
@@ -30,10 +31,8 @@ class Limited(Block):
 
     def memory(self, signals: Signals) -> dict[str, Any]:
         lower = -np.inf if self.lower is None else self.lower
-        return super().memory(signals) | {
-            "lower": lower,
-            "upper": np.inf if self.upper is None else self.upper,
-        }
+        upper = np.inf if self.upper is None else self.upper
+        return super().memory(signals) | {"lower": lower, "upper": upper}
 
 
 class Integrator(Limited):
@@ -81,9 +80,8 @@ class PID(Limited):
     def memory(self, signals: Signals) -> dict[str, Any]:
         kp, kd = (np.full(signals["y"].shape, gain).ravel() for gain in (self.kp, self.kd))
         tenth = abs(np.divide(kd, 10 * kp, out=0 * kd, where=kp != 0))
-        return super().memory(signals) | {
-            "Tf": tenth if self.filter_time is None else 0 * kd + self.filter_time
-        }
+        Tf = tenth if self.filter_time is None else np.full(len(kd), self.filter_time)
+        return super().memory(signals) | {"Tf": Tf}
 
     @kernel
     def control(
@@ -92,8 +90,10 @@ class PID(Limited):
     ) -> None:  # fmt: skip
         for i in range(len(y)):
             derivative[i] = (Tf[i] * derivative[i] + kd[i] * (u[i] - last[i])) / (Tf[i] + dt)
-            wanted, step = kp[i] * u[i] + integral[i] + derivative[i], ki[i] * dt * u[i]
-            y[i], last[i] = clip(wanted, lower, upper), u[i]
+            last[i] = u[i]
+            wanted = kp[i] * u[i] + integral[i] + derivative[i]
+            y[i] = clip(wanted, lower, upper)
+            step = ki[i] * dt * u[i]
             if not (wanted - y[i]) * step > 0.0:
                 integral[i] += step
         check_state(integral)
@@ -209,9 +209,8 @@ class PolePlacement(Limited):
     def check(self, inputs: Signals) -> None:
         for port in ("r", "y"):
             expect(inputs, port, (), "as this controller has one loop")
-        for port in ("A", "B"):
-            lags = inputs[port].shape[0] if inputs[port].shape else 1
-            expect(inputs, port, (max(lags, 2 if port == "B" else 1),), "of one input and output")
+        expect(inputs, "A", (lags_of(inputs["A"]),), "of one input and output")
+        expect(inputs, "B", (max(lags_of(inputs["B"]), 2),), "of one input and output")
 
     def memory(self, signals: Signals) -> dict[str, Any]:
         na, nb = max(signals["A"].size - 1 + self.integral, 1), signals["B"].size - 1
@@ -239,7 +238,9 @@ class PolePlacement(Limited):
             a[i] += A[i]
             if integral:
                 a[i + 1] -= A[i]
-        n, nr, size, gain, wanted = len(M), len(R) - 1, math.sqrt(dot(B, B)), 0.0, 0.0
+        n, nr = len(M), len(R) - 1
+        size = math.sqrt(dot(B, B))
+        gain = 0.0
         for i in range(1, len(B)):
             gain += B[i]
         if not (abs(gain) > SINGULAR * size and B[0] == 0.0):
@@ -256,6 +257,7 @@ class PolePlacement(Limited):
                 R[j] = (M[j, n] if j < nr else 0.0) - before
             for j in range(len(S)):
                 S[j] = M[nr + j, n] / size
+            wanted = 0.0
             for k in range(n + 1):
                 wanted += P[k]
             T[0] = wanted / gain

@@ -31,6 +31,11 @@ def realised_shapes(lags: int, m: int, r: int) -> dict[str, tuple[int, int]]:
     return {"A": (n, n), "B": (n, r), "C": (m, n), "D": (m, r)}
 
 
+def lags_of(polynomial: Signal) -> int:
+    """How many coefficients a wired polynomial has. A scalar is one."""
+    return polynomial.shape[0] if polynomial.shape else 1
+
+
 class ToStateSpace(Block):
     """The matrices of x[k+1] = A x + B u, y = C x + D u, for denominator(q) y = numerator(q) u.
 
@@ -47,19 +52,18 @@ class ToStateSpace(Block):
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         den, num = inputs["denominator"], inputs["numerator"]
-        [m] = den.shape[2:3] or [1]
-        [den_lags], [num_lags] = den.shape[:1] or [1], num.shape[:1] or [1]
-        shapes = realised_shapes(max(den_lags, num_lags), m, max(num.size // (num_lags * m), 1))
+        outputs = den.shape[2] if len(den.shape) > 2 else 1
+        lags = max(lags_of(den), lags_of(num))
+        shapes = realised_shapes(lags, outputs, max(num.size // (lags_of(num) * outputs), 1))
         return {name: Signal(shape, settles=den.settles) for name, shape in shapes.items()}
 
     def check(self, inputs: Signals) -> None:
-        den, num = inputs["denominator"].shape, inputs["numerator"].shape
-        y = den[2:3]
-        if den[1:] != (1,):
-            expect(
-                inputs, "denominator", (*(den[:1] or [1]), *y, *y), "one polynomial for all inputs"
-            )
-        expect(inputs, "numerator", (*(num[:1] or [1]), *y, *num[1 + len(y) :][:1]), "to match it")
+        den, num = inputs["denominator"], inputs["numerator"]
+        y = den.shape[2:3]
+        u = num.shape[1 + len(y) :][:1]
+        if den.shape[1:] != (1,):
+            expect(inputs, "denominator", (lags_of(den), *y, *y), "one polynomial for all inputs")
+        expect(inputs, "numerator", (lags_of(num), *y, *u), "to match it")
 
     @kernel
     def convert(

@@ -56,7 +56,8 @@ class Delay(Block):
     y = Output(like=(u, "initial"), relays=True)
 
     def check(self, inputs: Signals) -> None:
-        if (values := self.samples * self.signals(inputs)["y"].size) > MOST_DELAYED_VALUES:
+        values = self.samples * self.signals(inputs)["y"].size
+        if values > MOST_DELAYED_VALUES:
             limit = f"a delay holds at most {MOST_DELAYED_VALUES:,} values"
             raise refuse("samples", f"{limit}, not {values:,}. Shorten it.")
 

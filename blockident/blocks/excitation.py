@@ -31,7 +31,8 @@ class PRBS(Feed):
     y = Output()
 
     def validate_together(self) -> None:
-        if (channels := math.prod(self.shape)) >= 2**self.order:
+        channels = math.prod(self.shape)
+        if channels >= 2**self.order:
             raise refuse("order", f"{self.order} is too short for {channels} channels. Raise it.")
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
@@ -107,7 +108,8 @@ class Multisine(Block):
                 raise refuse(name, f"{rule}; got shape {given.shape}.")
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        k = np.arange(tones := len(self.frequencies))
+        tones = len(self.frequencies)
+        k = np.arange(tones)
         phases = -np.pi * k * (k + 1) / tones if self.phases is None else self.phases
         return {"amplitudes": np.full(tones, self.amplitudes), "phases": np.full(tones, phases)}
 

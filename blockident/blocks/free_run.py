@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.block import Block, Kernel
+from blockident.blocks.conversion import lags_of
 from blockident.blocks.kernels import Counts, Matrices, Matrix, Vector, copy, kernel, push
 from blockident.blocks.ports import Input, Output, Signals, expect
 
@@ -66,14 +67,10 @@ class FreeRun(Block):
         return {"offset": "simulated"}
 
     def check(self, inputs: Signals) -> None:
-        y, u, lags = (
-            inputs["y"].shape,
-            inputs["u"].shape,
-            {p: s.shape[:1] or (1,) for p, s in inputs.items()},
-        )
+        y, u = inputs["y"].shape, inputs["u"].shape
         shapes = {"A": (*y, *y), "B": (*y, *u), "F": u}
         for port in ("B", self.poles):
-            expect(inputs, port, (*lags[port], *shapes[port]), "to match u and y")
+            expect(inputs, port, (lags_of(inputs[port]), *shapes[port]), "to match u and y")
         if self.has_F:
             expect(inputs, "y", (), "as a model with F has one output")
         if self.with_offset and inputs["offset"].size > 1:
@@ -124,7 +121,8 @@ class FreeRun(Block):
         simulated: Vector,
     ) -> None:
         push(past.u, u)
-        r, simulated[0] = len(u), constant[0]
+        r = len(u)
+        simulated[0] = constant[0]
         for j in range(r):
             past.new[j] = 0.0
             for lag in range(len(num)):

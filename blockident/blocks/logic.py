@@ -25,13 +25,21 @@ class Compare(Block):
 
     def memory(self, signals: Signals) -> dict[str, Any]:
         unequal = self.relation == "!="
-        below, above = ("<" in self.relation or unequal), (">" in self.relation or unequal)
-        return {"below": below, "equal": "=" in self.relation and not unequal, "above": above}
+        return {
+            "below": "<" in self.relation or unequal,
+            "equal": "=" in self.relation and not unequal,
+            "above": ">" in self.relation or unequal,
+        }
 
     @kernel
     def compare(below: bool, equal: bool, above: bool, u1: Vector, u2: Vector, y: Vector) -> None:
         for i in range(len(y)):
-            y[i] = below if u1[i] < u2[i] else above if u1[i] > u2[i] else equal * (u1[i] == u2[i])
+            if u1[i] < u2[i]:
+                y[i] = below
+            elif u1[i] > u2[i]:
+                y[i] = above
+            else:
+                y[i] = equal * (u1[i] == u2[i])
 
 
 class Logic(Block):

@@ -21,7 +21,7 @@ Memory = Annotated[
 LOUDEST = 16.0  # times the variance: no single spike can raise an alarm
 
 
-def counts(residual: float) -> bool:
+def is_telling(residual: float) -> bool:
     return 0.0 < abs(residual) < math.inf
 
 
@@ -37,7 +37,7 @@ class RunningVariance(Block):
     @kernel
     def update(forgetting: float, u: Vector, weight: Vector, y: Vector) -> None:
         for i in range(len(y)):
-            if counts(u[i]):
+            if is_telling(u[i]):
                 weight[i] = forgetting * weight[i] + 1.0
                 y[i] += (u[i] * u[i] - y[i]) / weight[i]
 
@@ -59,7 +59,8 @@ class WhitenessMonitor(Block):
         from scipy.special import chdtri
 
         past, products = np.zeros((2, signals["u"].size, self.lags))
-        sums, limit = np.zeros((len(past), 3)), chdtri(self.lags, self.level)
+        sums = np.zeros((len(past), 3))  # of the squares, the weights and the weights squared
+        limit = chdtri(self.lags, self.level)
         return {"past": past, "products": products, "sums": sums, "limit": limit}
 
     @kernel
@@ -74,7 +75,7 @@ class WhitenessMonitor(Block):
         alarm: Vector,
     ) -> None:
         for i in range(len(u)):
-            if counts(u[i]):
+            if is_telling(u[i]):
                 energy = sums[i, 0] = forgetting * sums[i, 0] + u[i] * u[i]
                 W1 = sums[i, 1] = forgetting * sums[i, 1] + 1.0
                 W2 = sums[i, 2] = forgetting * forgetting * sums[i, 2] + 1.0
@@ -84,7 +85,7 @@ class WhitenessMonitor(Block):
                     correlation = products[i, lag] / energy
                     statistic[i] += W1 * W1 / W2 * correlation * correlation
                 alarm[i] = statistic[i] > limit
-            push_one(past[i], u[i] if counts(u[i]) else 0.0)
+            push_one(past[i], u[i] if is_telling(u[i]) else 0.0)
 
 
 class CUSUM(Block):
@@ -130,8 +131,9 @@ class CUSUM(Block):
         for i in range(len(u)):
             if alarm[0]:
                 total[i] = seen[i] = 0.0
-            elif counts(u[i]):
-                seen[i], square = seen[i] + 1.0, u[i] * u[i]
+            elif is_telling(u[i]):
+                seen[i] += 1.0
+                square = u[i] * u[i]
                 if seen[i] > warm_up:
                     square = min(square, LOUDEST * variance[i])
                     total[i] = max(0.0, total[i] + square / variance[i] - drift)

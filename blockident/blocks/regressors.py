@@ -40,23 +40,26 @@ class Regressors(Block):
 
     def _lags(self, inputs: Signals) -> dict[int, str]:
         """The name of each lag, by its place in the past: y's, then u's, then a 1."""
-        lags, first = {}, 0
-        for port, delay, count in [("y", 1, self.na), ("u", self.nk, self.nb)]:
-            if count:
-                given, hidden = inputs[port], min(delay, 1)  # without feedthrough, k is not kept
-                names = names_of(given, port) if given.size > 1 or given.labels else [port]
-                for (j, name), lag in itertools.product(
-                    enumerate(names), range(delay, delay + count)
-                ):
-                    lags[first + (lag - hidden) * given.size + j] = f"{name}(k{-lag or ''})"
-                first += (delay + count - hidden) * given.size
+        lags = {}
+        first = 0
+        for port, delay, count in self._sides():
+            given = inputs[port]
+            newest = min(delay, 1)  # without feedthrough, sample k is not kept
+            names = names_of(given, port) if given.size > 1 or given.labels else [port]
+            for j, name in enumerate(names):
+                for lag in range(delay, delay + count):
+                    lags[first + (lag - newest) * given.size + j] = f"{name}(k{-lag or ''})"
+            first += (delay + count - newest) * given.size
         return lags
+
+    def _sides(self) -> list[tuple[str, int, int]]:
+        """Each input that it has, with its delay and its number of lags."""
+        sides = [("y", 1, self.na), ("u", self.nk, self.nb)]
+        return [(port, delay, count) for port, delay, count in sides if count]
 
     def _terms(self, inputs: Signals) -> list[tuple[int, ...]]:
         expect_vector(inputs, *inputs)
-        n = sum(
-            inputs[port].size * count for port, count in [("y", self.na), ("u", self.nb)] if count
-        )
+        n = sum(inputs[port].size * count for port, _, count in self._sides())
         products = math.comb(n + self.degree, n) - 1 if self.cross_terms else n * self.degree
         check_parameter_count(products + self.intercept)
         lags, degrees = list(self._lags(inputs)), range(1, self.degree + 1)

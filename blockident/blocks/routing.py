@@ -30,7 +30,8 @@ class Mux(Block):
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         parts = inputs.values()
-        if (size := sum(part.size for part in parts)) > MOST_JOINED:
+        size = sum(part.size for part in parts)
+        if size > MOST_JOINED:
             raise refuse("", f"joins at most {MOST_JOINED:,} channels, not {size:,}.")
         labels = [caption for part in parts for caption in part.captions()]
         if len(set(labels)) < len(labels):

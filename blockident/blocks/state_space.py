@@ -94,21 +94,22 @@ class LTI(Block):
         expect(inputs, "u", self.matrices()[3].shape[1:], "to match the plant")
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        (A, B, C, D), dt = self.matrices(), signals["y"].dt
+        A, B, C, D = self.matrices()
+        dt = signals["y"].dt
         samples = self.dead_time / dt
         if samples * B.shape[1] > MOST_DELAYED_VALUES:
-            raise refuse(
-                "dead_time", f"{samples:,.0f} samples are too many. Raise the sample time."
-            )
-        whole, older, lag = math.floor(samples + SLACK), 0 * B, math.ceil(samples - SLACK)
+            problem = f"{samples:,.0f} samples are too many."
+            raise refuse("dead_time", f"{problem} Raise the sample time.")
+        whole, lag = math.floor(samples + SLACK), math.ceil(samples - SLACK)
+        older = 0 * B
         if self.continuous:
             late = max(samples - whole, 0) * dt * (lag > whole)  # for so long the older input acts
-            (rest, B), (first, older) = held(A, B, dt - late), held(A, B, late)
+            first, older = held(A, B, late)
+            rest, B = held(A, B, dt - late)
             A, older = rest @ first, rest @ older
         x = np.full(len(A), getattr(self, "initial", 0.0))
-        system = System(
-            A, B, older, C, D, x, x, np.zeros((whole + 2, B.shape[1])), np.zeros(1, dtype=int)
-        )
+        ring = np.zeros((whole + 2, B.shape[1]))
+        system = System(A, B, older, C, D, x=x, new=x, ring=ring, newest=np.zeros(1, dtype=int))
         return {"s": system, "lag": max(lag, 1)}
 
     def kernels(self) -> list[Kernel]:
@@ -189,16 +190,14 @@ def from_system(system: Any, **options: Any) -> StateSpace:
 
         system = control.ss(system)
     else:
-        raise refuse(
-            "from_system", f"expected a linear system of scipy or control; got {shown(system)}."
-        )
-    timing: dict[str, Any] = (
-        {"sample_time": system.dt} if system.dt and system.dt is not True else {}
-    )
-    A, B, C = (
-        M if M.size else np.zeros(np.maximum(M.shape, 1)) for M in (system.A, system.B, system.C)
-    )
-    return StateSpace(A=A, B=B, C=C, D=system.D, continuous=not system.dt, **timing | options)
+        wanted = "a linear system of scipy or control"
+        raise refuse("from_system", f"expected {wanted}; got {shown(system)}.")
+    if system.dt and system.dt is not True:
+        options = {"sample_time": system.dt} | options
+    # A pure gain has no state, and the block needs one.
+    matrices = system.A, system.B, system.C
+    A, B, C = (M if M.size else np.zeros(np.maximum(M.shape, 1)) for M in matrices)
+    return StateSpace(A=A, B=B, C=C, D=system.D, continuous=not system.dt, **options)
 
 
 @functools.cache
@@ -211,10 +210,9 @@ def _runge_kutta(derivative: Any) -> Kernel:
                 slope = derivative(t + h * (step + (stage + 1) // 2 / 2), trial, u)
                 if len(slope) != len(x):
                     raise Halt("the derivative must have a value for each state.")
+                weight = 2.0 if 0 < stage < 3 else 1.0
                 for i in range(len(x)):
-                    total[i] = slope[i] * (2.0 if 0 < stage < 3 else 1.0) + (
-                        total[i] if stage else 0.0
-                    )
+                    total[i] = slope[i] * weight + (total[i] if stage else 0.0)
                     work[2, i] = x[i] + slope[i] * (h if stage == 2 else h / 2)
                 copy(work[2], trial)
             for i in range(len(x)):
