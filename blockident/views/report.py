@@ -1,14 +1,14 @@
 """A verdict and its evidence, as text and as one self-contained page."""
 
-import base64
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from blockident.analysis.identification import Identification
 from blockident.analysis.models import Model, model
+from blockident.analysis.studies.study import Study
 from blockident.analysis.validation import validate
 from blockident.analysis.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
@@ -16,10 +16,9 @@ from blockident.blocks.sinks import Scope
 from blockident.data.files import PAGES, PathLike, check_destination, replacing
 from blockident.engine.result import Result
 from blockident.errors import InputError, refuse, shown
+from blockident.views import studies
+from blockident.views.pages import address_of, image_of, render
 from blockident.views.summary import summary, table
-
-if TYPE_CHECKING:
-    from blockident.views.pictures import Picture
 
 Subject = Identification | Validation | Result
 Rows = list[list[str]]
@@ -103,28 +102,18 @@ def as_text(subject: Identification | Validation) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
-def _address(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
-def _image(figure: "Picture") -> str:
-    return _address(figure._repr_png_(dpi=160))
-
-
 def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
     from blockident.views.evidence import plot_responses, plot_validation
 
     v = finding.validation
-    yield "Measured against simulated, and the residual tests", _image(plot_validation(v))
+    yield "Measured against simulated, and the residual tests", image_of(plot_validation(v))
     if finding.model:
         outputs = [output.name for output in v.outputs]
         figure = plot_responses(finding.model, v.inputs, outputs)
-        yield "Step and frequency response", _image(figure)
+        yield "Step and frequency response", image_of(figure)
 
 
-def _render(template: str, subject: Subject) -> str:
-    import jinja2
-
+def as_html(subject: Subject, whole_page: bool = False) -> str:
     from blockident.views.drawing import as_png
     from blockident.views.scopes import plot
 
@@ -134,30 +123,25 @@ def _render(template: str, subject: Subject) -> str:
     if isinstance(run, Result):
         estimated = any(f"{name}.parameters" in run for name in run.blocks(Estimator))
         if (estimated or run.blocks(Scope)) and len(run.time):
-            context["scopes"] = _image(plot(run))
+            context["scopes"] = image_of(plot(run))
         context["summary"] = "" if findings else summary(run)
     if isinstance(subject, Result) and subject.diagram and len(subject.diagram.blocks) > 1:
         png = as_png(subject.diagram, dpi=160)
-        context["diagram"] = _address(png) if png else None
-    loader = jinja2.PackageLoader("blockident.views")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+        context["diagram"] = address_of(png) if png else None
     sections = [(finding, list(_pictures(finding))) for finding in findings]
-    return environment.get_template(template).render(sections=sections, **context)
+    title = findings[0].validation.title if findings else "A run"
+    return render("evidence.html", whole_page, title=title, sections=sections, **context)
 
 
-def as_html(subject: Subject) -> str:
-    """For a notebook."""
-    return _render("evidence.html", subject)
-
-
-def report(subject: Subject, path: PathLike) -> None:
-    """Write one self-contained page on what `identify`, `validate` or `simulate` gave."""
+def report(subject: Subject | Study, path: PathLike) -> None:
+    """Write one self-contained page on what `identify`, `validate`, `simulate` or a study gave."""
     check_destination(path, PAGES)
-    diagram = subject.diagram if isinstance(subject, Identification | Result) else None
+    diagram = subject.diagram if isinstance(subject, Identification | Result | Study) else None
     if diagram:
         diagram.protect_logs(path)
-    page = _render("page.html", subject)
+    if isinstance(subject, Study):
+        page = studies.as_html(subject, whole_page=True)
+    else:
+        page = as_html(subject, whole_page=True)
     with replacing(path) as file:
         file.write(page.encode())
