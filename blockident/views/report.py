@@ -37,16 +37,14 @@ class Finding(NamedTuple):
 
     @property
     def estimates(self) -> Rows:
-        labels, values, stderr, _ = estimates = self.validation.estimates
+        estimates = self.validation.estimates
+        labels, values, stderr, _ = estimates
         rows = [[label, f"{value:.6g}"] for label, value in zip(labels, values, strict=True)]
         if stderr is None:
             return [["parameter", "estimate"], *rows]
         for row, error, (low, high) in zip(rows, stderr, estimates.intervals(), strict=True):
-            row += (
-                [f"{error:.3g}", f"{low:.4g} to {high:.4g}"]
-                if np.isfinite(error)
-                else ["unknown", ""]
-            )
+            known = np.isfinite(error)
+            row += [f"{error:.3g}", f"{low:.4g} to {high:.4g}"] if known else ["unknown", ""]
         return [["parameter", "estimate", "standard error", "95% interval"], *rows]
 
     @property
@@ -74,9 +72,8 @@ def _findings(subject: Subject) -> tuple[list[Finding], list[str]]:
     if isinstance(subject, Validation):
         return [Finding(subject)], []
     if not isinstance(subject, Result):
-        raise refuse(
-            "", f"expected what identify, validate or simulate gives; got {shown(subject)}."
-        )
+        wanted = "what identify, validate or simulate gives"
+        raise refuse("", f"expected {wanted}; got {shown(subject)}.")
     findings, excuses = [], []
     for name, estimator in subject.blocks(Estimator).items():
         try:
@@ -112,10 +109,8 @@ def _pictures(finding: Finding) -> Iterator[tuple[str, str]]:
     yield "Measured against simulated, and the residual tests", image_of(plot_validation(v))
     if finding.model:
         outputs = [output.name for output in v.outputs]
-        yield (
-            "Step and frequency response",
-            image_of(plot_responses(finding.model, v.inputs, outputs)),
-        )
+        figure = plot_responses(finding.model, v.inputs, outputs)
+        yield "Step and frequency response", image_of(figure)
 
 
 def as_html(subject: Subject, whole_page: bool = False) -> str:
@@ -126,13 +121,13 @@ def as_html(subject: Subject, whole_page: bool = False) -> str:
     run = subject.result if isinstance(subject, Identification) else subject
     context: dict[str, Any] = {"excuses": excuses, "scopes": None, "summary": ""}
     if isinstance(run, Result):
-        shows = run.blocks(Scope) or any(
-            f"{name}.parameters" in run for name in run.blocks(Estimator)
-        )
-        context["scopes"] = image_of(plot(run)) if shows and len(run.time) else None
+        estimated = any(f"{name}.parameters" in run for name in run.blocks(Estimator))
+        if (estimated or run.blocks(Scope)) and len(run.time):
+            context["scopes"] = image_of(plot(run))
         context["summary"] = "" if findings else summary(run)
     if isinstance(subject, Result) and subject.diagram and len(subject.diagram.blocks) > 1:
-        context["diagram"] = (png := as_png(subject.diagram, dpi=160)) and address_of(png)
+        png = as_png(subject.diagram, dpi=160)
+        context["diagram"] = address_of(png) if png else None
     sections = [(finding, list(_pictures(finding))) for finding in findings]
     title = findings[0].validation.title if findings else "A run"
     return render("evidence.html", whole_page, title=title, sections=sections, **context)
@@ -141,6 +136,9 @@ def as_html(subject: Subject, whole_page: bool = False) -> str:
 def report(subject: Subject | Study, path: PathLike) -> None:
     """Write one self-contained page on what `identify`, `validate`, `simulate` or a study gave."""
     check_destination(path, PAGES)
+    diagram = subject.diagram if isinstance(subject, Identification | Result | Study) else None
+    if diagram:
+        diagram.protect_logs(path)
     if isinstance(subject, Study):
         page = studies.as_html(subject, whole_page=True)
     else:
