@@ -1,24 +1,15 @@
 """Start-up, large diagrams, long runs and large pictures."""
 
 import io
-import os
-import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import blockident as bi
 from benchmarks.speed import diagram
-from benchmarks.timing import best_seconds, header, row
+from benchmarks.timing import best_seconds, header, peak_megabytes, python, row
 
-ROOT = Path(__file__).parent.parent
-LONG_RUN = """
-import blockident as bi, pathlib, re
-from benchmarks.speed import diagram
-bi.simulate(diagram(), 10**8, record=[])
-print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-"""
+LONG_RUN = "from benchmarks.speed import *; bi.simulate(diagram(), 10**8, record=[])"
 
 
 def chain(count: int) -> bi.Diagram:
@@ -29,11 +20,6 @@ def chain(count: int) -> bi.Diagram:
         block = kinds[i % len(kinds)]
         last = d.add(f"block {i}", block, **dict.fromkeys(block.inputs, last))
     return d
-
-
-def python(*arguments: str, **environment: str) -> str:
-    command = [sys.executable, *arguments]
-    return subprocess.check_output(command, cwd=ROOT, env=os.environ | environment, text=True)
 
 
 def main() -> None:
@@ -50,7 +36,7 @@ def main() -> None:
     ready = best_seconds(lambda: bi.simulate(chain(1000), 1))
     row("Build, check and start 1,000 blocks", f"{ready:.2f} s")
     if sys.platform == "linux":
-        row("Peak memory of 1e8 steps, unrecorded", f"{int(python('-c', LONG_RUN)) / 1e3:.0f} MB")
+        row("Peak memory of 1e8 steps, unrecorded", f"{peak_megabytes(LONG_RUN):.0f} MB")
     result = bi.simulate(diagram(), 10**6)
     drawing = best_seconds(lambda: bi.plot(result).savefig(io.BytesIO()), repeats=2)
     row("Draw 4 estimates with bands, 1e6 samples each", f"{drawing:.2f} s")

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import itertools
 from collections.abc import Callable, Hashable
 from types import CellType, FunctionType
 from typing import Any, cast
@@ -24,7 +23,6 @@ LOCK = global_compiler_lock  # to be held around every use of this module
 JUMPS = fingerprint((inspect.getsource(jumps), inspect.getsource(tuning)))
 
 _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine code alive
-_serial = itertools.count()
 _callbacks: WeakValueDictionary[int, Callable[[], None]] = WeakValueDictionary()
 
 
@@ -53,7 +51,10 @@ def adapter_of(kernel: Kernel, views: tuple[View, ...]) -> Any:
 
 @functools.cache
 def fused(parts: tuple[fusion.Part, ...]) -> int:
-    return fusion.fuse(parts, f"fused_{next(_serial)}")
+    """The address of one adapter for all these."""
+    name = f"fused_{len(_adapters)}"
+    _adapters[name] = fusion.fuse(parts, name)
+    return int(_adapters[name].get_pointer_to_function(name))
 
 
 @functools.cache

@@ -28,8 +28,8 @@ class Part(NamedTuple):
     gates: tuple[int, int]
 
 
-def fuse(parts: Sequence[Part], name: str) -> int:
-    """The address of the fused adapter. It keeps the number of the call under way in CULPRIT."""
+def fuse(parts: Sequence[Part], name: str) -> Any:
+    """A library with the adapter `name`, which notes in CULPRIT the call that is under way."""
     context = cpu_target.target_context
     library = context.codegen().create_library(name)
     module = library.create_ir_module(name)
@@ -51,7 +51,8 @@ def fuse(parts: Sequence[Part], name: str) -> int:
     context.call_conv.return_native_none(builder)
     library.add_ir_module(module)
     with short_loops():  # unrolling whole nests of any size could take minutes
-        return int(library.get_pointer_to_function(name))
+        library.finalize()
+    return library
 
 
 def _is_open(builder: Any, cells: Any, gates: tuple[int, int]) -> Any:

@@ -1,0 +1,54 @@
+"""Monte Carlo studies of the MIESG paper's first example: time, cores and memory."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import blockident as bi
+from benchmarks.timing import best_seconds, header, peak_megabytes, python, row
+from tests.papers import EXAMPLE_1
+
+RUNS, STEPS = 1000, 3000
+STUDY = "from benchmarks.studies import *; study = bi.monte_carlo(diagram(), {}, STEPS)"
+
+
+def diagram() -> bi.Diagram:
+    d, (A1, B1, C, D) = bi.Diagram(), EXAMPLE_1
+    u = d.add("u", bi.WhiteNoise(shape=2))
+    w = d.add("w", bi.ARMANoise(C=C, D=D, std=0.1, shape=2))
+    y = d.add("y", bi.ARX(A=[np.eye(2), A1], B=[np.zeros((2, 2)), B1]), u=u, e=w)
+    d.add("est", bi.MIESG(**EXAMPLE_1.orders), u=u, y=y)
+    return d
+
+
+def machine_scaling() -> float:
+    """What two threads gain here on long runs, where Python does next to nothing."""
+
+    def run(seed: int) -> None:
+        bi.simulate(diagram(), RUNS * STEPS // 2, seed=seed, record=[])
+
+    with ThreadPoolExecutor(2) as pool:
+        together = best_seconds(lambda: list(pool.map(run, [0, 1])))
+    return best_seconds(lambda: list(map(run, [0, 1]))) / together
+
+
+def main() -> None:
+    def seconds(workers: int) -> float:
+        return best_seconds(lambda: bi.monte_carlo(diagram(), RUNS, STEPS, workers=workers))
+
+    one, two = seconds(1), seconds(2)
+    header("Job", "Cost")
+    row("1,000 runs on one thread; on two", f"{one:.2f} s; {two:.2f} s")
+    row("The gain from the second", f"{one / two:.2f} times")
+    row("The same gain for two long runs", f"{machine_scaling():.2f} times")
+    began = time.perf_counter()
+    python("-c", STUDY.format(RUNS))
+    row("1,000 runs in a new process, start-up included", f"{time.perf_counter() - began:.1f} s")
+    if sys.platform == "linux":
+        few, many = (peak_megabytes(STUDY.format(runs)) for runs in (RUNS, 10 * RUNS))
+        [case] = bi.monte_carlo(diagram(), 1, STEPS).cases
+        kept = sum(rows.nbytes for rows in case.ledger.rows.values()) * 9 * RUNS / 1e6
+        row("Peak memory of 1,000 runs; of 10,000", f"{few:.0f} MB; {many:.0f} MB")
+        row("What is kept of those 9,000 more", f"{kept:.0f} MB")
