@@ -61,8 +61,12 @@ class Run:
         return {name: self.places[name] for name, o in self.outputs.items() if o in self.stepped}
 
     @functools.cached_property
-    def _readers(self) -> dict[str, int | slice]:
+    def _quick_step_places(self) -> dict[str, int | slice]:
         return quick_places(self.names, self.step_places)
+
+    @functools.cached_property
+    def _quick_places(self) -> dict[str, int | slice]:
+        return quick_places(self.names, self.places)
 
     def restart(self, seed: int) -> None:
         """Go back to before the first sample, which is much quicker than building a new run."""
@@ -72,7 +76,9 @@ class Run:
     def step(self) -> Sample:
         """On the values in the Inports' cells."""
         self.machine.step(self.step_program)
-        return Sample(self.names, self.step_places, self.machine.memory.cells.copy(), self._readers)
+        return Sample(
+            self.names, self.step_places, self.machine.memory.cells.copy(), self._quick_step_places
+        )
 
     def advance(
         self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
@@ -100,7 +106,8 @@ class Run:
         steps = self.machine.tick - first
         outputs = self.outputs.items()
         recorded = {n: recorder.recording(o, steps) for n, o in outputs if o in recorder.signals}
-        finals = dict(Sample(self.names, self.places, self.machine.memory.cells.copy(), {}))
+        cells = self.machine.memory.cells.copy()
+        finals = dict(Sample(self.names, self.places, cells, self._quick_places))
         if self.machine.failure and self.decimation == 1:
             # The memory is part-way through the sample that failed.
             finals |= {name: values[-1] for name, values in recorded.items() if len(values)}

@@ -1,9 +1,11 @@
 """The work of a study: running one diagram on a batch of seeds, and reducing each run."""
 
+import functools
+import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -47,60 +49,82 @@ class Job:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plain pickle, as a process pool uses, cannot send the user's lambdas and classes."""
-        return _received, (cloudpickle.dumps(vars(self)),)
+        return _received, (
+            cloudpickle.dumps({f.name: getattr(self, f.name) for f in fields(self)}),
+        )
 
-    def shapes(self) -> dict[Key, tuple[int, ...]]:
-        """Of all that is kept of a run, but for its measures."""
-        signals, points = self.names.signals, len(range(0, self.steps - 1, self.decimation)) + 1
+    @functools.cached_property
+    def points(self) -> int:
+        return len(range(0, self.steps - 1, self.decimation)) + 1
+
+    @functools.cached_property
+    def followed(self) -> list[str]:
+        """The signals whose course is needed: to be kept, or to work out the errors from."""
+        names = [*self.courses]
+        for estimator, truth in self.truths.items():
+            names += [f"{estimator}.parameters"] if truth.known else []
+            names += [self.names[wire.signal] for wire in truth.wires]
+        return list(dict.fromkeys(names))
+
+    def shapes(self, courses: list[str]) -> dict[Key, tuple[int, ...]]:
+        """Of all that a ledger with these courses holds of a run, but for its measures."""
+        signals = self.names.signals
         shapes = {Key("final", name): signals[name].shape for name in self.finals}
-        shapes |= {Key("course", name): (points, *signals[name].shape) for name in self.courses}
+        shapes |= {Key("course", name): (self.points, *signals[name].shape) for name in courses}
         for name, truth in self.truths.items():
             shapes |= {Key("truth", name): truth.fixed.shape, Key("freedom", name): ()}
-            shapes |= {Key("error", name): (points,)} if truth.known else {}
+            shapes |= {Key("error", name): (self.points,)} if truth.known else {}
         return shapes
 
+    def cells(self, courses: list[str]) -> int:
+        return sum(map(math.prod, self.shapes(courses).values()))
+
     def new_run(self) -> Run:
-        record: list[End] = [*self.courses]
-        for name, truth in self.truths.items():
-            record += [f"{name}.parameters"] if truth.known else []
-            record += [wire.signal for wire in truth.wires]
-        if self.measure:
-            record += self.finals
+        record: list[End] = [*self.followed, *(self.finals if self.measure else [])]
         options = Options(decimation=1 if self.measure else self.decimation)
         return Run(self.diagram, None, record, options, self.plan)
 
-    def reduce(self, result: Result) -> Iterator[tuple[Key, Any]]:
+    def note(self, result: Result, ledger: Ledger, run: int) -> None:
+        """This part holds Python's lock, which threads share, so arithmetic waits for `judge`."""
+        rows, finals = ledger.rows, result.finals
         for name in self.finals:
-            yield Key("final", name), result.finals[name]
-        for name in self.courses:
-            yield Key("course", name), self._course(result, name)
-        for name in self.estimators:
-            yield from self._judge(result, name)
+            rows[Key("final", name)][run] = finals[name]
+        for name in self.followed:
+            course = rows[Key("course", name)][run]
+            values = result.held_at(name, range(0, self.steps, self.decimation))
+            course[:-1], course[-1] = values[: self.points - 1], finals[name]
 
-    def _course(self, result: Result, name: str) -> Floats:
-        rows = result.held_at(name, range(0, self.steps, self.decimation))
-        before_last = rows[: len(range(0, self.steps - 1, self.decimation))]
-        return np.concatenate([before_last, [result.final(name)]])
-
-    def _judge(self, result: Result, name: str) -> Iterator[tuple[Key, Any]]:
-        truth, samples = self.truths[name], result.final(f"{name}.samples")
-        theta = result.final(f"{name}.parameters")
-        if not np.isfinite(theta).all():
-            raise BlockidentError(f"{name}: its last estimate is not finite.")
-        yield Key("freedom", name), self.estimators[name].degrees_of_freedom(samples, len(theta))
+    def judge(self, ledger: Ledger, name: str) -> None:
+        """Compare an estimator with the truth, in all the ledger's runs at once."""
+        rows, truth = ledger.rows, self.truths[name]
+        theta, samples = (
+            rows[Key("final", f"{name}.{port}")] for port in ("parameters", "samples")
+        )
+        for run in ledger.succeeded:
+            freedom = self.estimators[name].degrees_of_freedom(samples[run], theta.shape[1])
+            rows[Key("freedom", name)][run] = freedom
+            if not np.isfinite(theta[run]).all():
+                ledger.enter_failure(run, f"{name}: its last estimate is not finite.")
         if not (known := truth.known):
             return
-        estimates = self._course(result, f"{name}.parameters")
+        estimates = rows[Key("course", f"{name}.parameters")]
         true = np.broadcast_to(truth.fixed, estimates.shape).copy()
         for signal, channels, slots in truth.wires:
-            true[:, slots] = self._course(result, signal).reshape(len(true), -1)[:, channels]
-        with np.errstate(over="ignore"):
-            size = np.linalg.norm(true[:, known], axis=1)
-            miss = np.linalg.norm((estimates - true)[:, known], axis=1)
-        if miss[-1] > RUNAWAY * size[-1] > 0:
-            raise BlockidentError(f"{name}: its last estimate is off by {miss[-1]:.3g}.")
-        yield Key("truth", name), true[-1]
-        yield Key("error", name), miss / np.where(size > 0, size, 1.0)
+            course = rows[Key("course", self.names[signal])]
+            true[..., slots] = course.reshape(len(course), self.points, -1)[..., channels]
+        with np.errstate(all="ignore"):
+            size, miss = _length(true, known), _length(estimates - true, known)
+            rows[Key("truth", name)][:] = true[:, -1]
+            rows[Key("error", name)][:] = miss / np.where(size > 0, size, 1.0)
+        for run in ledger.succeeded:
+            if miss[run, -1] > RUNAWAY * size[run, -1] > 0:
+                problem = f"{name}: its last estimate is off by {miss[run, -1]:.3g}."
+                ledger.enter_failure(run, problem)
+
+
+def _length(vectors: Floats, slots: list[int]) -> Floats:
+    """Summed in one order, as numpy's own order would depend on the size of the batch."""
+    return np.sqrt(sum(vectors[..., slot] ** 2 for slot in slots))
 
 
 def _received(pickled: bytes) -> Job:
@@ -115,7 +139,7 @@ class Batch(NamedTuple):
 def run_batch(batch: Batch, stop: threading.Event | None = None) -> Ledger:
     """A run depends on its seed alone, so no result depends on where or with which it ran."""
     job, seeds = batch
-    run, ledger = job.new_run(), Ledger(len(seeds), job.shapes())
+    run, ledger = job.new_run(), Ledger(len(seeds), job.shapes(job.followed))
 
     def heed_stop(done: int, total: int) -> None:
         if stop and stop.is_set():
@@ -125,12 +149,18 @@ def run_batch(batch: Batch, stop: threading.Event | None = None) -> Ledger:
         run.restart(seed)
         try:
             result = run.advance({}, job.steps, heed_stop)
-            values = dict(job.reduce(result))
             measured = job.measure(result) if job.measure else {}
         except BlockidentError as error:
             ledger.enter_failure(row, str(error))
         else:
-            ledger.enter(row, values | _as_rows(measured))
+            job.note(result, ledger, row)
+            ledger.enter(row, _as_rows(measured))
+    for estimator in job.estimators:
+        job.judge(ledger, estimator)
+    for rows in ledger.rows.values():
+        rows[list(ledger.failures)] = np.nan
+    for name in {*job.followed} - {*job.courses}:
+        del ledger.rows[Key("course", name)]
     return ledger
 
 

@@ -1,6 +1,5 @@
 """Running a study."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
@@ -26,7 +25,8 @@ from blockident.errors import Interrupted, refuse, shown
 MOST_RUNS = 10_000_000
 # A batch is long enough that setting it up hardly counts, and short enough to share out evenly.
 BATCH_STEPS = 400_000
-MOST_RUNS_IN_A_BATCH = 500
+BATCH_CELLS = 300_000
+MOST_IN_A_BATCH = 500
 FEWEST_BATCHES = 32
 
 
@@ -108,7 +108,7 @@ def monte_carlo(
 def _empty_study(
     design: Design, settings: Sequence[dict[str, Any]], jobs: Sequence[Job], asked: Request
 ) -> Study:
-    size = 8 * asked.runs * sum(math.prod(s) for job in jobs for s in job.shapes().values())
+    size = 8 * asked.runs * sum(job.cells(job.courses) for job in jobs)
     if not fits_in_memory(size):
         problem = f"what is kept of them needs {size / 1e9:,.1f} GB, which is not free."
         raise refuse("runs", f"{problem} Ask for fewer, record less, or raise the decimation.")
@@ -117,7 +117,8 @@ def _empty_study(
         job.new_run()  # any kernel that does not compile is refused here, before the first run
         origins = {name: list(truth.origins) for name, truth in job.truths.items()}
         plain = {name: as_json(value) for name, value in values.items()}
-        cases.append(Case(plain, job.names, origins, Ledger(asked.runs, job.shapes())))
+        ledger = Ledger(asked.runs, job.shapes(job.courses))
+        cases.append(Case(plain, job.names, origins, ledger))
     first = MOST_RUNS * (design.diagram.seed if asked.seed is None else asked.seed)
     return Study(
         cases=cases,
@@ -133,7 +134,10 @@ def _empty_study(
 def _batches(study: Study, jobs: Sequence[Job]) -> Iterator[tuple[tuple[Ledger, int], Batch]]:
     """The runs still to do, and where each batch goes. All settings advance together."""
     even = study.runs * len(jobs) // FEWEST_BATCHES
-    length = max(1, min(BATCH_STEPS // study.steps, MOST_RUNS_IN_A_BATCH, even))
+    widest = max(job.cells(job.followed) for job in jobs)
+    length = max(
+        1, min(BATCH_STEPS // study.steps, BATCH_CELLS // max(widest, 1), MOST_IN_A_BATCH, even)
+    )
     for start in range(0, study.runs, length):
         for case, job in zip(study.cases, jobs, strict=True):
             missing = start + np.flatnonzero(~case.ledger.done[start : start + length])
