@@ -37,6 +37,7 @@ from blockident.blocks.estimators.predictor import (
     remember,
 )
 from blockident.blocks.estimators.regression import Windowed
+from blockident.blocks.estimators.stillness import Rest, is_still, new_rest
 from blockident.blocks.kernels import Counts, Halt, Indices, Matrix, Vector, copy, dot, kernel
 from blockident.blocks.ports import Signals, expect
 from blockident.errors import refuse
@@ -150,12 +151,15 @@ class PredictionErrorRegression(LaggedRegression):
             "p": new_predictor(orders, 1, columns),
             "paths": paths,
             "course": course,
+            "rest": new_rest(inputs),
         }
         return super().memory(signals) | own | ({} if self.outlier_threshold else {"rejected": 0.0})
 
     def kernels(self) -> list[Kernel]:
         learning = self.learning([self.linearise], [self.project])
         last: list[Kernel] = [self.store, self.move_origin] if self.centred else [self.store]
+        if "F" in self.polynomials and self.forgetting < 1:
+            last.append(self.watch_inputs)
         return [*self.looks(), *learning, *self.readers(), *last]
 
     @kernel
@@ -215,6 +219,12 @@ class PredictionErrorRegression(LaggedRegression):
         p.y[0, 0] = measured(y[0]) - origin.mean[0]
         follow(p, paths, regressors, warm_up[0] > 0, rejected[0] != 0.0)
         remember(p, warm_up[0] > 0 or rejected[0] != 0.0)
+
+    @kernel
+    def watch_inputs(
+        rest: Rest, fit: Fit, p: Predictor, paths: Paths, u: Vector, still: Counts
+    ) -> None:
+        still[0] = is_still(rest, fit, p, paths, u)
 
     @kernel
     def move_origin(origin: Origin, u: Vector, y: Vector) -> None:

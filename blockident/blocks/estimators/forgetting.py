@@ -1,5 +1,6 @@
 """Forgetting that cannot wind up."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +31,11 @@ def new_floor(n: int, fraction: float) -> Floor:
     )
 
 
-def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float) -> bool:
+def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float, still: bool) -> bool:
     """d <- lam d, but not below the floor. Returns whether the floor held any direction.
 
-    The floor never moves the estimate. It only keeps the covariance from winding up.
+    The floor never moves the estimate. It only keeps the covariance from winding up. With `still`,
+    the inputs are known to be at rest, so no row can tell anything about a waning direction.
     """
     held, explained = False, 0.0  # of y's energy, by the waning directions at their peak
     for i in range(f.n):
@@ -45,9 +47,7 @@ def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float) -> bool
         if level > 0.0:
             sustained = min(sustained, level * level / (1.0 - lam))
         lowest = floor.fraction * sustained
-        if (
-            abs(x[i]) > level / 2
-        ):  # excited as ever, though the plant may have less gain than it had
+        if abs(x[i]) > level / 2:  # excited as ever, though the plant's gain may have dropped
             floor.J[i] = f.J[0]
         elif lam * f.d[i] < lowest and floor.J[i] > 0.0 and f.size[i] < level / 10:
             # The signal itself has shrunk. The floor follows as far as the noise has too.
@@ -65,6 +65,9 @@ def forget(f: Factor, floor: Floor, x: Vector, error: float, lam: float) -> bool
     floor.noise[0] = min(floor.noise[0], noise) if explained > 0.0 else noise
     for i in range(f.n if held and explained > 0.0 else 0):
         f.quiet[i] = min(f.quiet[i], NOISE_ALONE * floor.noise[0] * f.peak[i] / explained)
+    for i in range(f.n if still else 0):
+        if f.d[i] < WANING * f.peak[i]:
+            f.quiet[i] = math.inf
     return held
 
 

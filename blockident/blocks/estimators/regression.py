@@ -96,10 +96,8 @@ class Regression(WithPrior):
 
     def check(self, inputs: Signals) -> None:
         super().check(inputs)
-        outputs, method = (
-            np.array([term.output for term in self.terms(inputs)]),
-            self.chosen_method(),
-        )
+        outputs = np.array([term.output for term in self.terms(inputs)])
+        method = self.chosen_method()
         check_one_each("measurement_noise", method.measurement_noise, inputs["y"].size, "output")
         check_covariance("process_noise", method.process_noise, len(outputs))
         _check_apart("process_noise", method.process_noise, outputs)
@@ -119,6 +117,7 @@ class Regression(WithPrior):
             "columns": [columns[own] for own in slots],
             "count": len(outputs),
             "warm_up": np.zeros(1),
+            "still": np.zeros(1),
         }
         if (Q := method.process_noise) is not None:
             memory["walk"] = [new_walk(submatrix(Q, slots[j]) / noise[j]) for j in range(m)]
@@ -180,6 +179,7 @@ class Regression(WithPrior):
     @kernel
     def update(
         fit: Unrolled[Fit],
+        still: Counts,
         enable: Vector,
         y: Vector,
         prediction: Vector,
@@ -191,7 +191,9 @@ class Regression(WithPrior):
         j, lam = fit.output, fit.lam[0]
         if admit(fit, enable, y, prediction, error):
             measure(fit.factor, fit.row, lam)
-            held[j] = lam < 1.0 and forget(fit.factor, fit.floor, fit.row, error[j], lam)
+            held[j] = lam < 1.0 and forget(
+                fit.factor, fit.floor, fit.row, error[j], lam, still[0] > 0
+            )
             normalized_error[j] = absorb(fit.factor, fit.row, lam, fit.weight[0])
         else:
             normalized_error[j], held[j] = unlearnt(error[j]), held[j] * (fit.samples[0] > 0)

@@ -175,8 +175,18 @@ def test_a_short_soak(title):
     quiet, ends = np.transpose(
         list(soak(bi.Simulation(ESTIMATORS[title], record="parameters"), 5, 100_000))
     )
-    assert quiet.max() < 2
+    assert quiet.max() < (0.03 if title[:2] in ("OE", "BJ") else 2)
     assert ends.max() < 0.05
+
+
+@pytest.mark.parametrize("title", ["OE, forgetting", "BJ, forgetting"])
+@pytest.mark.parametrize("first_gain", [0, 1])
+def test_a_plant_that_changed_during_a_rest_is_learnt_after_it(title, first_gain):
+    u, e = np.random.default_rng(0).normal(size=(2, 12_000))
+    u[4000:9000] = 0.7
+    gain = np.where(np.arange(12_000) < 8000, first_gain, 3)
+    y = lfilter([0, 1, 0.5], [1, -1.2, 0.5], gain * u) + 0.05 * e
+    assert abs(run(ESTIMATORS[title], u=u, y=y).final("B") - [0, 3, 1.5]).max() < 0.05
 
 
 def test_bad_structures_are_refused_by_name():
