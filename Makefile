@@ -22,6 +22,7 @@ docs: .venv/.installed
 	$(BIN)/blockident schema > docs/diagram.schema.json
 	$(BIN)/blockident run examples/identify_arx.json --plot docs/scope.png
 	$(BIN)/blockident draw examples/identify_arx.json --out docs/diagram.png
+	cd docs && ../$(BIN)/python ../examples/compare_estimators.py
 	cd docs && ../$(BIN)/python ../examples/miesg_paper.py
 	cd docs && ../$(BIN)/python ../examples/hammerstein_wiener.py
 

@@ -75,6 +75,7 @@ from .blocks.nonlinearities import Quantizer as Quantizer
 from .blocks.nonlinearities import Relay as Relay
 from .blocks.nonlinearities import Saturation as Saturation
 from .blocks.nonlinearities import Tanh as Tanh
+from .blocks.ode import ODE as ODE
 from .blocks.parameters import Array as Array
 from .blocks.ports import Input as Input
 from .blocks.ports import Output as Output
@@ -92,7 +93,6 @@ from .blocks.sources import FromFile as FromFile
 from .blocks.sources import Ramp as Ramp
 from .blocks.sources import Sine as Sine
 from .blocks.sources import Step as Step
-from .blocks.state_space import ODE as ODE
 from .blocks.state_space import StateSpace as StateSpace
 from .blocks.state_space import TransferFunction as TransferFunction
 from .blocks.state_space import from_system as from_system

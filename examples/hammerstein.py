@@ -1,4 +1,4 @@
-"""A two-input Hammerstein plant with coloured noise, estimated online and then in batch."""
+"""A two-input Hammerstein plant with coloured noise, estimated online and in batch."""
 
 import numpy as np
 
@@ -25,6 +25,18 @@ result = bi.simulate(d, steps=3000)
 print(bi.summary(result))
 bi.plot(result).save("hammerstein.png")
 
-fit = bi.fit_iml(result["u"], result["plant"], na=2, nb=2, nc=2, degree=2)
-for method, theta in [("online", result.final("est.parameters")), ("batch", fit.parameters)]:
-    print(f"Error, {method}: {np.linalg.norm(theta - truth) / np.linalg.norm(truth):.2%}")
+
+def errors(run):
+    fit = bi.fit_iml(run["u"], run["plant"], na=2, nb=2, nc=2, degree=2)
+    estimates = {"online": run.final("est.parameters"), "batch": fit.parameters}
+    percent = 100 / np.linalg.norm(truth)
+    return {name: percent * np.linalg.norm(theta - truth) for name, theta in estimates.items()}
+
+
+study = bi.monte_carlo(d, runs=100, steps=3000, sweep={"e.std": [0.1, 0.5]}, measure=errors)
+print(f"\nThe error over {study.runs} runs, in percent:")
+for sigma, rows in study.table().groupby("e.std"):
+    print(f"sigma = {sigma}: the online 95% intervals cover {rows['coverage'].mean():.1%}")
+    for method in "online", "batch":
+        error = study.at(sigma).final(method)
+        print(f"  {method}: median {np.median(error):.2f}, worst {error.max():.2f}")

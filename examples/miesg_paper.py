@@ -1,13 +1,13 @@
 """Both examples of "Filtering-Based Parameter Identification Methods for Multivariable Stochastic
-Systems": its tables, and its figures of the error against k. Each figure is a median over seeds."""
+Systems": its tables, and its figures of the error against k. Each is a study of many seeds."""
 
 import numpy as np
 from matplotlib import pyplot as plt
 
 import blockident as bi
 
-SEEDS, STEPS = range(20), 3000
-ROWS = np.array([100, 200, 500, 1000, 2000, 3000])
+RUNS, STEPS = 100, 3000
+ROWS = [100, 200, 500, 1000, 2000, 3000]
 EXAMPLES = {
     "Example 1": {
         "A1": [[0.34, 0.21], [-0.47, 0.19]],
@@ -28,44 +28,50 @@ PRINTED = {
 }
 
 
-def errors(A1, B1, C, D, method=bi.MIESG, sigma=0.1, **options):
-    """The relative error of A and B at each sample, in percent."""
+def studies(A1, B1, C, D):
+    """The relative error of A and B in percent, by title and by label: a row for each run."""
     m, d = len(A1), bi.Diagram()
     u = d.add("u", bi.WhiteNoise(shape=m))
-    w = d.add("w", bi.ARMANoise(C=C, D=D, std=sigma, shape=m))
+    w = d.add("w", bi.ARMANoise(C=C, D=D, std=0.1, shape=m))
     y = d.add("y", bi.ARX(A=[np.eye(m), A1], B=[np.zeros((m, m)), B1]), u=u, e=w)
-    d.add("est", method(na=1, nb=1, nc=len(C) - 1, nd=len(D) - 1, **options), u=u, y=y)
-    runs = (bi.simulate(d, STEPS, seed=seed, record="est.parameters") for seed in SEEDS)
-    truth = np.ravel([A1, B1])
-    misses = [run["est.parameters"][:, : truth.size] - truth for run in runs]
-    return np.median(100 * np.linalg.norm(misses, axis=2) / np.linalg.norm(truth), axis=0)
+    orders = {"na": 1, "nb": 1, "nc": len(C) - 1, "nd": len(D) - 1}
+    d.add("literal", bi.MIESG(**orders, safeguard=False), u=u, y=y)
+    truth = [*np.ravel([A1, B1]), *[np.nan] * (len(C) + len(D) - 2)]  # NaN leaves out C and D
+
+    def swept(parameter, symbol, values):
+        study = bi.monte_carlo(d, RUNS, STEPS + 1, truth=truth, sweep={parameter: values})
+        return {f"{symbol} = {value}": 100 * study.at(value).error() for value in values}
+
+    lengths = swept("literal.innovation_length", "p", [1, 2, 5, 9])
+    levels = swept("w.std", "sigma", [0.1, 0.5, 1, 2])
+
+    d.add("MIESG", bi.MIESG(**orders), u=u, y=y)
+    d.add("RecursiveCARARMA", bi.RecursiveCARARMA(**orders), u=u, y=y)
+    study = bi.monte_carlo(d, RUNS, STEPS + 1, truth=truth)
+    methods = {name: 100 * study.error(name) for name in ["literal", "MIESG", "RecursiveCARARMA"]}
+    return study.time, {"innovation lengths": lengths, "noise levels": levels, "methods": methods}
 
 
 figure, panels = plt.subplots(2, 3, figsize=(12, 7), sharex=True, layout="constrained")
 for (name, plant), row in zip(EXAMPLES.items(), panels, strict=True):
-    methods = {
-        "MIESG, literal": errors(**plant, safeguard=False),
-        "MIESG": errors(**plant),
-        "RecursiveCARARMA": errors(**plant, method=bi.RecursiveCARARMA),
-    }
-    lengths = {
-        f"p = {p}": errors(**plant, safeguard=False, innovation_length=p) for p in (1, 2, 5, 9)
-    }
-    levels = {f"sigma = {s}": errors(**plant, safeguard=False, sigma=s) for s in (0.1, 0.5, 1, 2)}
+    time, curves = studies(**plant)
 
-    table = {"The paper": PRINTED[name]} | {key: e[ROWS - 1] for key, e in methods.items()}
+    table = {"The paper": PRINTED[name]}
+    for method, errors in curves["methods"].items():
+        table[method] = np.median(errors, axis=0)[np.isin(time, ROWS)]
     print(f"\n{name + ', k =':<18}", *(f"{k:>7}" for k in ROWS))
-    for key, values in table.items():
-        print(f"{key:<18}", *(f"{value:7.2f}" for value in values))
+    for title, values in table.items():
+        print(f"{title:<18}", *(f"{value:7.2f}" for value in values))
 
-    curves = {"innovation lengths": lengths, "noise levels": levels, "methods": methods}
-    for axes, (title, lines) in zip(row, curves.items(), strict=True):
-        for label, error in lines.items():
-            axes.plot(np.arange(50, STEPS + 1), error[49:], label=label)
+    for axes, (title, bands) in zip(row, curves.items(), strict=True):
+        for label, errors in bands.items():
+            low, median, high = np.quantile(errors, [0.1, 0.5, 0.9], axis=0)
+            axes.plot(time, median, label=label)
+            axes.fill_between(time, low, high, alpha=0.15)
         axes.plot(ROWS, PRINTED[name], "ko", markersize=4, label="the paper's table")
         axes.set(title=f"{name}: {title}", xlabel="k", ylabel="Error in A and B (%)")
-        axes.set(
-            **({"yscale": "log", "ylim": (0.1, 300)} if lines is methods else {"ylim": (0, 90)})
-        )
         axes.legend(fontsize="small", loc="upper right", ncols=2)
+    row[0].set(ylim=(0, 90))
+    row[1].set(ylim=(0, 90))
+    row[2].set(yscale="log", ylim=(0.05, 300))
 figure.savefig("miesg_paper.png")

@@ -3,12 +3,15 @@
 import json
 import re
 import runpy
+import shlex
 import shutil
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import blockident as bi
+from blockident.cli import app
 from blockident.diagrams.schema import diagram_schema
 from blockident.views import reference
 from tests.support import ROOT
@@ -19,16 +22,28 @@ EXAMPLES = ROOT / "examples"
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
     shutil.copy(EXAMPLES / "heater.csv", tmp_path)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def few_runs(monkeypatch):
+    """Three runs take every path that a thousand do."""
+    whole = bi.monte_carlo
+    monkeypatch.setattr(bi, "monte_carlo", lambda d, runs, *a, **k: whole(d, 3, *a, **k))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
     text, scope = page.read_text("utf-8"), {"__name__": "__main__"}
-    for language, snippet in re.findall(r"```(python|json)\n(.*?)```", text, re.DOTALL):
+    for language, snippet in re.findall(r"```(python|json|sh)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(snippet, scope)
+        elif language == "sh":
+            for command in re.findall(r"^blockident (.*)", snippet, re.MULTILINE):
+                done = CliRunner().invoke(app, shlex.split(command, comments=True))
+                assert done.exit_code == 0, done.output
         else:
             (tmp_path / "snippet.json").write_text(snippet, "utf-8")
             assert bi.simulate(bi.Diagram.load("snippet.json")).steps

@@ -41,14 +41,10 @@ def block(
     defaults = {name: a.default for name, a in arguments.items() if a.default is not a.empty}
     ports = [name for name in arguments if name != "t" and name not in defaults]
     for name, argument in arguments.items():
-        if (
-            name in ("y", "dt")
-            or hasattr(Block, name)
-            or argument.kind is not argument.POSITIONAL_OR_KEYWORD
-        ):
-            raise refuse(
-                title, f"cannot have the argument {argument}. Give it another, plain name."
-            )
+        plain = argument.kind is argument.POSITIONAL_OR_KEYWORD
+        if not plain or name in ("y", "dt") or hasattr(Block, name):
+            problem = f"cannot have the argument {argument}."
+            raise refuse(title, f"{problem} Give it another, plain name.")
     if compiled and shape is not None:
         raise refuse(title, "shape is for compiled=False. Compiled, it acts channel by channel.")
     body: dict[str, Any] = {"__doc__": function.__doc__ or title, "__module__": function.__module__}
@@ -60,16 +56,14 @@ def block(
     if compiled:
         values = ", ".join("t[0]" if name == "t" else f"{name}[i_]" for name in arguments)
         body["y"] = Output(like=(*ports, *defaults))
-        body["emit"] = kernel(
-            _written(function, arguments, f"for i_ in range(len(y)): y[i_] = function_({values})")
-        )
+        loop = f"for i_ in range(len(y)): y[i_] = function_({values})"
+        body["emit"] = kernel(_written(function, arguments, loop))
     else:
         body["y"] = Output(like=tuple(ports) if shape is None else ())
         body["emit"] = _python_kernel(function, list(arguments))
         if shape is not None:
-            body["signals"] = lambda self, inputs: {
-                "y": Signal(tuple(np.atleast_1d(shape).astype(int).tolist()))
-            }
+            signal = Signal(tuple(np.atleast_1d(shape).astype(int).tolist()))
+            body["signals"] = lambda self, inputs: {"y": signal}
         body["channelwise"] = lambda self: {}
     return type(title, (Block,), body)
 

@@ -199,9 +199,7 @@ class FromFile(Recording):
     def _check_rate(self, dt: float) -> None:
         if self._dt != DEFAULT_DT and abs(dt / self._dt - 1) > DT_TOLERANCE:
             problem = f"{self.path} has a row every {dt:g} s, but the diagram's dt is {self._dt:g}."
-            cure = (
-                f"Set dt to {dt:g}, or give resample=True, or time=False to play the rows anyway."
-            )
+            cure = f"Set dt to {dt:g}, or give resample=True, or time=False to play it anyway."
             raise refuse("", f"{problem} {cure}")
 
     def rows(self) -> tuple[Floats, tuple[str, ...] | None]:

@@ -1,6 +1,5 @@
 """Linear plants in state space or as transfer functions, discrete or continuous."""
 
-import functools
 import math
 from typing import Annotated, Any, NamedTuple
 
@@ -21,8 +20,8 @@ from blockident.blocks.kernels import (
     kernel,
     multiply,
 )
-from blockident.blocks.parameters import Array, Floats, UserFunction
-from blockident.blocks.ports import Input, Output, Signal, Signals, State, expect
+from blockident.blocks.parameters import Array, Floats
+from blockident.blocks.ports import Input, Output, Signal, Signals, expect
 from blockident.errors import refuse, shown
 
 MOST_DELAYED_VALUES = 10_000_000
@@ -198,53 +197,3 @@ def from_system(system: Any, **options: Any) -> StateSpace:
     matrices = system.A, system.B, system.C
     A, B, C = (M if M.size else np.zeros(np.maximum(M.shape, 1)) for M in matrices)
     return StateSpace(A=A, B=B, C=C, D=system.D, continuous=not system.dt, **options)
-
-
-@functools.cache
-def _runge_kutta(derivative: Any) -> Kernel:
-    def advance(t: float, dt: float, substeps: int, u: Vector, x: Vector, work: Matrix) -> None:
-        h, trial, total = dt / substeps, work[0], work[1]
-        for step in range(substeps):
-            copy(x, trial)
-            for stage in range(4):
-                slope = derivative(t + h * (step + (stage + 1) // 2 / 2), trial, u)
-                if len(slope) != len(x):
-                    raise Halt("the derivative must have a value for each state.")
-                weight = 2.0 if 0 < stage < 3 else 1.0
-                for i in range(len(x)):
-                    total[i] = slope[i] * weight + (total[i] if stage else 0.0)
-                    work[2, i] = x[i] + slope[i] * (h if stage == 2 else h / 2)
-                copy(work[2], trial)
-            for i in range(len(x)):
-                x[i] += h / 6 * total[i]
-        check_state(x)
-
-    return advance
-
-
-class ODE(Block):
-    """dx/dt = derivative(t, x, u) and y = x, by fixed Runge-Kutta steps with u held."""
-
-    derivative: UserFunction
-    """Takes the time and the vectors x and u, and returns a tuple or array. It is compiled."""
-    initial: Array
-    """The first state."""
-    substeps: int = Field(default=1, ge=1, le=100_000)
-    """Steps of the fourth-order method to each sample."""
-
-    u = Input()
-    y = Output(like="initial")
-    x = State(like=y, start="initial")
-
-    def moves_between_samples(self) -> bool:
-        return True
-
-    def memory(self, signals: Signals) -> dict[str, Any]:
-        return super().memory(signals) | {"work": np.zeros((3, self.initial.size))}
-
-    def kernels(self) -> list[Kernel]:
-        return [self.emit, _runge_kutta(self.derivative)]
-
-    @kernel
-    def emit(x: Vector, y: Vector) -> None:
-        copy(x, y)

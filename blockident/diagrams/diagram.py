@@ -146,13 +146,10 @@ class Diagram:
 
     def check(self) -> Plan:
         """Settle every shape and the order of work, or raise an error that lists all faults."""
-        if (
-            sum(b.size if isinstance(b, Subsystem) else 1 for b in self.blocks.values())
-            > MOST_BLOCKS
-        ):
-            raise refuse(
-                "", f"with its subsystems, a diagram holds at most {MOST_BLOCKS:,} blocks."
-            )
+        size = sum(b.size if isinstance(b, Subsystem) else 1 for b in self.blocks.values())
+        if size > MOST_BLOCKS:
+            limit = f"a diagram holds at most {MOST_BLOCKS:,} blocks"
+            raise refuse("", f"with its subsystems, {limit}. This one has {size:,}.")
         flat = Flat()
         flat.add(self)
         return make_plan(flat, self.timing.dt)

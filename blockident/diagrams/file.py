@@ -163,18 +163,12 @@ def _inner(parameters: dict[str, Any], folder: Path, loading: Loading) -> Diagra
         if "path" in parameters:
             return load(folder / as_path(parameters["path"]), loading)
         inner = parameters["diagram"]
-        return from_document(
-            {"version": VERSION} | inner if isinstance(inner, dict) else inner,
-            folder,
-            loading.into(None),
-        )
+        document = {"version": VERSION} | inner if isinstance(inner, dict) else inner
+        return from_document(document, folder, loading.into(None))
     except InputError as error:
-        # One fault of a file that is used many times is enough.
-        raise (
-            refuse("path", str(error.faults[0]))
-            if "path" in parameters
-            else InputError(*error.within("diagram"))
-        ) from None
+        if "path" in parameters:  # one fault of a file that is used many times is enough
+            raise refuse("path", str(error.faults[0])) from None
+        raise InputError(*error.within("diagram")) from None
 
 
 def _parse(text: str) -> Any:

@@ -57,12 +57,10 @@ def _in_order(name: str, data: Any, labels: tuple[str, ...] | None) -> Any:
 def refuse_row_vectors(frames: Mapping[str, Floats]) -> None:
     """Signals from MAT files often come as one row each."""
     shapes = {frame.shape for frame in frames.values()}
-    if (
-        len(frames) > 1
-        and len(shapes) == 1
-        and (shape := min(shapes))[:1] == (1,)
-        and shape[-1] > 1
-    ):
+    if len(frames) < 2 or len(shapes) > 1:
+        return
+    [shape] = shapes
+    if shape[0] == 1 and shape[-1] > 1:
         problem = f"each has shape {shape}, which is a single sample."
         raise refuse("inputs", f"{problem} Transpose them, so that time runs down the rows.")
 

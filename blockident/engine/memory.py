@@ -37,6 +37,7 @@ from blockident.engine.arguments import (
 from blockident.engine.loop import ALWAYS, CLOCKS, DT, TIME
 from blockident.errors import InputError, unknown
 
+LONGEST_PERIOD = 2**62  # fits in 64 bits, and is longer than any run
 RUNAWAY = "the loop through this block diverged. Check its gains and signs."
 
 
@@ -63,7 +64,7 @@ class Memory:
     def __init__(self, plan: Plan, decimation: int) -> None:
         self.plan = plan
         periods = {period * every for period in plan.periods.values() for every in (1, decimation)}
-        self.periods = np.array(sorted(min(p, 2**62) for p in periods - {1}), dtype=np.int64)
+        self.periods = np.array(sorted(min(p, LONGEST_PERIOD) for p in periods - {1}), np.int64)
         self.starts = {name: _first_values(plan, name) for name in plan.blocks}
         sizes = {output: signal.size for output, signal in plan.signals.items()}
         for name, block in plan.blocks.items():
@@ -83,11 +84,9 @@ class Memory:
 
     def clock(self, period: int) -> int:
         """The cell that is true at every `period`th tick."""
-        return (
-            ALWAYS
-            if period == 1
-            else CLOCKS + int(np.searchsorted(self.periods, min(period, 2**62)))
-        )
+        if period == 1:
+            return ALWAYS
+        return CLOCKS + int(np.searchsorted(self.periods, min(period, LONGEST_PERIOD)))
 
     def size(self, terminal: Terminal) -> int:
         return int(self.places[terminal].stop - self.places[terminal].start)
@@ -102,11 +101,8 @@ class Memory:
 
     def _bind(self, task: Task) -> Iterator[Call]:
         name, block = task.block, self.plan.blocks[task.block]
-        state = self.starts[name].keys() - {
-            *block.outputs,
-            *declarations(type(block), Input),
-            *type(block).model_fields,
-        }
+        given = {*block.outputs, *declarations(type(block), Input), *type(block).model_fields}
+        state = self.starts[name].keys() - given
         views = views_of(task.kernel, frozenset({*task.writes, *state} & {*arguments(task.kernel)}))
         values = []
         for argument, view in zip(arguments(task.kernel), views, strict=True):
@@ -150,11 +146,8 @@ class Memory:
         if key in self.places:
             return self._signal(key)
         if key not in self.private:
-            known: dict[str, Any] = (
-                {"t": None, "dt": self.plan.dt * self.plan.periods[task.block]}
-                | dict(block)
-                | self.starts[task.block]
-            )
+            dt = self.plan.dt * self.plan.periods[task.block]
+            known: dict[str, Any] = {"t": None, "dt": dt} | dict(block) | self.starts[task.block]
             if argument not in known:
                 names = [*block.inputs, *block.outputs, *known]
                 raise unknown(task.kernel.__qualname__, "port, state or parameter", argument, names)

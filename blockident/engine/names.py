@@ -69,11 +69,8 @@ def name_signals(plan: Plan, solo: str | None) -> tuple[Names, dict[str, Termina
         if len(ends := list(block.outputs or block.inputs)) == 1:
             aliases[name] = aliases[f"{name}.{ends[0]}"]
     if solo:  # which may be a subsystem
-        ports = {
-            alias.removeprefix(f"{solo}."): o
-            for alias, o in plan.crossings.items()
-            if alias.startswith(f"{solo}.")
-        }
+        own_ports = (alias for alias in plan.crossings if alias.startswith(f"{solo}."))
+        ports = {alias.removeprefix(f"{solo}."): plan.crossings[alias] for alias in own_ports}
         outputs = ports | outputs
     signals = {name: replace(plan.signals[output], name=name) for name, output in outputs.items()}
     spreads = {n: [own[s[0]], s[1]] for n, o in outputs.items() if (s := plan.spread_of(o))}

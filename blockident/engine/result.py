@@ -127,9 +127,8 @@ class Result(Mapping[str, NDArray[Any]]):
         if own == ticks:
             return values
         rows = (np.arange(ticks.start, ticks.stop, ticks.step) - own.start) // own.step
-        return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[
-            np.maximum(rows, -1)
-        ]
+        then_nan = np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])
+        return then_nan[np.maximum(rows, -1)]
 
     def final(self, name: object) -> Any:
         """A signal's value at the last sample, whether or not it was recorded."""
@@ -157,11 +156,9 @@ class Result(Mapping[str, NDArray[Any]]):
     def spread(self, name: object) -> Floats | None:
         """The standard errors of a signal, a column per channel, if they were recorded."""
         source, channels = self.names.spreads.get(self.names[name], ("", []))
-        return (
-            self.held_at(source, self.ticks_of(name))[:, channels]
-            if source in self.recorded
-            else None
-        )
+        if source not in self.recorded:
+            return None
+        return self.held_at(source, self.ticks_of(name))[:, channels]
 
     def columns(self, *names: object) -> dict[str, NDArray[Any]]:
         """The named signals, or all, split into channels: `est.parameters[a1]`, ..."""

@@ -114,10 +114,10 @@ class Simulation:
             "dt": self.diagram.dt,
             "tick": self.tick,
             "tape": None,
+            "record": None if self._record is None else list(map(str, self._record)),
+            "options": self._options.model_dump(exclude_none=True),
+            "inports": {name: inport.given() for name, inport in self._inports.items()},
         }
-        about["record"] = None if self._record is None else list(map(str, self._record))
-        about["options"] = self._options.model_dump(exclude_none=True)
-        about["inports"] = {name: inport.given() for name, inport in self._inports.items()}
         state = {}
         if run := self._run:
             run.machine.check_data(0)
@@ -131,7 +131,8 @@ class Simulation:
         with checkpoints.opened(path) as (about, state):
             if system is not None:
                 dt = about["dt"] if isinstance(system, Block) else None
-                checkpoints.check_match(path, about, diagram := _as_diagram(system, dt)[0])
+                diagram, _ = _as_diagram(system, dt)
+                checkpoints.check_match(path, about, diagram)
             elif about["diagram"]:
                 diagram = from_document(about["diagram"], as_path(path).parent)
             else:

@@ -29,10 +29,10 @@ def _walk(path: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
 
 def arrays_of(memory: Memory) -> State:
     """Live views, such as `est.parameters` and `est.fit[0].factor.U`."""
-    signals = {str(terminal): memory.cells[place] for terminal, place in memory.places.items()}
-    return signals | {
-        path: a for key, value in memory.private.items() for path, a in _walk(str(key), value)
-    }
+    arrays = {str(terminal): memory.cells[place] for terminal, place in memory.places.items()}
+    for key, value in memory.private.items():
+        arrays.update(_walk(str(key), value))
+    return arrays
 
 
 def state_of(memory: Memory) -> State:

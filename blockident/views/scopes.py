@@ -65,11 +65,9 @@ def _panels(result: Result, signals: list[str]) -> list[Panel]:
         if (scope := scopes.get(name)) is None:
             panels.append(Panel(result.names[name], [name], Scope()))
             continue
-        truth = (
-            result.held_at(f"{name}.true", result.ticks_of(None))
-            if isinstance(scope.truth, str)
-            else scope.truth
-        )
+        truth: Any = scope.truth
+        if scope.truth_is_wired:
+            truth = result.held_at(f"{name}.true", result.ticks_of(None))
         inputs = [f"{name}.{port}" for port in scope.ports_of("u")]
         panels.append(Panel(scope.title or name, inputs, scope, truth))
     return panels

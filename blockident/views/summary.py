@@ -19,11 +19,8 @@ def summary(result: Result) -> str:
     check_result(result)
     parts = [f"{counted(result.steps, 'sample')}, {result.dt:g} s apart"]
     for name, estimator in result.blocks(Estimator).items():
-        parts.append(
-            "\n".join(
-                [f"{name} ({type(estimator).__name__})", *_estimates(result, name, estimator)]
-            )
-        )
+        title = f"{name} ({type(estimator).__name__})"
+        parts.append("\n".join([title, *_estimates(result, name, estimator)]))
     for name in result.blocks(Display):
         values = (f"{v:.6g}" if isinstance(v, float) else str(v) for v in _cells(result, name))
         parts.append("\n".join([name, *table(list(zip(result.labels(name), values, strict=True)))]))
@@ -34,9 +31,8 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Indented lines, with the first column to the left and the others to the right."""
     rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  " + "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows
-    ]
+    lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows)
+    return [f"  {line}".rstrip() for line in lines]
 
 
 def _cells(result: Result, name: str) -> list[float]:

@@ -97,9 +97,8 @@ class Job:
     def judge(self, ledger: Ledger, name: str) -> None:
         """Compare an estimator with the truth, in all the ledger's runs at once."""
         rows, truth = ledger.rows, self.truths[name]
-        theta, samples = (
-            rows[Key("final", f"{name}.{port}")] for port in ("parameters", "samples")
-        )
+        theta = rows[Key("final", f"{name}.parameters")]
+        samples = rows[Key("final", f"{name}.samples")]
         for run in ledger.succeeded:
             freedom = self.estimators[name].degrees_of_freedom(samples[run], theta.shape[1])
             rows[Key("freedom", name)][run] = freedom

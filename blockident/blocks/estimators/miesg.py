@@ -243,11 +243,8 @@ class MIESG(PolynomialEstimator):
         return Orders(self.na, [range(1, self.nb + 1)] * inputs["u"].size, self.nc, self.nd)
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        m, r, slots = (
-            signals["y"].size,
-            signals["u"].size,
-            plant_slots(self.coefficients(signals), signals["y"].size),
-        )
+        m, r = signals["y"].size, signals["u"].size
+        slots = plant_slots(self.coefficients(signals), m)
         start, p = 0.0 if self.safeguard else PAPER_START, self.innovation_length
         depth = max(self.na + 1, self.nb, self.nc, self.nd)
         ys = [(i, lag) for i in range(m) for lag in range(self.na)]
