@@ -5,13 +5,13 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from blockident.blocks.kernels import Vector, copy, kernel
-from blockident.blocks.parameters import Floats, explain
+from blockident.blocks.parameters import Floats, Parameters, explain
 from blockident.blocks.ports import Declaration, Input, Output, Shaped, Signal, Signals, State
 from blockident.errors import InputError, counted, refuse, shown
 
@@ -20,7 +20,7 @@ Member = TypeVar("Member")
 Declared = TypeVar("Declared", bound=Declaration)
 
 
-class Block(BaseModel):
+class Block(Parameters):
     """The base of every block. The engine owns all memory, so a block never changes.
 
     A simple block is declarations and kernels alone. Others override these, in the order in
@@ -120,7 +120,7 @@ class Block(BaseModel):
 
     def ports_of(self, name: str) -> list[str]:
         """The input ports behind a declared name: `u`, or `u1`, `u2`, ..., or none."""
-        group = _body(type(self)).get(name)
+        group = _body(cast(type, type(self))).get(name)
         if not isinstance(group, Input) or (group.when and not getattr(self, group.when)):
             return []
         count = getattr(self, group.count) if group.count else None
@@ -129,7 +129,7 @@ class Block(BaseModel):
     @classmethod
     def parameter_names(cls) -> list[str]:
         """In positional order: `leading`, a class's own, those that it inherits, and `kw_only`."""
-        return _parameter_names(cls)
+        return _parameter_names(cast(type, cls))
 
     def given(self) -> dict[str, Any]:
         """The parameters that were given, as JSON values."""

@@ -10,12 +10,21 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Vector = Annotated[NDArray[np.float64], 1]
-Matrix = Annotated[NDArray[np.float64], 2]
-Matrices = Annotated[NDArray[np.float64], 3]
-IndexMatrix = Annotated[NDArray[np.uint64], 2]
-Counts = Annotated[NDArray[np.int64], 1]
-Indices = Annotated[NDArray[np.uint64], 1]  # unsigned, which spares the test for a negative one
+
+class Layout(NamedTuple):
+    """How a kernel sees an array."""
+
+    dtype: Any
+    rank: int
+
+
+Vector = Annotated[NDArray[np.float64], Layout(np.float64, 1)]
+Matrix = Annotated[NDArray[np.float64], Layout(np.float64, 2)]
+Matrices = Annotated[NDArray[np.float64], Layout(np.float64, 3)]
+Counts = Annotated[NDArray[np.int64], Layout(np.int64, 1)]
+# Unsigned, which spares the test for a negative index.
+Indices = Annotated[NDArray[np.uint64], Layout(np.uint64, 1)]
+IndexMatrix = Annotated[NDArray[np.uint64], Layout(np.uint64, 2)]
 Size = Annotated[int, "size"]  # the length of some loops
 # An argument that is or holds a Size. The kernel is then compiled for each small size as well,
 # which unrolls those loops: quicker to run, slower to compile.

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -23,6 +24,25 @@ MOST_LAGS = 10_000
 MOST_PORTS = 10_000
 
 Floats = NDArray[np.float64]
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
+    class Parameters:
+        """A BaseModel, less the constructor that type checkers make up for one. That would refuse
+        values by position, and all that a parameter converts, such as shape=2."""
+
+        model_fields: ClassVar[dict[str, FieldInfo]]
+        model_fields_set: set[str]
+
+        def __init__(self, **values: Any) -> None: ...
+        def __iter__(self) -> Iterator[tuple[str, Any]]: ...
+        def model_dump(self, **options: Any) -> dict[str, Any]: ...
+        def model_dump_json(self) -> str: ...
+        @classmethod
+        def model_json_schema(cls, **options: Any) -> dict[str, Any]: ...
+else:
+    Parameters = BaseModel
 
 
 def as_floats(value: Any) -> Floats:

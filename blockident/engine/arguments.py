@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blockident.blocks.block import Kernel
-from blockident.blocks.kernels import Size, Vector
+from blockident.blocks.kernels import Layout, Size, Vector
 from blockident.diagrams.schedule import arguments
 from blockident.errors import refuse
 
@@ -48,14 +48,13 @@ def view_of(hint: Any) -> View:
 
 
 def _view(place: str, hint: Any, writable: bool, unrolled: bool = False) -> View:
-    if (marks := getattr(hint, "__metadata__", ())) and marks[-1] == "unrolled":
+    marks: tuple[Any, ...] = getattr(hint, "__metadata__", ())
+    if "unrolled" in marks:
         return _view(place, Size if "size" in marks else hint.__origin__, writable, True)
     if hint in (float, int, bool, Size):
         return NumberView(np.float64 if hint is float else np.int64, unrolled and hint == Size)
-    if typing.get_origin(hint) is typing.Annotated:
-        array, rank = typing.get_args(hint)
-        [dtype] = typing.get_args(typing.get_args(array)[1])
-        return ArrayView(dtype, rank, writable)
+    if marks and isinstance(marks[0], Layout):
+        return ArrayView(*marks[0], writable)
     if hasattr(hint, "_fields"):
         hints = typing.get_type_hints(hint, include_extras=True)
         return RecordView(
