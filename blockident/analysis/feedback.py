@@ -17,6 +17,7 @@ LEVEL, FAINT_LEVEL = 1e-4, 1e-3  # a p-value below these is evidence
 ROUNDING = 1e-10  # of a signal's variance
 MOSTLY, WHOLLY = 0.5, 1e-6  # the share of an input's surprises that the output leaves unexplained
 OFTEN = 0.3  # of the samples
+JUMP = 8.0  # times the median move
 
 
 class Help(NamedTuple):
@@ -34,6 +35,8 @@ def in_feedback(u: Floats, y: Floats) -> bool:
     deeper = min(rows // (2 * ROWS_PER_COLUMN), MOST_COLUMNS) // u.shape[1]
     depths = {LAGS, int(np.clip(deeper, LAGS, DEEPEST))}
     if any(all(_foretold(x, u, y, depth) for depth in depths) for x in u.T):
+        return True
+    if any(_follows_between_jumps(u, j, y) for j in range(u.shape[1])):
         return True
     # A weak set point leaves a faint trace, which is enough where u also moves with y.
     lags = _lags(u, y)
@@ -73,6 +76,19 @@ def _follows(u: Floats, j: int, y: Floats) -> bool:
         # A regulator's output is white only if the plant's is, as under deadbeat control.
         return found.left < WHOLLY and whiteness(y).p_value > LEVEL
     return True
+
+
+def _follows_between_jumps(u: Floats, j: int, y: Floats) -> bool:
+    """Steps of a set point dwarf all else in u, and would hide a regulator's work between them."""
+    moves = abs(np.diff(u[:, j], prepend=np.nan))
+    usual = np.nanmedian(moves) if np.isfinite(moves).any() else 0.0
+    jumps = moves > JUMP * usual
+    if not (usual and jumps.any()):
+        return False
+    lags = _lags(u, y)
+    calm = np.where(jumps, np.nan, u[:, j])
+    found = _help(calm, _past(u, lags), lagged(y, range(lags + 1)))
+    return found.left < MOSTLY and found.p_value < LEVEL
 
 
 def _drives(u: Floats, j: int, y: Floats) -> bool:

@@ -152,13 +152,21 @@ class LinearProblem:
         delays = self.structure.orders["nk"]
         return linear_errors(self.u, self.y, self.polynomials(theta), constant, delays)
 
-    def solve_linear(self) -> Solution:
-        """From a recursive pass, and on a short record from ARX too."""
+    def solve_linear(self, near: Fit | None = None, rough: bool = False) -> Solution:
+        """From a recursive pass, on a short record from ARX too, and from any fit that is near."""
         starts = [recursive_pass(self.structure, self.u, self.y).final("parameters")]
         if len(self.y) < LONG_RECORD:
             starts.append(self._arx_start())
+        if near:
+            starts.append(self._start_from(near))
         rows = usable_rows(self.errors(0 * starts[0]), len(starts[0]))
-        return minimise(lambda theta: self.errors(theta)[rows], starts)
+        return minimise(lambda theta: self.errors(theta)[rows], starts, rough)
+
+    def _by_place(self, structure: Structure, theta: Floats) -> dict[tuple[Any, ...], float]:
+        places = [
+            (c.letter, c.lag, c.source) for c in structure.estimator().coefficients(self.signals)
+        ]
+        return dict(zip(places, theta, strict=True))
 
     def _arx_start(self) -> Floats:
         """Its A serves for the poles, whether those are in A or in F."""
@@ -166,12 +174,20 @@ class LinearProblem:
         poles = orders["na"] if "na" in orders else int(np.max(orders["nf"]))
         arx = Structure("arx", {"na": poles, "nb": orders["nb"], "nk": orders["nk"]})
         found = recursive_pass(arx, self.u, self.y).final("parameters")
-        keys = [(c.letter, c.lag, c.source) for c in arx.estimator().coefficients(self.signals)]
-        known = dict(zip(keys, found, strict=True))
+        known = self._by_place(arx, found)
         start = []
         for c in self.coefficients:
             key = ("a", c.lag, 0) if c.letter == "f" else (c.letter, c.lag, c.source)
             start.append(known.get(key, 0.0))
+        return np.array(start)
+
+    def _start_from(self, near: Fit) -> Floats:
+        """The coefficients that it shares with this model. The means stand for its intercept."""
+        known = self._by_place(near.structure, near.estimates.values)
+        start = []
+        for c in self.coefficients:
+            value = 0.0 if c.letter == "intercept" else known.get((c.letter, c.lag, c.source), 0.0)
+            start.append(value * (self.u_scale[c.source] / self.y_scale if c.letter == "b" else 1))
         return np.array(start)
 
     def in_real_units(self, scaled: Floats) -> Floats:
@@ -195,11 +211,19 @@ def usable_rows(errors: Floats, parameters: int) -> Any:
     return rows
 
 
-def fit_linear(structure: Structure, u: Floats, y: Floats, signals: Signals, dt: float) -> Fit:
+def fit_linear(
+    structure: Structure,
+    u: Floats,
+    y: Floats,
+    signals: Signals,
+    dt: float,
+    near: Fit | None,
+    rough: bool,
+) -> Fit:
     if structure.kind == "arx":
         return online_fit(structure, recursive_pass(structure, u, y), "", signals, dt)
     problem = LinearProblem(structure, u, y)
-    solution = problem.solve_linear()
+    solution = problem.solve_linear(near, rough)
     factor = problem.errors_and_factor(solution.theta)[1]
     theta = problem.in_real_units(solution.theta)
     covariance = solution.covariance * factor**2

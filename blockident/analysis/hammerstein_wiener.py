@@ -228,5 +228,6 @@ def input_curve(passive: Rows, filtered: Filtered, draft: Polynomial) -> Polynom
     powers = polyvander(passive.u, len(draft.coef) - 1)[:, :, 1:]
     X = np.column_stack([np.ones(len(powers)), powers.reshape(len(powers), -1)])
     constant, products = np.split(least_squares(X, filtered.r), [1])
-    taps, a = rank_one(products.reshape(powers.shape[1:]), powers[:, 0].std(axis=0))
+    sizes = np.asarray(powers[:, 0].std(axis=0), dtype=float)
+    taps, a = rank_one(products.reshape(powers.shape[1:]), sizes)
     return Polynomial(np.r_[constant, a * taps.sum()])

@@ -17,13 +17,14 @@ from blockident.analysis.records import checked_record, is_determined
 from blockident.analysis.structures import Choices, Orders, Structure, new_structure
 from blockident.analysis.validation import check_enough, claims_of, validate
 from blockident.analysis.verdict import FEWEST_SAMPLES, Validation, examine
-from blockident.blocks.block import Block
+from blockident.blocks.estimators.polynomials import PolynomialEstimator
 from blockident.blocks.parameters import Floats
+from blockident.blocks.routing import Select
 from blockident.blocks.sinks import Scope
 from blockident.blocks.sources import FromArray, FromFile
 from blockident.data.logs import Hints
 from blockident.data.sampling import read_sampled
-from blockident.diagrams.diagram import Diagram, Settings
+from blockident.diagrams.diagram import Diagram, End, Settings
 from blockident.engine.result import Result
 from blockident.engine.simulation import simulate
 from blockident.errors import listing, refuse
@@ -281,13 +282,19 @@ def _agreed(given: float | None, found: float | None) -> float:
     return given if given is not None else found or 1.0
 
 
-def _diagram(estimator: Block, data: Record, labels: tuple[str, ...], dt: float) -> Diagram:
+def _diagram(
+    estimator: PolynomialEstimator, data: Record, labels: tuple[str, ...], dt: float
+) -> Diagram:
     d = Diagram(dt, steps=len(data.y))
     inputs = data.u if data.u.shape[1] > 1 else data.u[:, 0]
     u = d.add("u", FromArray(values=inputs, labels=labels[:-1]))
     y = d.add("y", FromArray(values=data.y, labels=labels[-1:]))
     est = d.add("est", estimator, u=u, y=y)
-    d.add("Estimates", Scope(), u=est.parameters)
+    shown: End = est.parameters
+    count = len(estimator.coefficients(signals_of(data.u)))
+    if getattr(estimator, "intercept", False) and count > 1:  # its size would flatten the others
+        shown = d.add("dynamics", Select(list(range(count - 1))), u=est.parameters)
+    d.add("Estimates", Scope(ylabel="Estimate"), u=shown)
     d.add("Prediction error", Scope(), u=est.error)
     return d
 

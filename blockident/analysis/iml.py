@@ -118,7 +118,7 @@ class Likelihood:
 
     def start(self) -> Floats:
         """Extended least squares with a free weight for each lag of each function."""
-        functions = self.F.reshape(len(self.y), np.prod(self.F.shape[1:]))
+        functions = self.F.reshape(len(self.y), int(np.prod(self.F.shape[1:])))
         X = np.hstack([self.past_y, functions, self.ones])
         if len(X) <= X.shape[1] + len(self.at.c) or not is_determined(X):
             cure = "Use a lower degree or order, more rows, or inputs that take more levels."

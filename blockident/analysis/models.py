@@ -131,7 +131,7 @@ class Model:
         """A scipy.signal.dlti: a transfer function for one input and output, else state space."""
         from scipy.signal import dlti
 
-        return dlti(*self._system(), dt=self.dt)  # type: ignore[abstract]
+        return dlti(*self._system(), dt=self.dt)  # type: ignore[abstract, unused-ignore]
 
     def to_control(self) -> Any:
         """The same for python-control."""

@@ -10,7 +10,7 @@ from blockident.analysis.records import is_determined, unit_covariance
 from blockident.blocks.parameters import Floats
 
 MOST_EVALUATIONS = 60
-TOLERANCE = 1e-7
+TOLERANCE, ROUGH_TOLERANCE = 1e-7, 1e-4
 HUGE = 1e10  # in units of the output's standard deviation
 
 
@@ -24,15 +24,23 @@ class Solution(NamedTuple):
         return float(self.errors @ self.errors / max(len(self.errors) - len(self.theta), 1))
 
 
-def minimise(errors: Callable[[Floats], Floats], starts: Iterable[Floats]) -> Solution:
-    """The best local minimum of the sum of squares, in parameters of about unit size."""
+def minimise(
+    errors: Callable[[Floats], Floats], starts: Iterable[Floats], rough: bool = False
+) -> Solution:
+    """The best local minimum of the sum of squares, in parameters of about unit size.
+
+    A `rough` one is good enough to compare orders by, and follows only the most promising start.
+    """
 
     def bounded(theta: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.nan_to_num(errors(theta), nan=HUGE).clip(-HUGE, HUGE)
 
+    tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+    if rough:
+        starts = [min(starts, key=lambda start: float(np.sum(bounded(start) ** 2)))]
     runs = (
-        least_squares(bounded, start, x_scale="jac", ftol=TOLERANCE, max_nfev=MOST_EVALUATIONS)
+        least_squares(bounded, start, x_scale="jac", ftol=tolerance, max_nfev=MOST_EVALUATIONS)
         for start in starts
     )
     best = min(runs, key=lambda run: run.cost)

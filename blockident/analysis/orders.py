@@ -176,7 +176,9 @@ def choose_orders(structure: Structure, u: Floats, y: Floats) -> tuple[Structure
     sooner = np.maximum(np.subtract(delay, 1), 0).tolist()
     firsts = []
     for n, nk in [(2, delay), (3, sooner)]:
-        guess = {"na": n, "nf": n, "nb": n, "nc": 1, "nd": 1, "nk": nk}
+        # Noise on the measured output, the commonest kind, gives ARMAX a C as long as its A.
+        nc = n if structure.kind == "armax" else 1
+        guess = {"na": n, "nf": n, "nb": n, "nc": nc, "nd": 1, "nk": nk}
         first = structure.with_orders(**{name: guess[name] for name in free})
         firsts.append(fit_any(first, u, y, signals_of(u), dt=1.0))
     best = _descended(min(firsts, key=lambda fit: fit.criterion(1)), free, u, y)
@@ -185,14 +187,14 @@ def choose_orders(structure: Structure, u: Floats, y: Floats) -> tuple[Structure
 
 def _descended(best: Fit, free: list[str], u: Floats, y: Floats) -> Fit:
     """Move to the best neighbouring orders, until none is better."""
-    tried = []
+    tried = [best.orders]
     while True:
         rivals = [best]
         for candidate in _neighbours(best.structure, free):
             if candidate.orders not in tried:
                 tried.append(candidate.orders)
                 with suppress(InputError):  # too few rows for so many parameters
-                    rivals.append(fit_any(candidate, u, y, signals_of(u), dt=1.0, near=best))
+                    rivals.append(fit_any(candidate, u, y, signals_of(u), 1.0, best, rough=True))
         redundancy = _redundancy(best.errors(u, y))
         winner = min(rivals, key=lambda rival: rival.criterion(redundancy))
         if winner is best:
@@ -207,10 +209,16 @@ def _redundancy(errors: Floats) -> float:
 
 
 def fit_any(
-    structure: Structure, u: Floats, y: Floats, signals: Signals, dt: float, near: Fit | None = None
+    structure: Structure,
+    u: Floats,
+    y: Floats,
+    signals: Signals,
+    dt: float,
+    near: Fit | None = None,
+    rough: bool = False,
 ) -> Fit:
     if structure.linear:
-        return fit_linear(structure, u, y, signals, dt)
+        return fit_linear(structure, u, y, signals, dt, near, rough)
     return fit_cascade(structure, u, y, signals, dt, near)
 
 

@@ -28,6 +28,8 @@ def product(polynomials: Iterable[Floats]) -> Floats:
 
 def stabilised(polynomial: Floats) -> Floats:
     """With each root outside the unit circle reflected into it."""
+    if abs(polynomial[1:]).sum() <= 1:  # which is enough, and saves finding the roots
+        return polynomial
     roots = np.roots(polynomial) if np.isfinite(polynomial).all() else np.zeros(len(polynomial) - 1)
     if np.isfinite(polynomial).all() and (abs(roots) <= 1).all():
         return polynomial

@@ -44,8 +44,12 @@ def claims_of(estimator: Estimator) -> Claims:
     letters = _letters(estimator)
     if "C" in letters:
         return Claims(True, "Raise the order of the noise model, or of the plant.")
-    cures = {"AB": "Try higher orders, or ARMAX.", "A": "Try a higher order, or ARMA."}
-    return Claims("F" not in letters, cures.get(letters, "Add regressors, such as past outputs."))
+    if letters == "AB":
+        cure = "Sensor noise does that to ARX: try OE (--model oe), or else BJ or ARMAX."
+        return Claims(True, cure)
+    if letters == "A":
+        return Claims(True, "Try a higher order, or ARMA.")
+    return Claims("F" not in letters, "Add regressors, such as past outputs.")
 
 
 def validate(

@@ -194,13 +194,14 @@ class Validation:
                     f"The residuals are {output.residual_rms / usual:.1f} times as large as on the "
                     "estimation data. The plant has changed, or the orders are too high."
                 )
+        # First, as a wrong model of the noise also biases the response.
+        if self.claims.white and output.whiteness.p_value < self.level:
+            yield f"The residuals are coloured. {self.claims.otherwise}"
         if output.independence.p_value < self.level:
             yield (
                 "Past inputs predict the residuals, so the model misses part of the response. "
                 "Raise the orders, check the delay, or try a nonlinear model."
             )
-        if self.claims.white and output.whiteness.p_value < self.level:
-            yield f"The residuals are coloured. {self.claims.otherwise}"
 
     @property
     def notes(self) -> list[str]:

@@ -148,5 +148,6 @@ def explain(error: ValidationError, known: Iterable[str], what: str) -> Iterator
                 yield Fault(name, f"this {what} is required. Give it a value.")
         else:
             rule = complaint["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            rule = rule.partition(", unable to parse")[0]
             indices = "".join(f"[{i}]" for i in complaint["loc"][1:] if isinstance(i, int))
             yield Fault(name + indices, f"{rule}; got {shown(complaint['input'])}.")

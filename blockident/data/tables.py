@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,4 +94,4 @@ def write_mat(path: PathLike, variables: Mapping[str, Any]) -> None:
         if isinstance(value, np.ndarray) and value.nbytes > MOST_MAT_BYTES:
             raise refuse(str(path), f"{name} is over the 2 GB that MAT files hold. Save as .npz.")
     with replacing(path) as file:
-        savemat(file, dict(variables), oned_as="column", long_field_names=True)  # type: ignore[arg-type]
+        savemat(cast(Any, file), dict(variables), oned_as="column", long_field_names=True)

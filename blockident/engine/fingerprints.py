@@ -43,6 +43,8 @@ def fingerprint(value: Any) -> str:
         value = (value.co_code, value.co_names, value.co_consts, value.co_argcount)
     elif isinstance(value, np.ndarray):
         value = (value.shape, str(value.dtype), value.tobytes())
+    elif isinstance(value, frozenset):  # whose order changes from one process to the next
+        value = tuple(sorted(map(repr, value)))
     elif isinstance(value, ModuleType):
         value = value.__name__
     text = " ".join(map(fingerprint, value)) if isinstance(value, tuple) else repr(value)

@@ -65,7 +65,7 @@ def _correlations(axes: Axes, test: Test, names: list[str], title: str) -> None:
 def _steps_to_show(model: Model) -> int:
     """Past any delay, and until the response has settled or plainly never will."""
     poles = model.poles()
-    slowest = max(abs(poles).max(), 1e-3)
+    slowest = max(float(abs(poles).max()), 1e-3)
     if slowest < 1:
         response = min(-6 / np.log(slowest), LONGEST_STEP)
     else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from blockident.analysis.identification import Identification
 from blockident.analysis.models import Model, model
+from blockident.analysis.physics import Response, responses
 from blockident.analysis.studies.study import Study
 from blockident.analysis.validation import validate
 from blockident.analysis.verdict import Validation
@@ -28,6 +29,7 @@ class Finding(NamedTuple):
     validation: Validation
     model: Model | None = None
     description: str = ""
+    linear: bool = True
 
     @property
     def judged_on(self) -> str:
@@ -48,6 +50,15 @@ class Finding(NamedTuple):
         return [["parameter", "estimate", "standard error", "95% interval"], *rows]
 
     @property
+    def in_words(self) -> list[str]:
+        """A line for each input of a linear model."""
+        found = responses(self.model) if self.model and self.linear else []
+        return [
+            f"From {u}: {_described(r)}"
+            for u, r in zip(self.validation.inputs, found, strict=False)
+        ]
+
+    @property
     def figures(self) -> Rows:
         outputs = self.validation.outputs
         measures = {
@@ -65,10 +76,24 @@ class Finding(NamedTuple):
         return [["", *(o.name for o in outputs)], *rows]
 
 
+def _described(response: Response) -> str:
+    gain, dead_time, time_constants, oscillations = response
+    parts = ["unstable" if np.isnan(gain) else f"gain {gain:.4g}", f"dead time {dead_time:.4g} s"]
+    if time_constants:
+        noun = "time constants" if time_constants[1:] else "time constant"
+        parts.append(f"{noun} {', '.join(f'{tau:.3g}' for tau in time_constants)} s")
+    parts += [f"a mode at {hertz:.3g} Hz, damping {zeta:.2g}" for hertz, zeta in oscillations]
+    return "; ".join(parts) + "."
+
+
 def _findings(subject: Subject) -> tuple[list[Finding], list[str]]:
     """What there is to say of each estimator, and why there is nothing for the others."""
     if isinstance(subject, Identification):
-        return [Finding(subject.validation, subject.model, repr(subject.fit))], []
+        return [
+            Finding(
+                subject.validation, subject.model, repr(subject.fit), subject.fit.structure.linear
+            )
+        ], []
     if isinstance(subject, Validation):
         return [Finding(subject)], []
     if not isinstance(subject, Result):
@@ -95,6 +120,7 @@ def as_text(subject: Identification | Validation) -> str:
     parts = [
         [v.title],
         [textwrap.fill(v.verdict, 98), *advice],
+        [textwrap.fill(line, 98, subsequent_indent="  ") for line in finding.in_words],
         [textwrap.indent(finding.description, "  ")] if finding.description else [],
         table(finding.estimates),
         [finding.judged_on, *table(finding.figures)],

@@ -9,7 +9,6 @@ from blockident.analysis.studies.case import LEVEL, Case
 from blockident.analysis.studies.design import described
 from blockident.analysis.studies.ledger import Key
 from blockident.analysis.studies.study import Study
-from blockident.blocks.parameters import Floats
 from blockident.errors import counted
 from blockident.views.pages import image_of, render
 from blockident.views.summary import table
@@ -33,8 +32,9 @@ class Section(NamedTuple):
 
 
 def headline(study: Study) -> str:
-    swept = f" at each of {len(study.cases):,} settings" if study.cases[0].settings else ""
-    seeds = f"seeds {study.seeds[0]} to {study.seeds[-1]}"
+    swept = f" at each of {len(study.cases):,} settings" if study.cases[1:] else ""
+    first, last = study.seeds[0], study.seeds[-1]
+    seeds = f"seeds {first} to {last}" if last > first else f"seed {first}"
     line = f"{counted(study.runs, 'run')} of {counted(study.steps, 'sample')}{swept}, {seeds}"
     unfinished = study.finished < study.runs * len(study.cases)
     return line + (f". Only {study.finished:,} are done" if unfinished else "")
@@ -72,32 +72,35 @@ def _parameters(case: Case, name: str) -> Section:
     for key, values in case.statistics(name).items():
         title, form = COLUMNS[key]
         if not np.isnan(values).all():
-            columns.append([title, *("" if np.isnan(v) else form.format(v) for v in values)])
+            columns.append([title, *(_cell(form, v) for v in values)])
     origins = " and ".join(case.origins[name])
-    truth = f", against {origins}" if origins else ": its true parameters are not known"
+    truth = f", against {origins}" if origins else ": no truth is known (give truth=)"
     return Section(case.title(name) + truth, [list(row) for row in zip(*columns, strict=True)])
+
+
+def _cell(form: str, value: float) -> str:
+    return "" if np.isnan(value) else "unknown" if np.isinf(value) else form.format(value)
 
 
 def _others(case: Case) -> Iterator[Section]:
     """The measures, and recorded signals other than estimates."""
     estimates = {f"{name}.parameters" for name in case.origins}
-    rows: list[list[str]] = []
+    columns = dict(case.measures())
     for (kind, name), values in case.ledger.rows.items():
-        if kind == "measured":
-            rows += _ranges(name, values[case.ledger.succeeded])
-        elif kind == "course" and name not in estimates:
-            rows += _ranges(name, values[case.ledger.succeeded, -1])
+        if kind == "course" and name not in estimates:
+            signal = case.names.signals[name]
+            last = values[case.ledger.succeeded, -1].reshape(-1, signal.size)
+            columns |= zip(signal.channels(), last.T, strict=True)
+    with np.errstate(invalid="ignore"):
+        rows = [
+            [label, *(f"{f(column):.4g}" for f in (np.mean, np.median, np.min, np.max))]
+            for label, column in list(columns.items())[:MOST_CHANNELS_SHOWN]
+        ]
+    if hidden := len(columns) - len(rows):
+        rows.append([f"and {hidden:,} more", "", "", "", ""])
     if rows:
         header = ["", "mean", "median", "least", "most"]
         yield Section(case.title("At the end of a run"), [header, *rows])
-
-
-def _ranges(name: str, values: Floats) -> Iterator[list[str]]:
-    channels = values.reshape(len(values), -1).T
-    for i, column in enumerate(channels[:MOST_CHANNELS_SHOWN]):
-        with np.errstate(invalid="ignore"):
-            figures = column.mean(), np.median(column), column.min(), column.max()
-        yield [f"{name}[{i}]" if len(channels) > 1 else name, *(f"{x:.4g}" for x in figures)]
 
 
 def _errors(study: Study) -> Iterator[list[str]]:
@@ -108,7 +111,10 @@ def _errors(study: Study) -> Iterator[list[str]]:
             figures = [""] * 4
             if runs := case.ledger.succeeded:
                 last = 100 * errors[runs, -1]
-                figures = [f"{x:.3g}%" for x in np.quantile(last, [0.5, 0.9, 1])]
+                figures = [
+                    f"{x:.3g}%" if x < 999 else f"{x:,.0f}%"
+                    for x in np.quantile(last, [0.5, 0.9, 1])
+                ]
                 figures.append(str(study.seeds[runs[last.argmax()]]))
             yield [case.title(name), *figures, f"{len(case.ledger.failures):,}"]
 

@@ -47,7 +47,8 @@ def test_a_model_is_judged_by_what_it_claims():
     assert oe.passed
     assert "error bars assume white residuals" in str(oe)
     assert not arx.passed
-    assert "The residuals are coloured. Try higher orders, or ARMAX." in arx.problems
+    assert arx.verdict.startswith("Failed: The residuals are coloured.")
+    assert "try OE (--model oe)" in arx.verdict
 
 
 def test_prediction_fit_is_not_passed_off_as_simulation_fit():

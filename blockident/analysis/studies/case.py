@@ -1,5 +1,6 @@
 """The runs at one setting of the sweeps, and their statistics."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from blockident.engine.names import Names
 from blockident.errors import Fault, UnknownName
 
 LEVEL = 0.95  # of the intervals whose coverage is counted
+ROUNDING = 1e-12  # without noise, intervals are narrower than the arithmetic is exact
+MOST_MEASURES = 1000  # listed of one array
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,15 @@ class Case:
             raise UnknownName(Fault(key.name, if_absent))
         return self.ledger.rows[key]
 
+    def measures(self) -> Iterator[tuple[str, Floats]]:
+        """A label and a column for each number measured, over the runs that came to an end."""
+        runs = self.ledger.succeeded
+        for (kind, name), rows in self.ledger.rows.items():
+            if kind == "measured":
+                columns = rows.reshape(len(rows), -1)[runs]
+                for i in range(min(columns.shape[1], MOST_MEASURES)):
+                    yield f"{name}[{i}]" if rows.ndim > 1 else name, columns[:, [i]]
+
     def title(self, subject: str) -> str:
         return ", ".join(filter(None, [subject, described(self.settings)]))
 
@@ -58,21 +70,30 @@ class Case:
             stderr = rows[key][runs]
         freedom = rows[Key("freedom", estimator)][runs, None]
         reach = stdtrit(freedom.clip(1e-3), (1 + LEVEL) / 2) * stderr
-        covered = np.where(np.isnan(miss + stderr), np.nan, abs(miss) <= reach)
+        covered = abs(miss) <= reach + ROUNDING * np.linalg.norm(theta, axis=1, keepdims=True)
+        # A parameter that was never estimated has no interval to count.
+        covered = np.where(np.isfinite(miss + stderr), covered, np.nan)
         return {
-            "truth": _mean(truth),
-            "mean": _mean(theta),
-            "bias": _mean(miss),
-            "spread": np.sqrt(_mean((scatter - _mean(scatter)) ** 2, lost=1)),
-            "rms_error": np.sqrt(_mean(miss**2)),
-            "stderr": np.sqrt(_mean(stderr**2)),
-            "coverage": _mean(covered),
+            "truth": mean_of(truth),
+            "mean": mean_of(theta),
+            "bias": mean_of(miss),
+            "spread": spread_of(scatter),
+            "rms_error": np.sqrt(mean_of(miss**2)),
+            "stderr": np.sqrt(mean_of(stderr**2)),
+            "coverage": mean_of(covered),
         }
 
 
-def _mean(rows: Floats, lost: int = 0) -> Floats:
-    """Exact for a constant, and NaN where there are too few rows."""
-    if len(rows) <= lost:
+def mean_of(rows: Floats) -> Floats:
+    """Of each column. It is exact for a constant, and NaN where there are no rows."""
+    if not len(rows):
         return np.full(rows.shape[1], np.nan)
-    constant = (rows == rows[0]).all(axis=0) & (lost == 0)
-    return np.asarray(np.where(constant, rows[0], rows.sum(axis=0) / (len(rows) - lost)))
+    with np.errstate(all="ignore"):
+        return np.asarray(np.where((rows == rows[0]).all(axis=0), rows[0], rows.mean(axis=0)))
+
+
+def spread_of(rows: Floats) -> Floats:
+    if len(rows) < 2:
+        return np.full(rows.shape[1], np.nan)
+    with np.errstate(all="ignore"):
+        return np.asarray(rows.std(axis=0, ddof=1))

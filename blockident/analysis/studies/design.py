@@ -20,7 +20,7 @@ from blockident.diagrams.edits import with_settings
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.names import Names, name_signals
-from blockident.errors import InputError, counted, refuse, shown, unknown
+from blockident.errors import InputError, counted, listing, refuse, shown, unknown
 
 MOST_SETTINGS = 10_000
 MOST_POINTS = 200  # in time, by default
@@ -43,8 +43,13 @@ def crossed(sweep: Mapping[Any, Iterable[Any]]) -> list[Settings]:
     return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
 
 
+def rounded(value: Any) -> Any:
+    """Without the last digits that linspace and the like leave."""
+    return float(f"{value:.12g}") if isinstance(value, float) else value
+
+
 def described(settings: Settings) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in settings.items())
+    return ", ".join(f"{name} = {rounded(value)}" for name, value in settings.items())
 
 
 def round_decimation(steps: int) -> int:
@@ -70,7 +75,7 @@ class Design:
         self.steps = steps or diagram.steps or self.plan.stored_length()
         self.decimation = decimation or round_decimation(self.steps)
         self.record, self.measure = record, measure
-        self.given_truths = _by_estimator(truth, self.plan.blocks_of(Estimator))
+        self.given_truths = _by_estimator(truth, self.plan)
 
     def job(self, settings: Settings) -> Job:
         try:
@@ -138,9 +143,15 @@ def _default_courses(plan: Plan, truths: Mapping[str, Truth]) -> list[End]:
     return [*(Terminal(name, "parameters") for name in truths)] or [*shown]
 
 
-def _by_estimator(truth: Any, estimators: Mapping[str, Estimator]) -> dict[str, Any]:
+def _by_estimator(truth: Any, plan: Plan) -> dict[str, Any]:
+    estimators = plan.blocks_of(Estimator)
+    if truth is None:
+        return {}
     if not isinstance(truth, Mapping):
-        return {} if truth is None else dict.fromkeys(estimators, truth)
+        if len({plan.signals[Terminal(name, "parameters")].labels for name in estimators}) > 1:
+            problem = f"{listing(list(estimators))} do not have the same parameters."
+            raise refuse("truth", f"{problem} Give it by name: {{{min(estimators)!r}: [...]}}.")
+        return dict.fromkeys(estimators, truth)
     named = {str(name).removesuffix(".parameters"): value for name, value in truth.items()}
     for name in named.keys() - estimators.keys():
         raise unknown("truth", "estimator", name, estimators)

@@ -20,7 +20,7 @@ from blockident.diagrams.plan import Plan
 from blockident.engine.names import Names
 from blockident.engine.result import Result
 from blockident.engine.run import Options, Run
-from blockident.errors import BlockidentError, refuse, shown
+from blockident.errors import BlockidentError, UnknownName, refuse, shown
 
 RUNAWAY = 1e6  # times the truth: an estimate so far off has diverged, though no block stopped
 
@@ -149,6 +149,8 @@ def run_batch(batch: Batch, stop: threading.Event | None = None) -> Ledger:
         try:
             result = run.advance({}, job.steps, heed_stop)
             measured = job.measure(result) if job.measure else {}
+        except UnknownName:  # a slip in the measure, and no fault of this run
+            raise
         except BlockidentError as error:
             ledger.enter_failure(row, str(error))
         else:

@@ -11,7 +11,7 @@ from blockident.analysis.studies.case import Case
 from blockident.analysis.studies.design import Design, crossed
 from blockident.analysis.studies.jobs import Batch, Job, Measure
 from blockident.analysis.studies.ledger import Ledger
-from blockident.analysis.studies.resuming import Checkpoint
+from blockident.analysis.studies.resuming import Checkpoint, digest_of
 from blockident.analysis.studies.study import Study
 from blockident.analysis.studies.workers import as_executor, completed
 from blockident.data.files import PathLike
@@ -65,7 +65,7 @@ def monte_carlo(
     truth: the true parameters, or the signal that has them: for all estimators, or by name. By
         default they come from the plant, or from a Scope.
     measure: a function from a run's Result to numbers of your own, by name.
-    decimation: errors and recorded signals are kept at every nth sample; by default, 200 or so.
+    decimation: errors and recorded signals are kept at every nth sample; by default, up to 200.
     workers: how many threads, where there is no executor.
     checkpoint: an .npz file that keeps the finished runs. If it is there, the study goes on.
     progress: called now and then with the runs done and their total.
@@ -120,6 +120,7 @@ def _empty_study(
         ledger = Ledger(asked.runs, job.shapes(job.courses))
         cases.append(Case(plain, job.names, origins, ledger))
     first = MOST_RUNS * (design.diagram.seed if asked.seed is None else asked.seed)
+    measure = {"the measure": digest_of(design.measure)} if design.measure else {}
     return Study(
         cases=cases,
         seeds=range(first, first + asked.runs),
@@ -127,7 +128,7 @@ def _empty_study(
         decimation=design.decimation,
         dt=design.diagram.dt,
         diagram=design.diagram,
-        outline=outline(design.diagram),
+        outline=outline(design.diagram) | measure,
     )
 
 

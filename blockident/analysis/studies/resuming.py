@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +11,22 @@ from blockident.analysis.studies.jobs import Batch, Job, run_batch
 from blockident.analysis.studies.study import Study
 from blockident.data.files import PathLike, as_path, check_destination
 from blockident.engine.checkpoints import first_difference
+from blockident.engine.fingerprints import fingerprint, is_own, is_plain, references
 from blockident.errors import InputError, refuse
 
 SECONDS_BETWEEN = 5.0
 SHARE_OF_TIME = 0.05  # that saving may take
 ROUNDING = 1e-6  # another processor's maths library may differ in the last digits
+
+
+def digest_of(function: Any, seen: tuple[Any, ...] = ()) -> str:
+    """Of a measure's code, of the user's functions that it calls, and of the numbers it names."""
+    if not is_plain(function) or function in seen or is_own(function):
+        return ""
+    named = [*references(function).values(), *(function.__defaults__ or ())]
+    plain = (value for value in named if isinstance(value, int | float | str | np.ndarray))
+    called = (digest_of(value, (*seen, function)) for value in named)
+    return fingerprint((function.__code__, *plain, *called))
 
 
 class Checkpoint:
@@ -48,7 +60,7 @@ class Checkpoint:
             case.ledger.take(earlier.ledger, 0)
 
     def _check_one_run(self, saved: Study, jobs: Sequence[Job]) -> None:
-        """No digest shows a change in a log or in the user's code, but repeating a run does."""
+        """No digest shows a change in a log or in a user's block, but repeating a run does."""
         for case, job in zip(saved.cases, jobs, strict=True):
             for run in case.ledger.succeeded[:1]:
                 again = run_batch(Batch(job, saved.seeds[run : run + 1])).rows

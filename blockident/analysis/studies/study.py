@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from blockident.analysis.studies.case import Case
-from blockident.analysis.studies.design import Settings
+from blockident.analysis.studies.case import Case, mean_of, spread_of
+from blockident.analysis.studies.design import Settings, rounded
 from blockident.analysis.studies.jobs import study_ticks
 from blockident.blocks.parameters import Floats
 from blockident.data.files import PathLike
@@ -71,12 +71,12 @@ class Study:
 
     def at(self, *values: Any) -> "Study":
         """The study of one setting, given a value for each sweep in turn."""
-        wanted = [as_json(value) for value in values]
+        wanted = [rounded(as_json(value)) for value in values]
         for case in self.cases:
-            if list(case.settings.values()) == wanted:
+            if [*map(rounded, case.settings.values())] == wanted:
                 diagram = self.diagram and with_settings(self.diagram, case.settings)
                 return replace(self, cases=[replace(case, settings={})], diagram=diagram)
-        choices = listing([tuple(settings.values()) for settings in self.settings])
+        choices = listing([tuple(map(rounded, settings.values())) for settings in self.settings])
         raise refuse("at", f"no setting has the values {tuple(wanted)}. Choose from {choices}.")
 
     def final(self, name: object) -> Floats:
@@ -90,7 +90,9 @@ class Study:
     def error(self, estimator: object = None) -> Floats:
         """|estimate - truth| / |truth| in each run, at each `time`, where the truth is known."""
         estimators = list(self.cases[0].origins)
-        name = estimators[0] if estimator is None and len(estimators) == 1 else str(estimator)
+        if estimator is None and len(estimators) != 1:
+            raise refuse("error", f"name an estimator. There are: {listing(estimators) or 'none'}.")
+        name = estimators[0] if estimator is None else str(estimator)
         if name not in estimators:
             raise unknown("", "estimator", estimator, estimators)
         return self._stacked(name, [case.error(name) for case in self.cases])
@@ -106,7 +108,7 @@ class Study:
         return np.stack(arrays) if self.cases[0].settings else arrays[0]
 
     def table(self) -> "pd.DataFrame":
-        """A row for each setting, estimator and parameter."""
+        """A row for each setting, estimator and parameter, and for each number measured."""
         import pandas as pd
 
         return pd.DataFrame(self._records())
@@ -121,6 +123,15 @@ class Study:
                 for i, label in enumerate(case.names.signals[f"{name}.parameters"].captions()):
                     figures = {title: values[i] for title, values in statistics.items()}
                     yield {**settings, "estimator": name, "parameter": label, **figures, **counts}
+            for label, values in case.measures():
+                figures = {"mean": mean_of(values)[0], "spread": spread_of(values)[0]}
+                yield {
+                    **settings,
+                    "estimator": "(measure)",
+                    "parameter": label,
+                    **figures,
+                    **counts,
+                }
 
     def save(self, path: PathLike) -> None:
         """Write the table as .csv, or all as .npz, which `load` opens and a study resumes from."""
@@ -145,6 +156,6 @@ class Study:
         return as_html(self)
 
     def __repr__(self) -> str:
-        swept = f" at each of {len(self.cases)} settings" if self.cases[0].settings else ""
+        swept = f" at each of {len(self.cases)} settings" if self.cases[1:] else ""
         diverged = f"; {len(self.failures):,} diverged" if self.failures else ""
         return f"<Study of {counted(self.runs, 'run')} of {self.steps:,} samples{swept}{diverged}>"

@@ -109,11 +109,11 @@ def from_plant(plan: Plan, name: str) -> Truth:
 def _behind_added_noise(plan: Plan, name: str) -> str:
     """The block whose output this one adds noise to; or else this one."""
     block = plan.blocks[name]
-    if not isinstance(block, Sum) or "-" in block.signs:
+    if not isinstance(block, Sum):
         return name
     terms = [plan.sources[Terminal(name, port)].block for port in block.inputs]
-    signals = [term for term in terms if not isinstance(plan.blocks[term], WhiteNoise)]
-    return signals[0] if len(signals) == 1 else name
+    signals = [i for i, term in enumerate(terms) if not isinstance(plan.blocks[term], WhiteNoise)]
+    return terms[signals[0]] if [block.signs[i] for i in signals] == ["+"] else name
 
 
 def _noise_of(plan: Plan, plant: str) -> tuple[Floats, Floats] | None:

@@ -347,7 +347,7 @@ def _check_apart(name: str, matrix: Any, outputs: Counts) -> None:
 
 def _check_window(length: int, counts: Counts) -> None:
     if length < counts.max():
-        problem = f"is {length}, but there are {counted(counts.max(), 'parameter')} to find."
+        problem = f"is {length}, but there are {counted(int(counts.max()), 'parameter')} to find."
         raise refuse("window", f"{problem} Make it at least that long.")
     if sum(windows.cells(length, int(n)) for n in counts) > windows.MOST_CELLS:
         problem = f"{length:,} rows would take over {8 * windows.MOST_CELLS / 1e9:g} GB."

@@ -107,6 +107,8 @@ def test_a_measure_sees_the_whole_run_and_its_refusal_is_a_failure():
         alone = bi.simulate(identification(), 1000, seed=seed)
         expected = np.nan if alone["u"][0] > 0 else np.mean(alone["plant"] ** 2)
         assert_array_equal(study.final("power")[run], expected)
+    power = study.table().set_index("parameter").loc["power"]
+    assert power["mean"] == pytest.approx(np.nanmean(study.final("power")))
     assert 0 < len(study.failures) == np.isnan(study.final("first")).sum() / 2 < 8
     assert_array_equal(study.error()[np.isfinite(study.final("power"))][:, 0], 1)
 
@@ -121,6 +123,19 @@ def test_memory_does_not_grow_with_the_steps():
 
     peak(10)
     assert peak(100_000) < 2 * peak(2_000)
+
+
+def test_coverage_without_noise_is_whole_and_without_excitation_is_unknown():
+    study = bi.monte_carlo(identification(), 9, 50, sweep={"u.std": [0, 0.1 * 3], "e.std": [0]})
+    assert_array_equal(study.at(0, 0).table()["coverage"], np.nan)
+    assert_array_equal(study.at(0.3, 0).table()["coverage"], 1)
+
+
+def test_one_list_is_no_truth_for_estimators_that_order_it_differently():
+    d = identification()
+    d.add("oe", bi.RecursiveOE(2, 2), u="u", y="plant")
+    with refused("truth", "est, oe", "by name"):
+        bi.monte_carlo(d, 2, 9, truth=THETA)
 
 
 def test_progress_reaches_the_total():
@@ -147,6 +162,7 @@ def test_progress_reaches_the_total():
         ({"sweep": {"e.std": range(10**12)}}, ["over 10,000 combinations"]),
         ({"truth": [1, 2]}, ["truth", "2 values", "a1, a2, b1, b2"]),
         ({"truth": {"ets": THETA}}, ["truth", "no estimator 'ets'"]),
+        ({"measure": lambda r: {"x": r["est.eror"]}}, ["Did you mean 'est.error'"]),
         ({"measure": lambda result: 1}, ["measure", "by name"]),
         ({"measure": lambda r: {"x": r["u"][r["u"] > 0]}}, ["measure", "x has shape"]),
         ({"runs": 10**7, "steps": 10**6, "decimation": 1}, ["GB", "raise the decimation"]),

@@ -40,9 +40,10 @@ def test_an_interrupted_study_keeps_its_runs_and_goes_on(tmp_path):
 
     d, seeds, path = identification(), [], tmp_path / "s.npz"
     with pytest.raises(bi.Interrupted) as stop:
-        bi.monte_carlo(d, 64, 50, checkpoint=path, progress=press)
+        bi.monte_carlo(d, 64, 50, checkpoint=path, progress=press, measure=note)
     assert_same_study(bi.Study.load(path), stop.value.result)
     assert "Only 20 are done" in str(stop.value.result)
+    seeds.clear()
     resumed = bi.monte_carlo(d, 70, 50, checkpoint=path, measure=note)
     assert len(seeds) == 70 - 20 + 1  # one is repeated, to see that nothing has changed
     assert_same_study(resumed, bi.monte_carlo(d, 70, 50))
@@ -71,11 +72,11 @@ def test_the_file_is_written_along_the_way(tmp_path, monkeypatch):
         ({"sweep": {"e.std": [1]}}, "the sweep"),
         ({"record": "plant"}, "what it keeps of plant.y"),
         ({"truth": [1, 2, 3, 4]}, "what a run gives for est"),
-        ({"measure": lambda result: {"x": 2}}, "what a run gives for x"),
+        ({"measure": lambda r: {"x": r["u"][0] > 9}}, "the measure"),
     ],
 )
 def test_another_study_s_file_is_refused_and_left_alone(tmp_path, change, phrase):
-    options = {"diagram": identification(), "runs": 3, "steps": 9, "measure": lambda r: {"x": 1}}
+    options = {"diagram": identification(), "runs": 3, "steps": 9, "measure": lambda r: {"x": 0}}
     bi.monte_carlo(**options, checkpoint=(path := tmp_path / "s.npz"))
     before = path.read_bytes()
     with refused("s.npz", phrase):

@@ -55,7 +55,7 @@ def test_the_truth_of_plants_with_several_channels():
 
 def test_added_noise_keeps_the_truth_and_another_input_loses_it():
     d = identification()
-    noisy = d.add("noisy", bi.Sum(), u1=d.add("v", bi.WhiteNoise()), u2="plant")
+    noisy = d.add("noisy", bi.Sum("-+"), u1=d.add("v", bi.WhiteNoise()), u2="plant")
     d.add("second", bi.RecursiveARX(2, 2), u="u", y=noisy)
     d.add("third", bi.RecursiveARX(2, 2), u=d.add("doubled", bi.Gain(2), u="u"), y="plant")
     assert_allclose(truth_of(d), [*THETA, *THETA, *[NAN] * 4])

@@ -1,0 +1,52 @@
+"""A model of one output in an engineer's terms: gains, dead times and modes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blockident.analysis.models import Model
+from blockident.blocks.parameters import Floats
+
+FASTEST = 0.05  # a pole nearer zero than this has died away within a sample
+FAINT = 0.03  # of the gain: high orders that model the noise leave many such modes
+
+
+class Response(NamedTuple):
+    """From one input. Times are in seconds."""
+
+    gain: float  # in the steady state; NaN where there is none
+    dead_time: float  # beyond the one sample that a held input always takes
+    time_constants: list[float]  # of the real poles, the slowest first
+    oscillations: list[tuple[float, float]]  # natural frequency in hertz, and damping ratio
+
+
+def responses(model: Model) -> list[Response]:
+    """One for each input; none for a time series, or for several outputs."""
+    if model.B is None or model.A.ndim > 1 or model.B.ndim > 2:
+        return []
+    B = model.B.reshape(len(model.B), -1)
+    F = np.broadcast_to(model.F.reshape(len(model.F), -1), (len(model.F), B.shape[1]))
+    return [_response(b, np.convolve(model.A, f), model.dt) for b, f in zip(B.T, F.T, strict=True)]
+
+
+def _response(B: Floats, poles: Floats, dt: float) -> Response:
+    roots, delay = np.roots(poles).astype(complex), int(np.argmax(B != 0))
+    roots = roots[roots != 0]
+    gain = float(B.sum() / poles.sum()) if (abs(roots) < 1).all() else np.nan
+    sizes = _sizes(B[delay:], roots)
+    faint = sizes < FAINT * np.fmin(np.nanmax(sizes, initial=0), abs(gain))
+    modes = sorted(roots[~faint & (abs(roots) > FASTEST) & (abs(roots) < 1)], key=abs, reverse=True)
+    # A negative pole stands for the noise or the sampling, and for no mode of a continuous plant.
+    lags = [float(-dt / np.log(z.real)) for z in modes if z.imag == 0 and z.real > 0]
+    pairs = [np.log(z) / dt for z in modes if z.imag > 0]
+    oscillations = [(abs(s) / (2 * np.pi), -s.real / abs(s)) for s in pairs]
+    return Response(gain, dt * max(delay - 1, 0), lags, oscillations)
+
+
+def _sizes(B: Floats, roots: NDArray[np.complex128]) -> Floats:
+    """Of each pole's term in the step response, from when B has had its say."""
+    others = (roots[:, None] - roots + np.eye(len(roots))).prod(axis=1)
+    numerator = np.polyval(np.pad(B, (0, max(len(roots) - len(B), 0))), roots)
+    with np.errstate(all="ignore"):
+        return np.asarray(abs(numerator * roots / others / (1 - roots)))
