@@ -198,7 +198,7 @@ def _feeds_back(result: Result, name: str, regressors: Floats, y: Floats) -> boo
         return True
     X, y = abs(regressors[-200:, :, None]), abs(y[-200:, None])
     pairs = ((X[lag:], y[:-lag]) for lag in range(1, min(len(y) // 2, 50)))
-    matches = (np.isclose(x, past, rtol=1e-9, atol=0, equal_nan=True) for x, past in pairs)
+    matches = ((abs(x - past) <= 1e-9 * past) | (np.isnan(x) & np.isnan(past)) for x, past in pairs)
     return any(match.mean(axis=0).max() > 0.9 for match in matches)
 
 

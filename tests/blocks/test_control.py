@@ -22,7 +22,8 @@ def test_a_pid_loop_agrees_with_python_control(plant):
     d.connect(y, miss.u2)
     pid = 1.2 + 0.3 * DT / (z - 1) + 0.4 * (z - 1) / ((0.05 + DT) * z - 0.05)
     closed = control.feedback(control.c2d(control.ss(plant), DT) * control.ss(pid))
-    assert_allclose(bi.simulate(d)["y"], control.forced_response(closed, U=R).outputs, atol=1e-10)
+    expected = control.forced_response(closed, DT * np.arange(len(R)), R).outputs
+    assert_allclose(bi.simulate(d)["y"], expected, atol=1e-10)
 
 
 def test_a_multivariable_loop_agrees_with_python_control():
@@ -36,7 +37,9 @@ def test_a_multivariable_loop_agrees_with_python_control():
     d, r, K = bi.Diagram(DT), R.reshape(-1, 2), 0.05 * RANDOM.normal(size=(2, 2))
     miss = d.add("miss", bi.Sum("+-"), u1=d.add("r", bi.FromArray(r)))
     d.connect(d.add("K", bi.Gain(K), u=d.add("y", bi.from_system(plant), u=miss)), miss.u2)
-    expected = control.forced_response(control.feedback(plant, K), U=r.T).outputs.T
+    expected = control.forced_response(
+        control.feedback(plant, K), DT * np.arange(len(r)), r.T
+    ).outputs.T
     assert_allclose(bi.simulate(d)["y"], expected, atol=1e-10)
 
 
