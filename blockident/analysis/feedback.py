@@ -86,9 +86,10 @@ def _follows_between_jumps(u: Floats, j: int, y: Floats) -> bool:
     if not (usual and jumps.any()):
         return False
     lags = _lags(u, y)
-    calm = np.where(jumps, np.nan, u[:, j])
-    found = _help(calm, _past(u, lags), lagged(y, range(lags + 1)))
-    return found.left < MOSTLY and found.p_value < LEVEL
+    known, outputs = _past(u, lags), lagged(y, range(lags + 1))
+    calm = _help(np.where(jumps, np.nan, u[:, j]), known, outputs)
+    # A plant with a direct term follows the jumps too, where a regulator's law breaks down.
+    return calm.p_value < LEVEL and calm.left < MOSTLY < _help(u[:, j], known, outputs).left
 
 
 def _drives(u: Floats, j: int, y: Floats) -> bool:

@@ -48,3 +48,10 @@ def test_a_loop_with_set_point_steps_shows_its_dead_time_in_words():
     [response] = responses(found.model)
     assert (response.gain, response.time_constants[0]) == pytest.approx((2, 0.2), rel=0.1)
     assert f"From OP: gain {response.gain:.4g}; dead time 0.03 s" in str(found)
+
+
+def test_open_loop_steps_with_dither_keep_a_direct_term():
+    random = np.random.default_rng(0)
+    u = random.normal(size=20).repeat(100) + 0.03 * random.normal(size=2000)
+    y = lfilter([1, 0.5], [1, -0.8], u) + lfilter([0.01], [1, -0.8], random.normal(size=2000))
+    assert bi.fit(u, y).orders == {"na": 1, "nb": 2, "nk": 0}
