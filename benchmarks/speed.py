@@ -39,7 +39,7 @@ def diagram() -> bi.Diagram:
 
 def unfused() -> AbstractContextManager[object]:
     """As in a diagram's first half second."""
-    return mock.patch("blockident.engine.program.FUSING_SECONDS_PER_CALL", math.inf)
+    return mock.patch("blockident.engine.program.FUSING_SECONDS_PER_ARRAY", math.inf)
 
 
 def main() -> None:

@@ -12,9 +12,10 @@ from blockident.engine import loop
 from blockident.engine.arguments import rows, unpacked
 from blockident.engine.memory import Call
 
-# Fusing is paid for only once a structure has run for longer than it takes.
-FUSING_SECONDS_PER_CALL = 0.04
-MOST_FUSED_CALLS = 200  # Ctrl-C waits for it
+# Fusing is paid for only once a structure has run for longer than it takes. That goes by
+# the arrays that its kernels touch.
+FUSING_SECONDS_PER_ARRAY = 0.0025
+MOST_FUSED_ARRAYS = 1000  # Ctrl-C waits for it
 
 Gates = tuple[int, int]
 
@@ -58,7 +59,8 @@ class CompiledProgram(Program):
         self._set_table(entries, self._addresses, [part.sizes for part in parts])
         self._parts, self._structure = tuple(parts), hash(tuple(parts))
         in_python = any(is_python(call.kernel) for call in calls)
-        self._may_fuse = 0 < len(calls) <= MOST_FUSED_CALLS and not in_python
+        self._arrays = sum(part.addresses for part in parts)
+        self._may_fuse = 0 < self._arrays <= MOST_FUSED_ARRAYS and not in_python
 
     def _set_table(self, adapters: list[int], *kinds_of_row: Sequence[Sequence[int]]) -> None:
         self._rows = [[np.array(row, dtype=np.int64) for row in kind] for kind in kinds_of_row]
@@ -69,7 +71,7 @@ class CompiledProgram(Program):
         if not self._may_fuse:
             return
         _seconds_run[self._structure] += seconds
-        if _seconds_run[self._structure] < FUSING_SECONDS_PER_CALL * len(self.calls):
+        if _seconds_run[self._structure] < FUSING_SECONDS_PER_ARRAY * self._arrays:
             return
         from blockident.engine import compiler
 

@@ -13,7 +13,7 @@ from tests.support import assert_same, identification
 def both_ways(monkeypatch):
     def outcomes(work):
         for seconds in math.inf, 0:
-            monkeypatch.setattr(program, "FUSING_SECONDS_PER_CALL", seconds)
+            monkeypatch.setattr(program, "FUSING_SECONDS_PER_ARRAY", seconds)
             before = sum(compiler.fused.cache_info()[:2])
             yield work()
             assert (sum(compiler.fused.cache_info()[:2]) > before) == (seconds == 0)

@@ -20,7 +20,7 @@ from blockident.diagrams.plan import Plan
 from blockident.engine.names import Names
 from blockident.engine.result import Result
 from blockident.engine.run import Options, Run
-from blockident.errors import BlockidentError, UnknownName, refuse, shown
+from blockident.errors import BlockidentError, RunError, UnknownName, refuse, shown
 
 RUNAWAY = 1e6  # times the truth: an estimate so far off has diverged, though no block stopped
 
@@ -49,9 +49,8 @@ class Job:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plain pickle, as a process pool uses, cannot send the user's lambdas and classes."""
-        return _received, (
-            cloudpickle.dumps({f.name: getattr(self, f.name) for f in fields(self)}),
-        )
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return _received, (cloudpickle.dumps(values),)
 
     @functools.cached_property
     def points(self) -> int:
@@ -148,6 +147,10 @@ def run_batch(batch: Batch, stop: threading.Event | None = None) -> Ledger:
         run.restart(seed)
         try:
             result = run.advance({}, job.steps, heed_stop)
+        except RunError as error:
+            ledger.enter_failure(row, str(error))
+            continue
+        try:
             measured = job.measure(result) if job.measure else {}
         except UnknownName:  # a slip in the measure, and no fault of this run
             raise

@@ -46,7 +46,7 @@ def completed(
         if executor is None:
             future = threads.submit(run_batch, batch, stop)
         else:
-            elsewhere.add(future := _submitted(executor, batch))
+            elsewhere.add(future := _submitted(executor, batch, stop))
         pending[future] = tag, batch
 
     try:
@@ -71,10 +71,11 @@ def completed(
         threads.shutdown()
 
 
-def _submitted(executor: Executor, batch: Batch) -> Future[Ledger]:
+def _submitted(executor: Executor, batch: Batch, stop: threading.Event) -> Future[Ledger]:
     """A pool of processes refuses all work once one of them has died."""
+    shares_memory = isinstance(executor, ThreadPoolExecutor)
     try:
-        return executor.submit(run_batch, batch)
+        return executor.submit(run_batch, batch, stop if shares_memory else None)
     except Exception as error:
         refused: Future[Ledger] = Future()
         refused.set_exception(error)

@@ -165,6 +165,7 @@ def test_progress_reaches_the_total():
         ({"measure": lambda r: {"x": r["est.eror"]}}, ["Did you mean 'est.error'"]),
         ({"measure": lambda result: 1}, ["measure", "by name"]),
         ({"measure": lambda r: {"x": r["u"][r["u"] > 0]}}, ["measure", "x has shape"]),
+        ({"steps": 10**12, "measure": dict}, ["record", "GB"]),
         ({"runs": 10**7, "steps": 10**6, "decimation": 1}, ["GB", "raise the decimation"]),
     ],
 )
