@@ -8,7 +8,7 @@ from filterpy.kalman import KalmanFilter
 
 import blockident as bi
 from benchmarks.peers.textbook import Array
-from benchmarks.timing import best_seconds, header, row
+from benchmarks.timing import best_in_turns, header, row
 
 FORGETTING, Q, R, P0 = 0.99, 1e-6, 0.01, 1e3
 STEPS, PEER_STEPS = 500_000, 10_000
@@ -49,6 +49,6 @@ def main() -> None:
 
             head = X[:PEER_STEPS], y[:PEER_STEPS]
             np.testing.assert_allclose(peer(*head), ours()["parameters"][PEER_STEPS - 1], atol=1e-6)
-            mine = best_seconds(ours) / STEPS
-            theirs = best_seconds(functools.partial(peer, *head), repeats=3) / PEER_STEPS
+            times = best_in_turns(ours, functools.partial(peer, *head), rounds=10)
+            mine, theirs = np.divide(times, [STEPS, PEER_STEPS])
             row(title, str(n), f"{1e6 * mine:.2f}", f"{1e6 * theirs:.1f}", f"{theirs / mine:.0f}")

@@ -2,12 +2,13 @@
 
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 import blockident as bi
-from benchmarks.timing import best_seconds, header, peak_megabytes, python, row
+from benchmarks.timing import best_in_turns, header, peak_megabytes, python, row
 from tests.papers import EXAMPLE_1
 
 RUNS, STEPS = 1000, 3000
@@ -23,26 +24,21 @@ def diagram() -> bi.Diagram:
     return d
 
 
-def machine_scaling() -> float:
-    """What two threads gain here on long runs, where Python does next to nothing."""
+def main() -> None:
+    def study(workers: int) -> Callable[[], object]:
+        return lambda: bi.monte_carlo(diagram(), RUNS, STEPS, workers=workers)
 
-    def run(seed: int) -> None:
+    def long_run(seed: int) -> None:
+        """Here Python does next to nothing, so it shows what the machine allows."""
         bi.simulate(diagram(), RUNS * STEPS // 2, seed=seed, record=[])
 
     with ThreadPoolExecutor(2) as pool:
-        together = best_seconds(lambda: list(pool.map(run, [0, 1])))
-    return best_seconds(lambda: list(map(run, [0, 1]))) / together
-
-
-def main() -> None:
-    def seconds(workers: int) -> float:
-        return best_seconds(lambda: bi.monte_carlo(diagram(), RUNS, STEPS, workers=workers))
-
-    one, two = seconds(1), seconds(2)
+        pairs = lambda: list(map(long_run, [0, 1])), lambda: list(pool.map(long_run, [0, 1]))
+        one, two, in_turn, together = best_in_turns(study(1), study(2), *pairs, rounds=15)
     header("Job", "Cost")
     row("1,000 runs on one thread; on two", f"{one:.2f} s; {two:.2f} s")
     row("The gain from the second", f"{one / two:.2f} times")
-    row("The same gain for two long runs", f"{machine_scaling():.2f} times")
+    row("The same gain for two long runs", f"{in_turn / together:.2f} times")
     began = time.perf_counter()
     python("-c", STUDY.format(RUNS))
     row("1,000 runs in a new process, start-up included", f"{time.perf_counter() - began:.1f} s")

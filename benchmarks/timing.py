@@ -17,6 +17,12 @@ def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
+def best_in_turns(*works: Callable[[], object], rounds: int) -> list[float]:
+    """The best time of each. They take turns, so that a busy spell of the machine hits all."""
+    times = [[timeit.timeit(work, number=1) for work in works] for _ in range(rounds + 1)]
+    return [min(own) for own in zip(*times[1:], strict=True)]
+
+
 def python(*arguments: str, **environment: str) -> str:
     command = [sys.executable, *arguments]
     return subprocess.check_output(command, cwd=ROOT, env=os.environ | environment, text=True)
