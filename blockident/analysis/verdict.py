@@ -19,6 +19,11 @@ TELLING_FIT = 50.0  # percent: the tail of a step response still tests a model
 NOISIER = 2.0  # times the residuals of the estimation data
 
 
+def half_width(stderr: Floats, degrees_of_freedom: Floats | float, level: float) -> Floats:
+    """Of an interval by Student's t."""
+    return np.asarray(stdtrit(np.maximum(degrees_of_freedom, 1e-3), (1 + level) / 2) * stderr)
+
+
 class Estimates(NamedTuple):
     labels: list[str]
     values: Floats
@@ -28,7 +33,7 @@ class Estimates(NamedTuple):
     def intervals(self, level: float = 0.95) -> Floats:
         """The lower and upper end for each parameter, by Student's t."""
         stderr = np.full(len(self.values), np.nan) if self.stderr is None else self.stderr
-        width = stdtrit(max(self.degrees_of_freedom, 1e-3), (1 + level) / 2) * stderr
+        width = half_width(stderr, self.degrees_of_freedom, level)
         return np.column_stack([self.values - width, self.values + width])
 
     def doubtful(self) -> list[str]:

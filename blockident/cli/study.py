@@ -70,7 +70,7 @@ def study(
                 found = bi.monte_carlo(diagram, runs, steps, seed, record, client, **options)
         except Interrupted as stop:
             if stop.result.finished:
-                _keep(stop.result, checkpoint or _unused_name(file))
+                _keep(stop.result, checkpoint, file)
             raise
         typer.echo(str(found))
         deliver(found, out, plot, report)
@@ -103,7 +103,9 @@ def _unused_name(diagram_file: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def _keep(unfinished: Any, path: Path) -> None:
+def _keep(unfinished: Any, checkpoint: Path | None, diagram_file: Path) -> None:
     typer.echo(str(unfinished))
-    unfinished.save(path)
+    path = checkpoint or _unused_name(diagram_file)
+    if checkpoint is None:  # or else the study has saved itself
+        unfinished.save(path)
     typer.echo(f"\nTo go on, repeat this command with --checkpoint {path}")

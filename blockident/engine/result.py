@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 B = TypeVar("B", bound=Block)
 
 
-def _not_recorded(name: str) -> UnknownName:
+def not_recorded(name: str) -> UnknownName:
     return UnknownName(Fault(name, f"was not recorded. Ask for it with record=[{name!r}]."))
 
 
@@ -63,7 +63,7 @@ class Sample(Mapping[str, Any]):
         if (place := self._quick.get(name)) is not None:
             return self._cells[place]
         if (own := self._names[name]) not in self._places:
-            raise _not_recorded(own)
+            raise not_recorded(own)
         return typed(self._cells[self._places[own]], self._names.signals[own])[()]
 
     def __iter__(self) -> Iterator[str]:
@@ -97,7 +97,7 @@ class Result(Mapping[str, NDArray[Any]]):
 
     def __getitem__(self, name: object) -> NDArray[Any]:
         if (own := self.names[name]) not in self.recorded:
-            raise _not_recorded(own)
+            raise not_recorded(own)
         return self.recorded[own]
 
     def __iter__(self) -> Iterator[str]:

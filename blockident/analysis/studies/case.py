@@ -9,6 +9,7 @@ from blockident.analysis.studies.design import Settings, described
 from blockident.analysis.studies.ledger import Key, Ledger
 from blockident.blocks.parameters import Floats
 from blockident.engine.names import Names
+from blockident.engine.result import not_recorded
 from blockident.errors import Fault, UnknownName
 
 LEVEL = 0.95  # of the intervals whose coverage is counted
@@ -29,10 +30,10 @@ class Case:
         return self._kept(Key("final", self.names[name]), "is large. Name it in record=.")
 
     def course(self, name: object) -> Floats:
-        own = self.names[name]
-        return self._kept(
-            Key("course", own), f"was not recorded. Ask for it with record=[{own!r}]."
-        )
+        key = Key("course", self.names[name])
+        if key not in self.ledger.rows:
+            raise not_recorded(key.name)
+        return self.ledger.rows[key]
 
     def error(self, estimator: str) -> Floats:
         problem = "its true parameters are not known. Give them with truth=."
@@ -57,7 +58,7 @@ class Case:
 
     def statistics(self, estimator: str) -> dict[str, Floats]:
         """Of each parameter's last estimate, over the runs that came to an end."""
-        from scipy.special import stdtrit  # slow to load
+        from blockident.analysis.verdict import half_width  # scipy is slow to load
 
         rows, runs = self.ledger.rows, self.ledger.succeeded
         theta = rows[Key("final", f"{estimator}.parameters")][runs]
@@ -69,7 +70,7 @@ class Case:
         if (key := Key("final", f"{estimator}.stderr")) in rows:
             stderr = rows[key][runs]
         freedom = rows[Key("freedom", estimator)][runs, None]
-        reach = stdtrit(freedom.clip(1e-3), (1 + LEVEL) / 2) * stderr
+        reach = half_width(stderr, freedom, LEVEL)
         covered = abs(miss) <= reach + ROUNDING * np.linalg.norm(theta, axis=1, keepdims=True)
         # A parameter that was never estimated has no interval to count.
         covered = np.where(np.isfinite(miss + stderr), covered, np.nan)
