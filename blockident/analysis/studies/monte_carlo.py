@@ -91,8 +91,9 @@ def monte_carlo(
     try:
         with closing(completed(_batches(study, jobs), executor, asked.workers)) as parts:
             for (ledger, first), part in parts:
+                # After a resume, a batch may span some runs that were done already.
+                done += int(np.sum(~ledger.done[first : first + len(part.done)]))
                 ledger.take(part, first)
-                done += len(part.done)
                 if keeper:
                     keeper.save_if_due()
                 if progress:

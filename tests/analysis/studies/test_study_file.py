@@ -50,6 +50,14 @@ def test_an_interrupted_study_keeps_its_runs_and_goes_on(tmp_path):
     assert_same_study(bi.Study.load(path), resumed)
 
 
+def test_progress_counts_each_run_once_when_the_finished_ones_are_scattered(tmp_path):
+    study, seen = bi.monte_carlo(identification(), 128, 9), []
+    study.cases[0].ledger.done[::2] = False
+    study.save(path := tmp_path / "s.npz")
+    bi.monte_carlo(identification(), 128, 9, checkpoint=path, progress=lambda *a: seen.append(a))
+    assert seen[-1] == (128, 128)
+
+
 def test_the_file_is_written_along_the_way(tmp_path, monkeypatch):
     def look(done, total):
         assert bi.Study.load(tmp_path / "s.npz").finished == done
