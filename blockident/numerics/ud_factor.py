@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.numerics.kernel_types import Counts, Halt, Matrix, Size, Vector
-from blockident.numerics.vectors import clear, dot
+from blockident.numerics.vectors import clear, copy, dot
 
 NEGLIGIBLE = 1e-300
 ROUNDING = 1e-13  # of a column's scale: what elimination leaves of a dependent column
@@ -43,6 +43,16 @@ def new_factor(n: int) -> UDFactor:
     return UDFactor(n, U, d, d_max, column_scale, dead_zone, initial, J, W, np.array([n + 1]))
 
 
+def copy_factor(source: UDFactor, target: UDFactor) -> None:
+    for i in range(source.n):
+        copy(source.U[i], target.U[i])
+        target.d[i], target.d_max[i] = source.d[i], source.d_max[i]
+        target.column_scale[i], target.dead_zone[i] = source.column_scale[i], source.dead_zone[i]
+        target.initial[i] = source.initial[i]
+    target.J[0], target.W[0], target.W[1] = source.J[0], source.W[0], source.W[1]
+    target.rows_needed[0] = source.rows_needed[0]
+
+
 def update_column_scales(f: UDFactor, x: Vector, lam: float) -> None:
     """Note the size of each regressor in the row x = [phi, y]."""
     nonzero = False
@@ -62,7 +72,15 @@ def givens_update(f: UDFactor, x: Vector, lam: float, w: float) -> float:
     n = f.n
     f.W[0] = lam * f.W[0] + w
     f.W[1] = lam * lam * f.W[1] + w * w
-    for i in range(n):
+    w = rotate(f, x, lam, w, 0, n)
+    f.J[0] = lam * f.J[0] + w * x[n] * x[n]
+    return float(x[n]) * math.sqrt(w)
+
+
+def rotate(f: UDFactor, x: Vector, lam: float, w: float, first: int, end: int) -> float:
+    """Eliminate these entries of the row x, and return the weight that the rest of it keeps."""
+    n = f.n
+    for i in range(first, end):
         xi = x[i]
         q = w * xi * xi
         d = f.d[i] + q
@@ -81,8 +99,15 @@ def givens_update(f: UDFactor, x: Vector, lam: float, w: float) -> float:
             # The same value both ways; each is the accurate form on its side.
             f.U[i, k] = f.U[i, k] + s * x[k] if c > 0.5 else c * f.U[i, k] + s * old
         _update_d_max(f, i, q, lam)
-    f.J[0] = lam * f.J[0] + w * x[n] * x[n]
-    return float(x[n]) * math.sqrt(w)
+    return w
+
+
+def add_information(f: UDFactor, x: Vector, d: float) -> None:
+    """Add a row of another factor, whose entry of d is given. It overwrites x."""
+    for i in range(f.n + 1):
+        x[i] *= math.sqrt(d)
+    update_column_scales(f, x, 1.0)
+    givens_update(f, x, 1.0, 1.0)
 
 
 def _is_rounding(f: UDFactor, i: int, value: float) -> bool:
@@ -96,6 +121,12 @@ def _update_d_max(f: UDFactor, i: int, q: float, lam: float) -> None:
             f.d_max[i] = f.d[i]
     elif f.d[i] > f.d_max[i] and q > (1.0 - lam) * f.d[i]:
         f.d_max[i] = min(f.d[i], 2 * f.d_max[i])  # at most doubling, so a spike leaves no mark
+
+
+def sustain(f: UDFactor) -> None:
+    """Count all the information as sustained, for a factor that was built from another's rows."""
+    for i in range(f.n):
+        f.d_max[i] = f.d[i] if f.d_max[i] > 0.0 else 0.0
 
 
 def set_estimate(f: UDFactor, theta: Vector) -> None:

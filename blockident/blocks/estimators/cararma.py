@@ -6,39 +6,30 @@ from typing import ClassVar
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.estimators.least_squares import Information, read_covariance, read_stderr
 from blockident.blocks.estimators.noise_weighting import (
-    START_INFLATION,
-    START_ROWS,
     NoiseWeighted,
     OutputNoise,
-    StartUp,
     WeightedPredictor,
-    add_startup_row,
     divide_by_noise,
-    end_startup,
-    noise_of,
     track_noise,
 )
 from blockident.blocks.estimators.orders import Intercept, OrderOfA, OrderOfB, OrderOfC, OrderOfD
-from blockident.blocks.estimators.recursion import FirstValues, Recursion
+from blockident.blocks.estimators.recursion import Recursion
 from blockident.blocks.estimators.regression import Regression, publish
 from blockident.blocks.estimators.rpem_predictor import (
     PredictorState,
+    correct_residuals,
     gather_regressors,
     linearise_row,
     load_parameters,
-    new_predictor,
+    note_parameters,
     place_gradient,
-    plant_coefficients,
     predict_output,
     prediction_gradient,
     project,
     update_history,
 )
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
-from blockident.numerics.missing import or_missing
-from blockident.numerics.ud_factor import UDFactor, givens_update, reset_factor, solve
-from blockident.numerics.vectors import clear, copy
-from blockident.structures.polynomial import PolynomialStructure
+from blockident.numerics.vectors import copy
 
 
 def linearise(
@@ -67,58 +58,16 @@ def advance_predictor(
     information: Information,
     predictor: PredictorState,
     noise: OutputNoise,
-    start: StartUp,
     waiting: Counts,
     rejected: Const[Vector],
-    y: Vector,
 ) -> None:
-    """Keep C and D stable, see to the start-up, and move the predictor on."""
-    p, factor = predictor, information.factor
-    for i in range(len(y)):
-        p.y[0, i] = or_missing(y[i])
-    project(p, regression, factor)
-    if not start.is_over[0]:
-        copy(factor.initial, start.factor.initial)
-        _fit_plant(start, regression, p, noise)
-    track_noise(noise, regression, p)
-    if not start.is_over[0] and _has_enough_rows(start, p, noise):
-        reset_factor(factor, regression.theta)
-        _hand_over(start, p, noise, factor)
-        end_startup(start, regression, p, factor)
-    load_parameters(p, regression.theta)
-    update_history(p, waiting[0] > 0, rejected)
-
-
-def _fit_plant(
-    start: StartUp, regression: Regression, p: PredictorState, noise: OutputNoise
-) -> None:
-    """Estimate A and B by least squares, as if the noise were white."""
-    for i in range(len(p.slots)):
-        if noise.scale[i] > 0.0:
-            clear(start.row)
-            for n in range(p.slots.shape[1]):
-                start.row[p.slots[i, n]] = p.x[0, n]
-            start.row[regression.n] = p.y[0, i]
-            add_startup_row(start, regression, i)
-    solve(start.factor, regression.theta)
-
-
-def _has_enough_rows(start: StartUp, p: PredictorState, noise: OutputNoise) -> bool:
-    m, nx = p.slots.shape
-    for i in range(m):
-        for slot in p.slots[i]:
-            if noise.samples[i] < (START_ROWS - 1) * nx or start.factor.d_max[slot] == 0.0:
-                return False
-    return True
-
-
-def _hand_over(start: StartUp, p: PredictorState, noise: OutputNoise, factor: UDFactor) -> None:
-    """So far the outputs' rows have not mixed, so each can still be weighted by its own noise."""
-    for i in range(len(p.slots)):
-        for slot in p.slots[i]:
-            copy(start.factor.U[slot], start.row)
-            weight = start.factor.d[slot] / (START_INFLATION * noise_of(noise, i))
-            givens_update(factor, start.row, 1.0, weight)
+    """Keep C and D stable, and move the predictor on with the new estimate."""
+    project(predictor, regression, information.factor)
+    track_noise(noise, regression, predictor)
+    note_parameters(predictor)
+    load_parameters(predictor, regression.theta)
+    correct_residuals(predictor)
+    update_history(predictor, waiting[0] > 0, rejected)
 
 
 def read_covariance_for_unit_noise(
@@ -130,18 +79,9 @@ def read_covariance_for_unit_noise(
 
 @dataclass(frozen=True, eq=False)
 class CARARMAPredictor(WeightedPredictor):
-    def predictor_memory(
-        self, structure: PolynomialStructure, regressions: list[Regression]
-    ) -> FirstValues:
-        columns = self.columns(structure, plant_coefficients(structure))
-        return {
-            **self.weighting_memory(structure, len(structure.coefficients)),
-            "predictor": new_predictor(structure, columns),
-        }
-
     def kernels(self) -> list[Kernel]:
         return [
-            *self.estimating_kernels(linearise, advance_predictor),
+            *self.weighted_kernels(linearise, advance_predictor),
             publish,
             read_covariance_for_unit_noise,
             read_stderr,

@@ -21,15 +21,10 @@ from blockident.blocks.estimators.arx_predictor import shift_lags
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
-    START_INFLATION,
-    START_ROWS,
     NoiseWeighted,
     OutputNoise,
-    StartUp,
     WeightedPredictor,
-    add_startup_row,
     divide_by_noise,
-    end_startup,
     noise_of,
     track_noise,
 )
@@ -38,24 +33,35 @@ from blockident.blocks.estimators.recursion import FirstValues, Recursion
 from blockident.blocks.estimators.regression import Regression, publish
 from blockident.blocks.estimators.rpem_predictor import (
     PredictorState,
+    correct_residuals,
     gather_regressors,
     linearise_row,
     load_noise_model,
-    new_predictor,
+    note_parameters,
     predict_output,
     prediction_gradient,
     project,
     update_history,
 )
+from blockident.blocks.estimators.startup.hand_over import write_estimate
+from blockident.blocks.estimators.startup.replay import Progress, Replay
 from blockident.numerics.basis import Basis, expand, new_basis
-from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
-from blockident.numerics.missing import or_missing
-from blockident.numerics.ud_factor import UDFactor, givens_update, reset_factor, set_estimate, solve
+from blockident.numerics.kernel_types import Const, Counts, Indices, Matrix, Vector, Work
+from blockident.numerics.ud_factor import (
+    UDFactor,
+    add_information,
+    rotate,
+    new_factor,
+    reset_factor,
+    set_estimate,
+    solve,
+    sustain,
+)
 from blockident.numerics.vectors import clear, copy, dot
 from blockident.structures.hammerstein import HammersteinStructure
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
 
-MIN_START = 100  # samples
+PIN_AFTER = 100  # samples
 SWEEPS = 8
 PIN = 1e8  # the weight of a scale's row: it holds the scale to a ten-thousandth
 
@@ -69,6 +75,15 @@ class IMLSizes(NamedTuple):
     inputs: int
     degree: int
     intercept: int
+
+
+class FreeWeights(NamedTuple):
+    """The start-up's estimate of [the weights of x, c], and its information."""
+
+    slots: Indices
+    theta: Work[Vector]
+    factor: Work[UDFactor]
+    weights: Work[Vector]  # those that b and gamma give
 
 
 def _at_b(s: IMLSizes, j: int) -> int:
@@ -115,36 +130,33 @@ def advance_predictor(
     information: Information,
     predictor: PredictorState,
     noise: OutputNoise,
-    start: StartUp,
     pinned: Vector,
     waiting: Counts,
     rejected: Const[Vector],
-    y: Vector,
 ) -> None:
-    """Keep C stable and the scale pinned, see to the start-up, and move the predictor on."""
+    """Keep C stable and the scale pinned, and move the predictor on with the new estimate."""
     p, theta, factor = predictor, regression.theta, information.factor
-    p.y[0, 0] = or_missing(y[0])
     project(p, regression, factor)
-    if not start.is_over[0] and noise.scale[0] > 0.0:
-        copy(p.x[0], start.row[:-1])
-        start.row[-1] = p.y[0, 0]
-        add_startup_row(start, regression, 0)
     track_noise(noise, regression, p)
-    if not start.is_over[0]:
-        _start_up(sizes, start, regression, p, noise, pinned, factor)
-    elif regression.samples[0] == MIN_START and dot(pinned, pinned) == 0.0:  # it had a prior
+    if regression.samples[0] == PIN_AFTER and dot(pinned, pinned) == 0.0:  # it had a prior
         copy(theta, pinned)
     if information.forgetting < 1.0 and regression.weight[0] > 0.0:
         # What has been forgotten of the pin is put back, and it must outweigh even exact data.
         share = (1.0 - information.forgetting) * max(noise.power[0] / noise_of(noise, 0), 1.0)
         _pin_scales(sizes, pinned, theta, share, factor, regression.rows[0])
+    note_parameters(p)
     _load_parameters(sizes, p, theta)
+    correct_residuals(p)
     update_history(p, waiting[0] > 0, rejected)
 
 
 def _load_parameters(s: IMLSizes, p: PredictorState, theta: Vector) -> None:
-    """Multiply b and gamma out into the weights of x."""
-    weights = p.plant[0]
+    _multiply_out(s, theta, p.plant[0])
+    load_noise_model(p, theta)
+
+
+def _multiply_out(s: IMLSizes, theta: Vector, weights: Vector) -> None:
+    """Turn a, b, gamma and the intercept into the weights of x."""
     copy(theta, weights[: s.na])
     for j in range(s.inputs):
         for lag in range(s.nb):
@@ -154,7 +166,6 @@ def _load_parameters(s: IMLSizes, p: PredictorState, theta: Vector) -> None:
                 )
     if s.intercept:
         weights[-1] = theta[-1]
-    load_noise_model(p, theta)
 
 
 def _chain_rule(s: IMLSizes, theta: Vector, by_weights: Vector, row: Vector) -> None:
@@ -175,14 +186,12 @@ def _pin_scales(
     s: IMLSizes, pinned: Vector, theta: Vector, share: float, factor: UDFactor, row: Vector
 ) -> None:
     """Hold each b's component along the b of `pinned`. These rows are not counted as data."""
-    W1, W2 = factor.W[0], factor.W[1]
     for j in range(s.inputs):
         first, end = _at_b(s, j), _at_b(s, j + 1)
         clear(row)
         copy(pinned[first:end], row[first:end])
         square, row[len(theta)] = dot(row, row), dot(theta, row)
-        givens_update(factor, row, 1.0, share * PIN / (square * square) if square else 0.0)
-    factor.W[0], factor.W[1] = W1, W2
+        rotate(factor, row, 1.0, share * PIN / (square * square) if square else 0.0, 0, factor.n)
 
 
 def _start_with_lines(s: IMLSizes, theta: Vector, factor: UDFactor) -> None:
@@ -194,54 +203,63 @@ def _start_with_lines(s: IMLSizes, theta: Vector, factor: UDFactor) -> None:
             set_estimate(factor, theta)
 
 
-def _start_up(
-    s: IMLSizes,
-    start: StartUp,
+def take_rank_one_estimate(
+    sizes: IMLSizes,
+    replay: Replay,
+    progress: Progress,
+    free: FreeWeights,
     regression: Regression,
-    p: PredictorState,
-    noise: OutputNoise,
+    information: Information,
+    predictor: PredictorState,
     pinned: Vector,
-    factor: UDFactor,
 ) -> None:
-    """Estimate from least squares with a free weight for every entry of x, and at last refine."""
-    theta, free, row = regression.theta, start.factor, regression.rows[0]
-    is_determined = solve(free, start.solution)
-    if free.rows_needed[0] == 0:
-        _cut_to_rank_one(s, start, theta)
-    if not is_determined or noise.samples[0] + free.n < max(MIN_START, START_ROWS * free.n):
+    """Fit b and gamma to the start-up's estimate, which has a free weight for every entry of x."""
+    if not progress.has_news[0]:
         return
+    s, p, theta, factor = sizes, predictor, regression.theta, information.factor
+    write_estimate(replay, free.slots, free.theta, free.factor, True)
+    is_afresh = replay.challenger.position[0] == 0  # between two passes
+    if is_afresh:
+        _cut_to_rank_one(s, free, theta)
     _normalise(s, theta)  # so that any process noise is on the parameters as they are reported
-    for _ in range(SWEEPS):  # Gauss-Newton steps on the data so far, which `free` stands for
-        _load_parameters(s, p, theta)
+    row, weights = regression.rows[0], free.weights
+    for _ in range(SWEEPS if is_afresh else 1):  # Gauss-Newton steps, on the free estimate's rows
+        _multiply_out(s, theta, weights)
+        copy(free.theta[len(weights) :], theta[p.bounds[0] : p.bounds[1]])
         reset_factor(factor, theta)
-        factor.rows_needed[0] = 0
-        for i in range(free.n):
-            _chain_rule(s, theta, free.U[i], row)
-            row[len(theta)] = free.U[i, free.n] - dot(p.plant[0], free.U[i]) + dot(theta, row)
-            givens_update(factor, row, 1.0, free.d[i] / (START_INFLATION * noise_of(noise, 0)))
+        for i in range(free.factor.n):
+            gradient = free.factor.U[i]
+            _chain_rule(s, theta, gradient, row)
+            copy(gradient[len(weights) :], row[p.bounds[0] : p.bounds[1]])
+            miss = dot(free.theta[: len(weights)], gradient) - dot(weights, gradient)
+            row[len(theta)] = miss + dot(theta, row)
+            add_information(factor, row, free.factor.d[i])
         copy(theta, pinned)
         _pin_scales(s, pinned, theta, 1.0, factor, row)
+        factor.rows_needed[0] = 0
         solve(factor, theta)
-    end_startup(start, regression, p, factor)
+    sustain(factor)
+    factor.J[0], factor.W[0], factor.W[1] = free.factor.J[0], free.factor.W[0], free.factor.W[1]
+    copy(free.theta[len(weights) :], p.last_theta[p.bounds[0] : p.bounds[1]])
 
 
-def _cut_to_rank_one(s: IMLSizes, start: StartUp, theta: Vector) -> None:
+def _cut_to_rank_one(s: IMLSizes, free: FreeWeights, theta: Vector) -> None:
     """Take each gamma from the lag with the largest free weights, and each b to suit."""
-    copy(start.solution, theta[: s.na])
+    copy(free.theta, theta[: s.na])
     for j in range(s.inputs):
         gamma, largest = theta[_at_gamma(s, j) : _at_gamma(s, j + 1)], 0.0
-        scales = start.factor.column_scale[_at_x(s, j, 0) :]
+        scales = free.factor.column_scale[_at_x(s, j, 0) :]
         for lag in range(s.nb):
-            weights = start.solution[_at_x(s, j, lag) : _at_x(s, j + 1, lag)]
+            weights = free.theta[_at_x(s, j, lag) : _at_x(s, j + 1, lag)]
             size = _inner_product(weights, weights, scales)
             if size > largest:
                 largest = size
                 copy(weights, gamma)
         for lag in range(s.nb):
-            shared = _inner_product(gamma, start.solution[_at_x(s, j, lag) :], scales)
+            shared = _inner_product(gamma, free.theta[_at_x(s, j, lag) :], scales)
             theta[_at_b(s, j) + lag] = shared / largest if largest > 0.0 else 0.0
     if s.intercept:
-        theta[-1] = start.solution[-1]
+        theta[-1] = free.theta[_at_x(s, 0, s.nb)]
 
 
 def _inner_product(one: Vector, other: Vector, scales: Vector) -> float:
@@ -355,27 +373,35 @@ class HammersteinPredictor(WeightedPredictor):
     def input_channels(self, structure: PolynomialStructure) -> int:
         return structure.u.size * self.degree
 
+    def plant(self, structure: PolynomialStructure) -> list[Coefficient]:
+        (na, [nb, *_], *_), features = structure.orders, range(self.input_channels(structure))
+        x = [Coefficient("a", lag=lag + 1, source=0) for lag in range(na)]
+        x += [Coefficient("b", lag=lag + 1, source=k) for lag in range(nb) for k in features]
+        return x + [Coefficient("intercept")] * structure.intercept
+
     def predictor_memory(
         self, structure: PolynomialStructure, regressions: list[Regression]
     ) -> FirstValues:
-        na, [nb, *_], nc, *_ = structure.orders
-        features = range(self.input_channels(structure))
-        x = [Coefficient("a", lag=lag + 1) for lag in range(na)]
-        x += [Coefficient("b", lag=lag + 1, source=k) for lag in range(nb) for k in features]
-        x += [Coefficient("intercept")] * structure.intercept
+        (na, [nb, *_], nc, *_), nx = structure.orders, len(self.plant(structure))
+        n = nx + nc
         return {
-            **self.weighting_memory(structure, len(x)),
+            **super().predictor_memory(structure, regressions),
             "sizes": IMLSizes(na, nb, nc, structure.u.size, self.degree, structure.intercept),
-            "predictor": new_predictor(structure, self.columns(structure, x)),
+            "free": FreeWeights(
+                np.arange(n, dtype=np.uint64), np.zeros(n), new_factor(n), np.zeros(nx)
+            ),
             "pinned": np.zeros(len(structure.coefficients)),
             "J": np.eye(len(structure.coefficients)),
             "family": self.basis,
-            "features": np.zeros(len(features)),
+            "features": np.zeros(self.input_channels(structure)),
         }
+
+    def estimate_kernel(self) -> Kernel:
+        return take_rank_one_estimate
 
     def kernels(self) -> list[Kernel]:
         outputs = publish_normalised, read_covariance, read_stderr, read_gamma
-        return [*self.estimating_kernels(linearise, advance_predictor), *outputs]
+        return [*self.weighted_kernels(linearise, advance_predictor), *outputs]
 
     def shift_kernel(self) -> Kernel:
         return shift_features

@@ -118,7 +118,7 @@ class Adaptive(Estimator):
 
     def unused_parameters(self) -> dict[str, str]:
         # A `forgetting` of 1 counts too, as it may be one value of a sweep.
-        forgets = "forgetting" in self.model_fields_set or self.recursion().forgets_at_start
+        forgets = "forgetting" in self.model_fields_set
         tracking = self.tracking()
         if tracking.forgetting_floor and not (
             forgets and tracking.chosen() in ([], ["forgetting"])

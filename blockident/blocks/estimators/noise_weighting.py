@@ -1,11 +1,7 @@
-"""What RecursiveCARARMA and IML share: rows that are weighted by the noise, after a start-up.
+"""What RecursiveCARARMA and IML share: rows that are weighted by the noise.
 
 Maximum likelihood weighs each output by one over its noise variance, so each row is divided by the
 standard deviation of its output's residuals before the adaptation law takes it.
-
-The start-up is our own. Gauss-Newton steps need a fair first estimate, so a run without a prior
-starts with plain least squares on the plant alone, in a factor of its own. What that has learnt
-then becomes the prior of the adaptation law.
 """
 
 import math
@@ -19,7 +15,6 @@ from blockident.arrays import Floats
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.contract.ports import Signals
-from blockident.blocks.estimators.arx_predictor import ARXPredictor
 from blockident.blocks.estimators.law_options import (
     DEFAULT_FLOOR,
     Adaptive,
@@ -29,23 +24,16 @@ from blockident.blocks.estimators.law_options import (
     ProcessVariance,
 )
 from blockident.blocks.estimators.least_squares import LeastSquares
+from blockident.blocks.estimators.prediction_error import PredictionErrorPredictor
 from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, check_one_each
 from blockident.blocks.estimators.regression import Regression, new_regression
 from blockident.blocks.estimators.rpem_predictor import PredictorState, gap_variance
-from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
-from blockident.numerics.ud_factor import (
-    UDFactor,
-    givens_update,
-    new_factor,
-    reset_factor,
-    solve,
-    update_column_scales,
-)
+from blockident.blocks.estimators.startup.regression_pass import noise_variance
+from blockident.blocks.estimators.startup.replay import Progress, Replay
+from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
+from blockident.numerics.missing import or_missing
 from blockident.structures.polynomial import PolynomialStructure
 
-START_ROWS = 5  # for each regressor
-START_INFLATION = 4.0  # least squares is biased under coloured noise, so its variance counts more
-NOISE_MODEL_PRIOR = 0.1  # the variance of each c and d about its initial value
 NOISE_ROWS = 4  # residuals to see before their level can weigh a row against a prior
 MIN_NOISE = 1e-28  # of the output's mean square: what rounding leaves of noise-free data
 MAX_SQUARE = 4.0  # of the noise variance: with forgetting, a larger residual counts as this
@@ -60,34 +48,36 @@ class OutputNoise(NamedTuple):
     scale: Work[Vector]  # what this sample's row was divided by, or 0 if it is passed over
 
 
-class StartUp(NamedTuple):
-    factor: UDFactor
-    is_over: Counts
-    solution: Work[Vector]
-    row: Work[Vector]
-
-
 def noise_of(noise: OutputNoise, i: int) -> float:
     estimated = max(noise.variance[i], MIN_NOISE * noise.power[i], 1e-200)
     return float(noise.given[i] if noise.given[i] > 0.0 else estimated)
 
 
-def restart(regression: Regression, noise: OutputNoise, start: StartUp, P0: Vector) -> None:
+def restart_noise(regression: Regression, noise: OutputNoise) -> None:
     if regression.fresh[0]:
         for i in range(len(noise.samples)):
             noise.variance[i] = noise.power[i] = noise.samples[i] = 0.0
-        reset_factor(start.factor, start.factor.initial)
-        start.is_over[0] = len(P0) > 0
 
 
-def weigh_rows(
-    regression: Regression, predictor: PredictorState, noise: OutputNoise, start: StartUp
-) -> None:
+def read_outputs(predictor: PredictorState, y: Vector) -> None:
+    for i in range(len(y)):
+        predictor.y[0, i] = or_missing(y[i])
+
+
+def take_start_up_noise(replay: Replay, progress: Progress, noise: OutputNoise) -> None:
+    if progress.has_news[0]:
+        for i in range(len(noise.samples)):
+            noise.samples[i] = max(replay.incumbent.rows[i], 1.0)
+            noise.variance[i] = noise_variance(replay.incumbent, replay.columns, i)
+            noise.power[i] = replay.incumbent.power[i] / noise.samples[i]
+
+
+def weigh_rows(regression: Regression, predictor: PredictorState, noise: OutputNoise) -> None:
     """Divide each row by its noise. The law gets no row until that is known."""
     for i in range(len(regression.rows)):
         noise.scale[i] = regression.weight[i]
         is_known = noise.given[i] > 0.0 or noise.samples[i] >= NOISE_ROWS
-        if regression.weight[i] > 0.0 and start.is_over[0] and is_known:
+        if regression.weight[i] > 0.0 and is_known:
             variance = noise_of(noise, i) * (1.0 + gap_variance(predictor.gap_response[i]))
             noise.scale[i] = math.sqrt(variance)
             over_scale = 1.0 / noise.scale[i]
@@ -97,12 +87,6 @@ def weigh_rows(
         elif regression.weight[i] > 0.0:
             regression.weight[i] = 0.0
             regression.normalized_innovation[i] = regression.innovation[i]
-
-
-def add_startup_row(start: StartUp, regression: Regression, i: int) -> None:
-    """Take `start.row`, which is output i's, into the least squares of the start-up."""
-    update_column_scales(start.factor, start.row, 1.0)
-    regression.normalized_innovation[i] = givens_update(start.factor, start.row, 1.0, 1.0)
 
 
 def track_noise(noise: OutputNoise, regression: Regression, predictor: PredictorState) -> None:
@@ -120,14 +104,6 @@ def track_noise(noise: OutputNoise, regression: Regression, predictor: Predictor
                 noise.power[i] += (y * y - noise.power[i]) / noise.samples[i]
 
 
-def drop_rejected(rejected: Vector, predictor: PredictorState, lags: Matrix) -> None:
-    """Make a rejected y a missing sample in the lags, where it would distort later gradients."""
-    for i in range(len(rejected)):
-        if rejected[i]:
-            lags[1:2, i] = math.nan
-            predictor.y[1:2, i] = math.nan
-
-
 def divide_by_noise(noise: OutputNoise, covariance: Matrix) -> None:
     """Turn a covariance in real units into one for unit noise variance, as the port shows it."""
     mean = 0.0
@@ -138,20 +114,13 @@ def divide_by_noise(noise: OutputNoise, covariance: Matrix) -> None:
             covariance[i, j] /= mean
 
 
-def end_startup(start: StartUp, regression: Regression, p: PredictorState, f: UDFactor) -> None:
-    """Hand over to the adaptation law, whose factor f now holds what is known of the plant."""
-    for n in range(p.bounds[0], p.bounds[2]):
-        f.d[n] = f.d_max[n] = 1.0 / NOISE_MODEL_PRIOR
-    f.J[0] = f.W[0] = f.W[1] = regression.samples.sum()  # so many rows of unit variance
-    f.rows_needed[0], start.is_over[0] = 0, 1
-    regression.determined[0] = solve(f, regression.theta)
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WeightedPredictor(ARXPredictor):
+class WeightedPredictor(PredictionErrorPredictor):
     """A predictor whose outputs share one regression, each weighted by its own noise."""
 
     measurement_noise: Floats | None
+
+    has_unit_noise: ClassVar[bool] = True
 
     def regressions(self, structure: PolynomialStructure) -> list[Regression]:
         return [new_regression(np.arange(len(structure.coefficients)), outputs=structure.y.size)]
@@ -161,25 +130,25 @@ class WeightedPredictor(ARXPredictor):
         super().check(inputs)
 
     def state(self) -> dict[str, bool]:
-        return super().state() | dict.fromkeys(["predictor", "noise", "start"], False)
+        return super().state() | {"noise": False}
 
-    def weighting_memory(self, structure: PolynomialStructure, regressors: int) -> FirstValues:
-        """The start-up has so many regressors."""
-        m, n = structure.y.size, regressors
+    def predictor_memory(
+        self, structure: PolynomialStructure, regressions: list[Regression]
+    ) -> FirstValues:
+        m = structure.y.size
         given = np.full(m, 0.0 if self.measurement_noise is None else self.measurement_noise)
-        return {
-            "noise": OutputNoise(given, self.law.forgetting < 1, *np.zeros((4, m))),
-            "start": StartUp(new_factor(n), np.zeros(1, dtype=int), np.zeros(n), np.zeros(n + 1)),
-        }
+        noise = OutputNoise(given, self.law.forgetting < 1, *np.zeros((4, m)))
+        return super().predictor_memory(structure, regressions) | {"noise": noise}
 
-    def history_kernels(self) -> list[Kernel]:
-        shift = super().history_kernels()
-        return [*shift, drop_rejected] if self.law.outlier_threshold else shift
+    def start_up_kernels(self) -> list[Kernel]:
+        return [*super().start_up_kernels(), take_start_up_noise]
 
-    def estimating_kernels(self, linearise: Kernel, advance: Kernel) -> list[Kernel]:
+    def weighted_kernels(self, linearise: Kernel, advance: Kernel) -> list[Kernel]:
         """List the kernels that move the estimate, given those before and after the law."""
-        law = [*self.law.compare(), weigh_rows, *self.law.update()]
-        return [restart, *self.first_kernels(), linearise, *law, advance]
+        return [
+            restart_noise,
+            *self.learning_kernels([linearise, read_outputs], [weigh_rows], advance),
+        ]
 
 
 class NoiseWeighted(Adaptive):

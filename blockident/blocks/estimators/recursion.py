@@ -38,8 +38,6 @@ FirstValues = dict[str, Any]
 class Recursion(ABC):
     """All that an estimator does at each sample."""
 
-    forgets_at_start: ClassVar[bool] = False  # whatever the forgetting factor is
-
     @abstractmethod
     def structure(self, inputs: Signals) -> Structure:
         """The model structure whose parameters it estimates."""

@@ -10,19 +10,18 @@ That is recursive least squares on the row [psi, psi' theta + y - prediction]. S
 makes this row, and `update_least_squares` in least_squares.py, or any other adaptation law, takes
 it. Source: Ljung and Söderström (1983), "Theory and Practice of Recursive Identification".
 
-The start-up schedule is our own, and so are the safeguards for models with F, which are in
-output_error_paths.py.
+Without a prior, the recursion begins from the estimate that the package `startup` finds.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.contract.ports import Signals, expect
-from blockident.blocks.estimators.arx_predictor import ARXPredictor, AtRest
+from blockident.blocks.estimators.arx_predictor import AtRest
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.least_squares import Information, new_information
@@ -38,24 +37,25 @@ from blockident.blocks.estimators.orders import (
 from blockident.blocks.estimators.output_error_paths import (
     InputPaths,
     centre_inputs,
+    correct_paths,
     filter_gradient,
+    find_origin,
     new_paths,
     publish_centred,
     simulate_paths,
-    update_means,
-    watch_inputs,
 )
+from blockident.blocks.estimators.prediction_error import PredictionErrorPredictor
 from blockident.blocks.estimators.recursion import FirstValues, Recursion
 from blockident.blocks.estimators.regression import Regression, publish
 from blockident.blocks.estimators.rpem_predictor import (
     PredictorState,
+    correct_residuals,
     gap_variance,
     gather_regressors,
     linearise_row,
     load_parameters,
-    new_predictor,
+    note_parameters,
     place_gradient,
-    plant_coefficients,
     predict_output,
     prediction_gradient,
     project,
@@ -64,21 +64,10 @@ from blockident.blocks.estimators.rpem_predictor import (
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
 from blockident.numerics.missing import or_missing
 from blockident.numerics.ud_factor import UDFactor
-from blockident.numerics.vectors import clear, copy, dot
+from blockident.numerics.vectors import copy, dot
 from blockident.structures.polynomial import PolynomialStructure
 
-NOISE_MODEL_DELAY = 20  # samples for which C and D wait, until the residuals mean something
-EARLY_FORGETTING = 0.05  # the first linearisations are poor, and must fade
-# How that dies away. Slower is safer, and discards more: about 160, 460 and 1,600 samples.
-DECAY_WITHOUT_F, DECAY_WITH_F, DECAY_WITH_D_OR_SEVERAL_F = 0.99, 0.995, 0.998
-CONTRACTION_DECAY = 0.99  # how quickly a model with F turns from ARX into output error
-SETTLED = 6000  # samples, by when both have died away
 NEGLIGIBLE_GAP = 0.05  # of the noise variance
-
-
-class StartupSchedule(NamedTuple):
-    decay: float  # of the early forgetting
-    age: Counts  # samples since the plant was first determined
 
 
 def linearise(
@@ -86,28 +75,29 @@ def linearise(
     information: Information,
     predictor: PredictorState,
     paths: InputPaths,
-    schedule: StartupSchedule,
     waiting: Counts,
     lags: Vector,
     prediction: Vector,
 ) -> None:
     """Predict y with the last estimate, and make the row of the Gauss-Newton step."""
-    p, theta, row, age = predictor, regression.theta, regression.rows[0], float(schedule.age[0])
+    p, theta, row = predictor, regression.theta, regression.rows[0]
     copy(theta, p.last_theta)
     if regression.samples[0] == 0:  # it may just have started
         load_parameters(p, theta)
     gather_regressors(p, lags)
     centre_inputs(p, paths)
-    gap = filter_gradient(p, paths, _fading_in(1.0, CONTRACTION_DECAY, age))
-    prediction[0] = predict_output(p, 0) + paths.mean[0]
+    gap = filter_gradient(p, paths)
+    prediction[0] = predict_output(p, 0) + paths.origin[0]
     prediction_gradient(p, 0)
     place_gradient(p, 0, row)
-    if age < NOISE_MODEL_DELAY:
-        clear(row[p.bounds[0] : p.bounds[2]])
     linearise_row(theta, prediction[0], row)
     gap += gap_variance(p.gap_response[0])
     regression.weight[0] = 0.0 if waiting[0] > 0 else _weight_after_gap(gap, information.factor)
-    regression.max_forgetting[0] = _fading_in(EARLY_FORGETTING, schedule.decay, age)
+    regression.max_forgetting[0] = 1.0
+
+
+def read_output(predictor: PredictorState, paths: InputPaths, y: Vector) -> None:
+    predictor.y[0, 0] = or_missing(y[0]) - paths.origin[0]
 
 
 def advance_predictor(
@@ -115,26 +105,18 @@ def advance_predictor(
     information: Information,
     predictor: PredictorState,
     paths: InputPaths,
-    schedule: StartupSchedule,
     waiting: Counts,
     rejected: Const[Vector],
-    y: Vector,
     lags: Matrix,
 ) -> None:
     """Keep C, D and F stable, and move the predictor on with the new estimate."""
     project(predictor, regression, information.factor)
-    if schedule.age[0] < SETTLED and _plant_is_determined(
-        regression, information.factor, predictor
-    ):
-        schedule.age[0] = min(schedule.age[0] + 1, regression.samples[0])
+    note_parameters(predictor)
     load_parameters(predictor, regression.theta)
-    predictor.y[0, 0] = or_missing(y[0]) - paths.mean[0]
+    correct_residuals(predictor)
+    correct_paths(predictor, paths, lags)
     simulate_paths(predictor, paths, lags, waiting[0] > 0, rejected[0] != 0.0)
     update_history(predictor, waiting[0] > 0, rejected)
-
-
-def _fading_in(shortfall: float, decay: float, age: float) -> float:
-    return 1.0 - shortfall * decay**age if age < SETTLED else 1.0
 
 
 def _weight_after_gap(gap: float, factor: UDFactor) -> float:
@@ -143,18 +125,9 @@ def _weight_after_gap(gap: float, factor: UDFactor) -> float:
     return 0.0 if is_quiet else 1.0 / (1.0 + gap)
 
 
-def _plant_is_determined(regression: Regression, factor: UDFactor, p: PredictorState) -> bool:
-    for n in range(p.slots.shape[1]):
-        if factor.d_max[p.slots[0, n]] == 0.0:
-            return False
-    return bool(regression.samples[0] > 0)
-
-
 @dataclass(frozen=True, eq=False)
-class RPEMPredictor(ARXPredictor):
+class RPEMPredictor(PredictionErrorPredictor):
     """The predictor of A(q) y = B(q)/F(q) u + intercept + C(q)/D(q) e, for one output."""
-
-    forgets_at_start: ClassVar[bool] = True
 
     @property
     def _is_centred(self) -> bool:
@@ -166,41 +139,27 @@ class RPEMPredictor(ARXPredictor):
         super().check(inputs)
 
     def state(self) -> dict[str, bool]:
-        kept = ["predictor", "paths", "jacobian", "inputs_at_rest"]
-        return (
-            super().state() | dict.fromkeys(kept, False) | {"schedule": True, "information": True}
-        )
+        return super().state() | {"paths": False, "jacobian": False, "information": True}
 
     def predictor_memory(
         self, structure: PolynomialStructure, regressions: list[Regression]
     ) -> FirstValues:
-        (_, _, _, nd, nf, _), n = structure.orders, len(structure.coefficients)
-        plant = plant_coefficients(structure)
-        decay = DECAY_WITH_F if nf else DECAY_WITHOUT_F
-        decay = DECAY_WITH_D_OR_SEVERAL_F if nd or nf[1:] else decay
-        return {
+        n = len(structure.coefficients)
+        return super().predictor_memory(structure, regressions) | {
             "information": [new_information(n)],  # a gradient law brings none
-            "predictor": new_predictor(structure, self.columns(structure, plant)),
             "paths": new_paths(structure, self._is_centred),
             "jacobian": np.eye(n * self._is_centred),
-            "schedule": StartupSchedule(decay, np.array([0 if self.law.is_diffuse else SETTLED])),
         }
 
     def kernels(self) -> list[Kernel]:
-        law = self.law
-        learning: list[Kernel] = [linearise, *law.compare(), *law.update(), advance_predictor]
+        learning = self.learning_kernels([linearise, read_output], [], advance_predictor)
         if self._is_centred:
-            outputs = publish_centred, transform_covariance, transform_stderr
-            return [*self.first_kernels(), *learning, *outputs]
-        return [*self.first_kernels(), *learning, publish, *law.readouts()]
+            return [*learning, publish_centred, transform_covariance, transform_stderr]
+        return [*learning, publish, *self.law.readouts()]
 
     def history_kernels(self) -> list[Kernel]:
         kernels = super().history_kernels()
-        if self._is_centred:
-            kernels.append(update_means)
-        if "F" in self.orders.letters and self.law.forgetting < 1:
-            kernels.append(watch_inputs)
-        return kernels
+        return [*kernels, find_origin] if self._is_centred else kernels
 
 
 class RecursiveARMAX(WithGradients):

@@ -53,6 +53,7 @@ class PredictorState(NamedTuple):
     c: Vector
     d: Vector
     last_theta: Work[Vector]
+    change: Work[Matrix]  # of each output's [plant, c, d], in this sample
     spare: Work[Vector]
 
 
@@ -65,7 +66,7 @@ def new_predictor(structure: PolynomialStructure, columns: Counts) -> PredictorS
         slots=plant_slots(structure),
         bounds=np.cumsum([first_c, nc, nd, *nf]),
         x=np.zeros((nd + 1, nx)),
-        filtered_x=np.zeros((max([nd, *nf]) + 1, nx)),
+        filtered_x=np.zeros((nd + max(nf, default=0) + 1, nx)),
         y=np.zeros((nd + 1, m)),
         v=np.zeros((m, nc)),
         gap_response=np.zeros((m, nc)),
@@ -74,6 +75,7 @@ def new_predictor(structure: PolynomialStructure, columns: Counts) -> PredictorS
         c=np.zeros(nc),
         d=np.zeros(nd),
         last_theta=np.zeros(n),
+        change=np.zeros((m, nx + nc + nd)),
         spare=np.zeros(n),
     )
 
@@ -159,6 +161,31 @@ def project(p: PredictorState, regression: Regression, factor: UDFactor) -> None
         set_estimate(factor, regression.theta)
 
 
+def note_parameters(p: PredictorState) -> None:
+    """Remember the parameters that the predictor's past belongs to, before new ones are loaded."""
+    nx, nc = p.plant.shape[1], len(p.c)
+    for i in range(len(p.plant)):
+        copy(p.plant[i], p.change[i, :nx])
+        copy(p.c, p.change[i, nx : nx + nc])
+        copy(p.d, p.change[i, nx + nc :])
+
+
+def correct_residuals(p: PredictorState) -> None:
+    """Make the past residuals those of the new parameters, to first order.
+
+    Left alone, they would follow the estimate only as fast as 1 / C forgets, and with slow roots
+    that lag makes the recursion overshoot.
+    """
+    nx, nc = p.plant.shape[1], len(p.c)
+    for i in range(len(p.plant)):
+        change = p.change[i]
+        for n in range(len(change)):
+            now = p.plant[i, n] if n < nx else p.c[n - nx] if n < nx + nc else p.d[n - nx - nc]
+            change[n] = now - change[n]
+        for lag in range(nc):
+            p.v[i, lag] -= dot(change, p.psi[i, lag + 1])
+
+
 def gap_variance(gap_response: Vector) -> float:
     """Just after a gap the residual is partly wrong. Give that variance, in units of the noise."""
     return LOST_RESIDUAL * dot(gap_response, gap_response)
@@ -186,3 +213,11 @@ def update_history(p: PredictorState, waiting: bool, rejected: Vector) -> None:
 def _shift(rows: Matrix) -> None:
     for lag in range(len(rows) - 1, 0, -1):
         copy(rows[lag - 1], rows[lag])
+
+
+def drop_rejected(rejected: Vector, predictor: PredictorState, lags: Matrix) -> None:
+    """Make a rejected y a missing sample in the lags, where it would distort later gradients."""
+    for i in range(len(rejected)):
+        if rejected[i]:
+            lags[1:2, i] = math.nan
+            predictor.y[1:2, i] = math.nan

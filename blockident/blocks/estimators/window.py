@@ -12,11 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.blocks.contract.block import Kernel
-from blockident.blocks.estimators.least_squares import Information, LeastSquares
+from blockident.blocks.estimators.least_squares import (
+    Information,
+    LeastSquares,
+    start_least_squares,
+)
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression
 from blockident.errors import counted, refuse
-from blockident.numerics.kernel_types import Matrices, Matrix, Vector, Work
+from blockident.numerics.kernel_types import Counts, Matrices, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
     givens_update,
@@ -34,7 +38,16 @@ class WindowState(NamedTuple):
     rows: Matrix  # the present block, as [phi, target, weight]
     suffixes: Matrices  # the packed factors of the last block's suffixes
     recent: UDFactor  # the factor of the present block
+    taken: Counts  # rows, which are fewer than the samples if a start-up kept the first ones
     spare: Work[Vector]
+
+
+def start_window(
+    information: Information, regression: Regression, past: WindowState, theta0: Vector, P0: Vector
+) -> None:
+    if regression.fresh[0]:
+        past.taken[0] = 0
+    start_least_squares(information, regression, theta0, P0, 0)
 
 
 def update_window(information: Information, regression: Regression, past: WindowState) -> None:
@@ -45,7 +58,8 @@ def update_window(information: Information, regression: Regression, past: Window
 
 def _slide(f: UDFactor, regression: Regression, past: WindowState) -> float:
     """Take the newest row in and the oldest out, and return the normalised innovation."""
-    length, count = len(past.rows), regression.samples[0]
+    past.taken[0] += 1
+    length, count = len(past.rows), past.taken[0]
     place = (count - 1) % length
     if place == 0:
         reset_factor(past.recent, f.initial)
@@ -123,7 +137,10 @@ class SlidingWindow(LeastSquares):
 
     def _new_state(self, n: int) -> WindowState:
         rows, suffixes = np.zeros((self.window, n + 2)), np.zeros((self.window, n + 3, n + 3))
-        return WindowState(rows, suffixes, new_factor(n), np.zeros(n + 1))
+        return WindowState(rows, suffixes, new_factor(n), np.zeros(1, dtype=int), np.zeros(n + 1))
+
+    def start(self) -> Kernel:
+        return start_window
 
     def update(self) -> list[Kernel]:
         return [update_window]

@@ -1,0 +1,83 @@
+"""How a prediction-error estimator is put together: its start-up, its recursion and its rests."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from blockident.blocks.contract.block import Kernel
+from blockident.blocks.estimators.arx_predictor import ARXPredictor
+from blockident.blocks.estimators.input_rest import new_input_watch, watch_inputs
+from blockident.blocks.estimators.recursion import FirstValues
+from blockident.blocks.estimators.regression import Regression
+from blockident.blocks.estimators.rpem_predictor import (
+    drop_rejected,
+    new_predictor,
+    plant_coefficients,
+)
+from blockident.blocks.estimators.startup.hand_over import (
+    take_estimate,
+    take_history,
+    theta_slots,
+    withhold_validity,
+)
+from blockident.blocks.estimators.startup.replay import (
+    new_progress,
+    new_replay,
+    replay_rows,
+    restart_replay,
+)
+from blockident.structures.polynomial import Coefficient, PolynomialStructure
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionErrorPredictor(ARXPredictor):
+    """A predictor with C, D or F, which is not linear in its parameters."""
+
+    has_unit_noise: ClassVar[bool] = False  # whether its rows are divided by their noise
+
+    def plant(self, structure: PolynomialStructure) -> list[Coefficient]:
+        """List the parameters that multiply the entries of the predictor's x in turn."""
+        return plant_coefficients(structure)
+
+    def state(self) -> dict[str, bool]:
+        kept = ["predictor", "watch", "inputs_at_rest", "replay", "progress"]
+        return super().state() | dict.fromkeys(kept, False)
+
+    def predictor_memory(
+        self, structure: PolynomialStructure, regressions: list[Regression]
+    ) -> FirstValues:
+        plant, m, lam = self.plant(structure), structure.y.size, self.law.forgetting
+        memory = 1 / (1 - lam) if lam < 1 else np.inf
+        return {
+            "predictor": new_predictor(structure, self.columns(structure, plant)),
+            "watch": new_input_watch(plant, m, memory),
+            "replay": new_replay(plant, structure.orders, m, memory),
+            "progress": new_progress(),
+            "slots": theta_slots(structure),
+            "has_unit_noise": self.has_unit_noise,
+        }
+
+    def estimate_kernel(self) -> Kernel:
+        return take_estimate
+
+    def start_up_kernels(self) -> list[Kernel]:
+        return [replay_rows, take_history, self.estimate_kernel()]
+
+    def learning_kernels(
+        self, predict: list[Kernel], weigh: list[Kernel], advance: Kernel
+    ) -> list[Kernel]:
+        """List the kernels that move the estimate, given the model's own."""
+        rows = [*self.first_kernels(), *predict, *self.law.compare()]
+        recursion = [*weigh, *self.law.update(), advance]
+        if not self.law.is_diffuse:
+            return [*rows, *recursion]
+        return [restart_replay, *rows, *self.start_up_kernels(), *recursion, withhold_validity]
+
+    def history_kernels(self) -> list[Kernel]:
+        kernels = super().history_kernels()
+        if self.law.outlier_threshold:
+            kernels.append(drop_rejected)
+        if self.law.forgetting < 1 and "B" in self.orders.letters:
+            kernels.append(watch_inputs)
+        return kernels

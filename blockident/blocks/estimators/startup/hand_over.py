@@ -1,0 +1,104 @@
+"""Writing the start-up's incumbent into the estimator, so that its recursion can go on from it."""
+
+import numpy as np
+
+from blockident.blocks.estimators.least_squares import Information
+from blockident.blocks.estimators.output_error_paths import set_past_output
+from blockident.blocks.estimators.regression import Regression
+from blockident.blocks.estimators.rpem_predictor import (
+    PredictorState,
+    plant_coefficients,
+    plant_slots,
+)
+from blockident.blocks.estimators.startup.columns import OF_F, input_paths, order
+from blockident.blocks.estimators.startup.regression_pass import (
+    linear_output,
+    noise_variance,
+    path_output,
+)
+from blockident.blocks.estimators.startup.replay import Progress, Replay
+from blockident.numerics.kernel_types import Indices, Matrix, Vector
+from blockident.numerics.ud_factor import UDFactor, reset_factor, rotate, set_estimate, sustain
+from blockident.numerics.vectors import clear, copy
+from blockident.structures.polynomial import PolynomialStructure
+
+
+def theta_slots(structure: PolynomialStructure) -> Indices:
+    """Find where each of the start-up's parameters, after the pulses, lies in theta."""
+    is_linear = [c.letter != "f" for c in plant_coefficients(structure)]
+    others = [slot for letter in "cdf" for slot in structure.slots(letter)]
+    return np.array([*plant_slots(structure)[:, is_linear].ravel(), *others], np.uint64)
+
+
+def take_estimate(
+    replay: Replay,
+    progress: Progress,
+    slots: Indices,
+    has_unit_noise: bool,
+    regression: Regression,
+    information: Information,
+    predictor: PredictorState,
+) -> None:
+    if progress.has_news[0]:
+        write_estimate(replay, slots, regression.theta, information.factor, has_unit_noise)
+        information.covariance_form[0] = 0
+        copy(regression.theta, predictor.last_theta)
+
+
+def write_estimate(
+    replay: Replay, slots: Indices, theta: Vector, f: UDFactor, has_unit_noise: bool
+) -> None:
+    """Write theta and its factor, which is the incumbent's after the pulses, in theta's order."""
+    own, row, first = replay.incumbent.factor, replay.incumbent.row, replay.columns.pulses
+    noise = noise_variance(replay.incumbent, replay.columns, 0)
+    unit = noise if has_unit_noise else 1.0
+    for n in range(f.n):
+        theta[slots[n]] = replay.theta[first + n]
+    reset_factor(f, theta)
+    f.W[0] = f.W[1] = own.W[0]
+    for n in range(f.n):
+        f.column_scale[slots[n]] = own.column_scale[first + n] / unit**0.5
+    for k in range(f.n):
+        if own.d_max[first + k] > 0.0:
+            clear(row)
+            root = (own.d[first + k] / unit) ** 0.5
+            for n in range(k, f.n):
+                row[slots[n]] = root * own.U[first + k, first + n]
+            rotate(f, row, 1.0, 1.0, 0, f.n)
+    sustain(f)
+    set_estimate(f, theta)
+    f.J[0], f.rows_needed[0] = noise / unit * (f.W[0] - f.n), 0
+
+
+def take_history(
+    replay: Replay, progress: Progress, predictor: PredictorState, lags: Matrix
+) -> None:
+    """Give the predictor the estimate, and the past that it would have had with it all along."""
+    if not progress.has_news[0]:
+        return
+    p, best, columns, theta = predictor, replay.incumbent, replay.columns, replay.theta
+    copy(theta[columns.bounds[0] :], p.c)
+    copy(theta[columns.bounds[1] :], p.d)
+    for i in range(len(p.plant)):
+        for n in range(p.plant.shape[1]):
+            p.plant[i, n] = theta[columns.place[i, columns.of_gradient[n]]]
+        for lag in range(len(p.c) + 1):
+            psi = best.psi[i, lag]
+            for n in range(p.psi.shape[2]):
+                p.psi[i, lag, n] = psi[columns.of_gradient[n]]
+            if lag:
+                p.v[i, lag - 1] = psi[-1] - linear_output(columns, theta, psi, i)
+    for lag in range(len(p.filtered_x)):
+        for n in range(p.x.shape[1]):
+            p.filtered_x[lag, n] = best.filtered[0, lag, columns.of_gradient[n]]
+    first, paths = p.bounds[0], input_paths(columns)  # where x holds the lags of -w
+    for j in range(paths):
+        nf = order(columns, OF_F + j)
+        for lag in range(1, len(p.x) + nf):
+            w = path_output(columns, theta, best.filtered[0, lag, : columns.linear], j)
+            set_past_output(p, first, nf, lag, -w, lags[:, 1 + paths + j])
+        first += nf
+
+
+def withhold_validity(progress: Progress, regression: Regression) -> None:
+    regression.determined[0] &= progress.is_settled[0]
