@@ -1,9 +1,13 @@
 """Experiments as plants are really tested: slow plants, steps, offsets and noise on the sensor."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.polynomial import polyadd
 from scipy.signal import lfilter
+
+import blockident as bi
 
 SLOW_POLES = [
     [0.98],
@@ -58,3 +62,93 @@ def plant_of(result, sample=None):
         return np.ravel(result.final(name) if sample is None else result[name][sample])
 
     return value("B"), value("F" if "f1" in result.labels("parameters") else "A")
+
+
+def two_or_three_inputs(kind, seed, steps=2000):
+    """Return data for several paths, and a function that gives an estimate's error on new inputs."""
+    random, count = np.random.default_rng(seed), 2 if kind == "slow" else 3
+
+    def inputs():
+        slow = kind == "slow"
+        return [
+            held(random, 50, steps) if slow else random.normal(size=steps) for _ in range(count)
+        ]
+
+    def poles():
+        if kind == "slow":
+            return np.exp(-1 / np.exp(random.uniform(np.log(20), np.log(200), 2)))
+        pair = random.uniform(0.5, 0.95) * np.exp(np.array([1j, -1j]) * random.uniform(0.1, 1.5))
+        return random.uniform(0.2, 0.95, 2) if random.random() < 0.5 else pair
+
+    def output(Bs, Fs, us):
+        return sum(map(lfilter, Bs, Fs, us))
+
+    us, fresh = inputs(), inputs()
+    Fs, Bs = [np.poly(poles()).real for _ in us], [np.array([0, 1, random.random()]) for _ in us]
+    Bs = [B / lfilter(B, F, u).std() for B, F, u in zip(Bs, Fs, us, strict=True)]
+    y, truth = output(Bs, Fs, us), output(Bs, Fs, fresh)
+
+    def error(result):
+        ours = output(result.final("B").T, result.final("F").T, fresh)
+        return 100 * np.std(ours - truth) / truth.std()
+
+    return {"u": np.transpose(us), "y": y + 0.2 * y.std() * random.normal(size=steps)}, error
+
+
+class Experiment(NamedTuple):
+    data: dict
+    B: np.ndarray
+    F: np.ndarray
+    delay: int
+    lag: float
+    closed_loop: bool
+
+    def estimator(self, kind="OE", **options):
+        n, common = len(self.F) - 1, {"nk": self.delay, "intercept": True, **options}
+        if kind == "BJ":
+            return bi.RecursiveBJ(n, 1, 1, n, **common)
+        if kind == "ARMAX":
+            return bi.RecursiveARMAX(n, n, n, **common)
+        return getattr(bi, f"Recursive{kind}")(n, n, **common)
+
+    def error(self, result, sample=None):
+        return step_error(
+            plant_of(result, sample), (self.B, self.F), int(5 * self.lag) + self.delay
+        )
+
+
+def ordinary_experiment(seed, disturbance=0.0):
+    """A random plant and test. `disturbance` is the size of a slow one, against the output's."""
+    random = np.random.default_rng([seed, 13])
+
+    def between(low, high):
+        return np.exp(random.uniform(np.log(low), np.log(high)))
+
+    lag, order = between(2, 200), random.choice([1, 2, 3], p=[0.4, 0.45, 0.15])
+    lags = lag * np.append(1, random.uniform(0.1, 0.8, order - 1))
+    poles, closed_loop = np.exp(-1 / lags), seed % 3 == 0
+    if order == 2 and random.random() < 0.25 and not closed_loop:
+        poles = np.exp((-1 + np.array([1j, -1j]) * random.uniform(0.5, 3) / 2) / lag)
+    gain, delay = random.choice([-1, 1]) * between(0.01, 100), 1 + int(random.uniform(0, lag / 2))
+    B, F = slow_plant(poles, gain)
+    B = np.append(np.zeros(delay - 1), B)
+    start, steps = int(random.uniform(0, 500)), int(max(2000, 20 * lag))
+    if random.random() < 0.5:
+        levels = random.uniform(0.5, 1, 8) * (-1) ** np.arange(8)
+        moves = np.repeat(levels, (steps - start) // random.integers(3, 8) + 1)
+    else:
+        moves = held(random, int(lag * random.uniform(0.5, 2)) + 1, steps)
+    moves = np.append(np.zeros(start), moves)[:steps]
+    size = lfilter(B, F, moves).std()
+    noise = size * between(0.01, 0.3) * random.normal(size=steps)
+    noise += size * disturbance * coloured(random, 0.98, steps)
+    u = moves
+    if closed_loop:  # Skogestad's PI rule, with the smaller lags counted as dead time
+        dead = delay + lags[1:].sum()
+        kp = lag / (gain * (max(dead, lag / 3) + dead))
+        PI, integrator = kp * np.array([1 + 1 / lag, -1]), [1, -1]
+        loop = polyadd(np.convolve(F, integrator), np.convolve(B, PI))
+        u = lfilter(np.convolve(PI, F), loop, gain * moves - noise)
+    offsets = random.uniform(-50, 50) * moves.std(), random.uniform(-300, 300) * size
+    data = {"u": u + offsets[0], "y": lfilter(B, F, u) + noise + offsets[1]}
+    return Experiment(data, B, F, delay, lag, closed_loop)

@@ -15,16 +15,15 @@ RENAMED = {
     r"^g\.noise": "noise.variance",
     r"^g\.power": "noise.power",
     r"^g\.rows": "noise.samples",
-    r"^g\.running": "start.is_over",
+    r"^g\.running": "is_running",
     r"^screen(.*)\.first$": r"screen\1.initial_rows",
     r"^screen": "gate",
     r"^p\.": "predictor.",
-    r"^course": "schedule",
-    r"^origin\.seen": "paths.mean_samples",
-    r"^origin": "paths",
-    r"^rest\.anchor": "paths.last_level",
-    r"^rest\.widest": "paths.largest_move",
-    r"^rest\.length": "paths.rest_length",
+    r"^origin\.seen": "paths.has_origin",
+    r"^origin\.mean": "paths.origin",
+    r"^rest\.anchor": "watch.last_level",
+    r"^rest\.widest": "watch.largest_move",
+    r"^rest\.length": "watch.rest_length",
     r"^s\.colour": "s.noise",
     r"^s\.shown": "s.averaged",
     r"^regressors$": "lags",
@@ -41,10 +40,10 @@ RENAMED = {
     r"\.echo$": ".gap_response",
     r"^predictor\.slope$": "predictor.filtered_x",
 }
-# Scratch that has since moved or gone, after that renaming.
-SCRATCH = re.compile(
-    r"fit\[\d+\]\.(row|shift|weight|lam)|g\.(row|new|R)|walk.*|past\[\d+\]\.x|schedule\.previous"
-    r"|paths\.slope|start\.weights|due|snapshot.*"
+# What has since gone, after that renaming: scratch, and the state of the earlier start-up.
+GONE = re.compile(
+    r"fit\[\d+\]\.(row|shift|weight|lam)|g\.(row|new|R)|walk.*|past\[\d+\]\.x|course.*"
+    r"|paths\.(slope|e)|start\..*|due|snapshot.*"
 )
 
 
@@ -52,14 +51,19 @@ def estimator_from_version_1(saved: StateArrays, block: str, first: StateArrays)
     """Rename one estimator's part of the saved state. `first` is the state of a new run."""
     prefix = f"{block}."
     own = {_renamed(p.removeprefix(prefix)): v for p, v in saved.items() if p.startswith(prefix)}
-    own = {part: values for part, values in own.items() if not SCRATCH.fullmatch(part)}
+    own = {part: values for part, values in own.items() if not GONE.fullmatch(part)}
     # A gradient method had a factor, and never used it.
     if f"{prefix}information[0].V" not in first:
         own = {part: values for part, values in own.items() if not part.startswith("information")}
     if (clock := own.pop("s.clock", None)) is not None:
         own["s.newest"], own["s.waiting"] = np.ravel(clock)[:1], np.ravel(clock)[1:]
-    if f"{prefix}start.is_over" in first:
-        _convert_gauss_newton(own, is_iml=f"{prefix}gamma" in first)
+    if f"{prefix}past[0].taken" in first:
+        counts = {p: n for p, n in own.items() if re.fullmatch(r"regression\[\d+\]\.samples", p)}
+        own |= {f"past{p[len('regression') : -len('samples')]}taken": n for p, n in counts.items()}
+    if f"{prefix}predictor.x" in first:
+        _convert_prediction_error(
+            own, {p.removeprefix(prefix): v for p, v in first.items() if p.startswith(prefix)}
+        )
     others = {path: values for path, values in saved.items() if not path.startswith(prefix)}
     return others | {prefix + part: values for part, values in own.items()}
 
@@ -70,16 +74,17 @@ def _renamed(part: str) -> str:
     return part
 
 
-def _convert_gauss_newton(own: StateArrays, is_iml: bool) -> None:
-    """RecursiveCARARMA and IML counted samples in their port, and had one factor for two jobs."""
-    if "samples" in own:
-        own["regression[0].samples"] = (
-            np.nan_to_num(own["samples"]).clip(-1, 2**62).astype(np.int64)
-        )
-    if np.any(own.get("start.is_over", 0)):
-        return
-    if is_iml and "regression[0].theta" in own:
-        own["information[0].factor.initial"] = own["regression[0].theta"]
-    for part in [part for part in own if part.startswith("information") and not is_iml]:
-        move = own.get if part.endswith("initial") else own.pop
-        own[part.replace("information[0]", "start")] = np.asarray(move(part))
+def _convert_prediction_error(own: StateArrays, first: StateArrays) -> None:
+    """A recursion that was under way goes on. One that had no estimate yet starts by replay."""
+    is_running = own.pop("is_running", own.get("valid", 0))
+    if "noise.samples" in first:  # it counted samples in its port
+        counted = np.nan_to_num(own.get("samples", first["samples"])).clip(-1, 2**62)
+        own["regression[0].samples"] = counted.astype(np.int64)
+    if "progress.is_over" in first and np.all(is_running):
+        own["progress.is_over"] = own["progress.is_settled"] = np.ones(1, np.int64)
+    if (saved := own.get("predictor.filtered_x")) is not None and saved.ndim == 2:
+        lags = len(first["predictor.filtered_x"]) - len(saved)  # which it did not keep
+        own["predictor.filtered_x"] = np.pad(saved, [(0, max(lags, 0)), (0, 0)], mode="edge")
+    for part in [part for part in own if part.startswith("watch")]:
+        if part not in first or first[part].shape != own[part].shape:
+            del own[part]

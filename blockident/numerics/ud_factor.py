@@ -235,6 +235,17 @@ def covariance_entry(f: UDFactor, V: Matrix, i: int, j: int) -> float:
     return float(total)
 
 
+def variance_along(f: UDFactor, g: Vector, first: int, end: int) -> float:
+    """Give g' P g, over the determined parameters in this range. It overwrites g."""
+    total = 0.0
+    for i in range(first, end):
+        if f.d_max[i] > 0.0 and g[i] != 0.0:
+            total += g[i] * g[i] / f.d[i]
+            for k in range(i + 1, end):
+                g[k] -= f.U[i, k] * g[i]
+    return total
+
+
 def variances_along(f: UDFactor, G: Matrix, variances: Vector) -> None:
     """Give g' P g, over the determined parameters, for each column g of G, which it overwrites."""
     clear(variances)

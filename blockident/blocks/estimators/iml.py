@@ -50,9 +50,9 @@ from blockident.numerics.kernel_types import Const, Counts, Indices, Matrix, Vec
 from blockident.numerics.ud_factor import (
     UDFactor,
     add_information,
-    rotate,
     new_factor,
     reset_factor,
+    rotate,
     set_estimate,
     solve,
     sustain,

@@ -54,6 +54,9 @@ def watch_inputs(
     watch: InputWatch, predictor: PredictorState, error: Vector, inputs_at_rest: Counts
 ) -> None:
     """An input has moved once that could show in an output, above the noise."""
+    if watch.memory == math.inf:
+        inputs_at_rest[0] = False
+        return
     for i in range(len(error)):
         if not math.isnan(error[i]):
             watch.noise[i] += (error[i] * error[i] - watch.noise[i]) / watch.memory

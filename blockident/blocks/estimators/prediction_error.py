@@ -7,6 +7,7 @@ import numpy as np
 
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.estimators.arx_predictor import ARXPredictor
+from blockident.blocks.estimators.damping import damp
 from blockident.blocks.estimators.input_rest import new_input_watch, watch_inputs
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression
@@ -72,12 +73,13 @@ class PredictionErrorPredictor(ARXPredictor):
         recursion = [*weigh, *self.law.update(), advance]
         if not self.law.is_diffuse:
             return [*rows, *recursion]
-        return [restart_replay, *rows, *self.start_up_kernels(), *recursion, withhold_validity]
+        recursion += [damp, withhold_validity]
+        return [restart_replay, *rows, *self.start_up_kernels(), *recursion]
 
     def history_kernels(self) -> list[Kernel]:
         kernels = super().history_kernels()
         if self.law.outlier_threshold:
             kernels.append(drop_rejected)
-        if self.law.forgetting < 1 and "B" in self.orders.letters:
+        if self.law.has_factor and "B" in self.orders.letters:
             kernels.append(watch_inputs)
         return kernels

@@ -10,6 +10,7 @@ from blockident.blocks.estimators.startup.columns import OF_F, Columns, input_pa
 from blockident.blocks.estimators.startup.regression_pass import Pass, inflation, noise_variance
 from blockident.blocks.estimators.startup.store import RowStore
 from blockident.numerics.kernel_types import Vector
+from blockident.numerics.ud_factor import variance_along
 from blockident.numerics.vectors import clear
 
 FADED = 0.01  # of the peak of a response to the initial state
@@ -71,10 +72,14 @@ def is_nearly_linear(p: Pass, columns: Columns) -> bool:
         limit = value * (PLANT_ERROR if k >= OF_F else NOISE_MODEL_ERROR)
         if not _variance(p, columns, p.row) < limit * limit:
             return False
-    is_determined = True
+    return is_determined(p, columns)
+
+
+def is_determined(p: Pass, columns: Columns) -> bool:
+    undetermined = 0
     for n in range(columns.pulses, columns.estimated):
-        is_determined &= p.factor.d_max[n] > 0.0
-    return is_determined
+        undetermined += p.factor.d_max[n] == 0.0
+    return undetermined == 0
 
 
 def start_has_faded(p: Pass, columns: Columns) -> bool:
@@ -95,11 +100,5 @@ def _value(theta: Vector, first: int, end: int, z: float, gradient: Vector) -> f
 
 
 def _variance(p: Pass, columns: Columns, gradient: Vector) -> float:
-    """Give g' P g over the determined parameters. It overwrites g."""
-    f, total, noise = p.factor, 0.0, noise_variance(p, columns, 0)
-    for n in range(columns.pulses, columns.estimated):
-        if f.d_max[n] > 0.0:
-            total += gradient[n] * gradient[n] / f.d[n]
-            for k in range(n + 1, columns.estimated):
-                gradient[k] -= f.U[n, k] * gradient[n]
-    return total * noise * inflation(p)
+    unit = variance_along(p.factor, gradient, columns.pulses, columns.estimated)
+    return unit * noise_variance(p, columns, 0) * inflation(p)

@@ -237,7 +237,7 @@ def _simulate(p: Pass, columns: Columns) -> None:
     explained = solve_linear(p.factor, columns, columns.pulses, p.theta)
     if not explained > CLEAR * p.noise[0] > 0.0:
         clear(p.theta[: columns.pulses])  # or w would follow the noise
-    # Similar poles leave the paths' initial states ill determined one by one, so they share the sum.
+    # Similar poles leave the paths' initial states ill determined, so they share the sum.
     transient = 0.0
     for j in range(paths):
         transient += path_output(columns, p.theta, filtered[: columns.pulses], j)
@@ -262,7 +262,7 @@ def noise_variance(p: Pass, columns: Columns, i: int) -> float:
 
 
 def inflation(p: Pass) -> float:
-    """Say by how much the colour of the residuals raises the variance of a slow plant's estimate."""
+    """Say by how much the colour of the residuals raises the variance of a slow estimate."""
     largest = 1.0
     for i in range(len(p.rows)):
         if p.cost[i] > MIN_NOISE * p.power[i]:

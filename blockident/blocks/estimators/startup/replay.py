@@ -15,7 +15,12 @@ import numpy as np
 from blockident.blocks.estimators.regression import Regression
 from blockident.blocks.estimators.rpem_predictor import PredictorState
 from blockident.blocks.estimators.startup.columns import RESIDUAL, Columns, input_paths, new_columns
-from blockident.blocks.estimators.startup.precision import is_nearly_linear, response_error, start_has_faded
+from blockident.blocks.estimators.startup.precision import (
+    is_determined,
+    is_nearly_linear,
+    response_error,
+    start_has_faded,
+)
 from blockident.blocks.estimators.startup.regression_pass import (
     Pass,
     begin_pass,
@@ -61,6 +66,7 @@ class Progress(NamedTuple):
     is_repeat: Counts  # the challenger is the incumbent again, and will replace it
     fresh_starts: Counts
     losses: Counts  # challengers in a row that were not clearly better
+    calm_passes: Counts  # since one changed the response by much
     has_news: Work[Counts]  # this sample has changed the estimate
 
 
@@ -105,14 +111,14 @@ def replay_rows(
     progress.has_news[0] = False
     if progress.is_over[0] and progress.may_resume[0] and _input_is_far_out(replay, predictor):
         progress.is_over[0] = progress.is_settled[0] = progress.active_rows[0] = 0
-        progress.was_full[0] = progress.losses[0] = 0
+        progress.was_full[0] = progress.losses[0] = progress.calm_passes[0] = 0
         begin_segment(replay.store)
     if progress.is_over[0] or waiting[0] > 0:
         return
     if not progress.has_begun[0]:
         _begin(replay, progress, predictor)
     best, columns, store = replay.incumbent, replay.columns, replay.store
-    best.position[0] = k = store.count[0]
+    best.position[0] = k = store.length[0]
     if not _store_row(replay, regression, predictor, rejected):
         return
     take_row(best, columns, store)
@@ -120,11 +126,11 @@ def replay_rows(
     for i in range(len(rejected)):
         if store.is_usable[k, i]:
             regression.normalized_innovation[i], is_usable = best.signals[i, RESIDUAL], True
-    if is_usable and best.factor.W[0] > columns.estimated:
+    if best.factor.W[0] > columns.estimated:
         solve_linear(best.factor, columns, columns.linear, replay.theta)
-        _challenge(replay, progress)
-        progress.has_news[0] = True
-    if store.count[0] == len(store.x):
+        _challenge(replay, progress, is_usable)
+        progress.has_news[0] = is_usable
+    if store.length[0] == len(store.x):
         make_room(store, replay.memory < math.inf)
         progress.was_full[0] = progress.is_repeat[0] = True
         replay.challenger.position[0] = 0
@@ -141,9 +147,9 @@ def _input_is_far_out(replay: Replay, p: PredictorState) -> bool:
 def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
     """Empty the store, and make the predictor's initial parameters the incumbent."""
     columns, best, theta = replay.columns, replay.incumbent, replay.theta
-    replay.store.count[0] = replay.store.gap[0] = replay.challenger.position[0] = 0
+    replay.store.length[0] = replay.store.gap[0] = replay.challenger.position[0] = 0
     progress.was_full[0] = progress.active_rows[0] = progress.fresh_starts[0] = 0
-    progress.kind[0], progress.losses[0] = LAG, 0
+    progress.kind[0] = progress.losses[0] = progress.calm_passes[0] = 0
     progress.has_begun[0] = progress.is_repeat[0] = True
     clear(theta)
     for i in range(len(p.plant)):
@@ -157,7 +163,7 @@ def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
 
 
 def _store_row(replay: Replay, regression: Regression, p: PredictorState, rejected: Vector) -> bool:
-    store, k, is_rejected = replay.store, replay.store.count[0], False
+    store, k, is_rejected = replay.store, replay.store.length[0], False
     for n in range(store.x.shape[1]):
         store.x[k, n] = p.x[0, replay.columns.regressors[n]]
     for i in range(len(rejected)):
@@ -168,24 +174,21 @@ def _store_row(replay: Replay, regression: Regression, p: PredictorState, reject
     return accept_row(store, replay.noise, is_rejected)
 
 
-def _challenge(replay: Replay, progress: Progress) -> None:
+def _challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
     columns, best, challenger = replay.columns, replay.incumbent, replay.challenger
     is_active = not input_paths(columns)
     for n in range(len(columns.source)):
         is_active |= columns.source[n] >= 0 and best.factor.d_max[columns.pulses + n] > 0.0
-    progress.active_rows[0] += is_active
+    progress.active_rows[0] += is_active and is_usable
     if progress.active_rows[0] * len(best.rows) < FIRST_ROWS * columns.estimated:
         return
     if challenger.position[0] == 0:
         _choose_challenger(replay, progress)
-    for _ in range(_pace(replay, progress)):
+    for _ in range(min(_pace(replay, progress), replay.store.length[0] - challenger.position[0])):
         take_row(challenger, columns, replay.store)
-        if challenger.position[0] == replay.store.count[0]:
-            _keep_the_better(replay, progress)
-            if not is_stale(best, columns):
-                _take_stock(replay, progress)
-            challenger.position[0] = 0
-            return
+    if is_usable and challenger.position[0] == replay.store.length[0]:  # else the estimate is held
+        _take_stock(replay, progress, _keep_the_better(replay, progress))
+        challenger.position[0] = 0
 
 
 def _pace(replay: Replay, progress: Progress) -> int:
@@ -193,7 +196,12 @@ def _pace(replay: Replay, progress: Progress) -> int:
     f, columns, expected = replay.incumbent.factor, replay.columns, 0.0
     for n in range(columns.linear, columns.estimated):
         expected += f.d[n] * f.U[n, f.n] ** 2 / replay.noise[0]
-    if progress.losses[0] >= len(CYCLE) and expected < _clear_gain(replay) and not progress.is_repeat[0] and (progress.is_settled[0] or progress.was_full[0]):
+    if (
+        progress.losses[0] >= len(CYCLE)
+        and expected < _clear_gain(replay)
+        and not progress.is_repeat[0]
+        and (progress.is_settled[0] or progress.was_full[0])
+    ):
         return LEISURELY
     return 2 * HURRIED if input_paths(columns) > 1 else HURRIED
 
@@ -219,8 +227,8 @@ def _choose_challenger(replay: Replay, progress: Progress) -> None:
     begin_pass(challenger, columns)
 
 
-def _keep_the_better(replay: Replay, progress: Progress) -> None:
-    """A kind of step that has won clearly is tried again, and otherwise the next kind is."""
+def _keep_the_better(replay: Replay, progress: Progress) -> float:
+    """Choose the next kind of step too, and return the challenger's gain, as `_clear_gain` is."""
     columns, best, challenger, gain = replay.columns, replay.incumbent, replay.challenger, 0.0
     for i in range(len(best.rows)):
         ratio = noise_variance(best, columns, i) / noise_variance(challenger, columns, i)
@@ -229,23 +237,34 @@ def _keep_the_better(replay: Replay, progress: Progress) -> None:
         copy_pass(challenger, best)
         copy(best.theta[columns.linear :], replay.theta[columns.linear :])
         solve_linear(best.factor, columns, columns.linear, replay.theta)
-    is_clear = gain > _clear_gain(replay) and not progress.is_repeat[0]
-    goes_on = is_clear and progress.kind[0] != LAG
-    if not progress.is_repeat[0]:
-        progress.losses[0] = 0 if is_clear else progress.losses[0] + 1
-        progress.kind[0] = (progress.kind[0] + (not goes_on)) % len(CYCLE)
-    progress.is_repeat[0] = not (goes_on or progress.is_repeat[0]) and is_stale(best, columns)
+    if progress.is_repeat[0]:
+        progress.is_repeat[0] = False
+        return 0.0
+    is_clear = gain > _clear_gain(replay)
+    progress.losses[0] = 0 if is_clear else progress.losses[0] + 1
+    progress.calm_passes[0] += 1
+    if not is_clear or CYCLE[progress.kind[0]] == LAG:  # a step that has paid is taken again
+        progress.kind[0] = (progress.kind[0] + 1) % len(CYCLE)
+        progress.is_repeat[0] = is_stale(best, columns)
+    return gain if is_clear else 0.0
 
 
-def _take_stock(replay: Replay, progress: Progress) -> None:
+def _take_stock(replay: Replay, progress: Progress, gain: float) -> None:
     """Decide whether the estimate has settled, and whether the adaptation law can take it over."""
     best, columns = replay.incumbent, replay.columns
     error = response_error(best, columns, replay.store, replay.theta)
-    is_known = error < (ROUGHLY_KNOWN if progress.was_full[0] else KNOWN)
-    has_converged = progress.losses[0] >= len(CYCLE)
-    progress.is_settled[0] = is_known and (has_converged or progress.is_settled[0])
-    if is_known and has_converged:
-        progress.may_resume[0] = not is_nearly_linear(best, columns)
-        rows = progress.active_rows[0] - PATIENCE * replay.memory
-        is_ready = start_has_faded(best, columns) and (rows > 0 or not progress.may_resume[0])
-        progress.is_over[0] = is_ready or rows > FADING_ROWS or progress.was_full[0]
+    limit = ROUGHLY_KNOWN if progress.was_full[0] else KNOWN
+    # The root of the gain is about how many standard errors the estimate has just moved.
+    if gain > 0.0 and not error * math.sqrt(gain / inflation(best)) < limit:
+        progress.calm_passes[0] = 0
+    if is_stale(best, columns):
+        progress.is_settled[0] &= progress.calm_passes[0] > 0
+        return
+    is_calm = error < limit and progress.calm_passes[0] >= len(CYCLE)
+    progress.is_settled[0] = is_calm and is_determined(best, columns)
+    progress.may_resume[0] = not is_nearly_linear(best, columns)
+    waited = progress.active_rows[0] - PATIENCE * replay.memory
+    is_ready = start_has_faded(best, columns) and (waited > 0 or not progress.may_resume[0])
+    is_ready &= progress.losses[0] >= len(CYCLE)
+    if is_calm and (is_ready or waited > FADING_ROWS or progress.was_full[0]):
+        progress.is_over[0] = progress.is_settled[0] = True

@@ -3,7 +3,8 @@
 No one step is enough. Gauss-Newton is exact near the optimum and poor far from it. The iteration of
 Steiglitz and McBride (1965), "A technique for the identification of linear systems", finds the
 right region, but is biased under coloured noise. Refined instrumental variables lie between them
-(Young and Jakeman, 1979, "Refined instrumental variable methods of recursive time-series analysis").
+(Young and Jakeman, 1979, "Refined instrumental variable methods of recursive time-series
+analysis").
 """
 
 import math

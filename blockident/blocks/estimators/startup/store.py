@@ -1,7 +1,8 @@
 """The bounded store of rows that the start-up replays.
 
-A row holds the regressors x, the outputs y and whether each is to be learnt from. A short gap is bridged by holding the
-last values. After one that cannot be bridged, a new segment begins, whose initial state is unknown.
+A row holds the regressors x, the outputs y, and whether each of those is to be learnt from. A short
+gap is bridged by holding the last values. After one that cannot be bridged, a new segment begins,
+whose initial state is unknown.
 """
 
 import math
@@ -25,7 +26,7 @@ class RowStore(NamedTuple):
     y: Matrix
     is_usable: Matrix
     begins_segment: Counts
-    count: Counts
+    length: Counts
     gap: Counts  # the rows since the last complete one
     last_complete: Vector
     low: Vector  # the range of each regressor
@@ -33,7 +34,7 @@ class RowStore(NamedTuple):
     movement: Work[Vector]  # of y, in each block
 
     def is_sound(self) -> bool:
-        return bool(self.count[0] < len(self.x))
+        return bool(self.length[0] < len(self.x))
 
 
 def new_store(lagged_output: list[int], outputs: int) -> RowStore:
@@ -52,8 +53,8 @@ def new_store(lagged_output: list[int], outputs: int) -> RowStore:
 
 
 def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
-    """Mend the gaps in the row that was written at `count`, and return whether it is kept."""
-    k, is_complete = s.count[0], True
+    """Mend the gaps in the row that was written at `length`, and return whether it is kept."""
+    k, is_complete = s.length[0], True
     for n in range(s.x.shape[1]):
         if is_rejected and k > 0 and is_far_out(s, n, s.x[k, n], SPIKE):
             s.x[k, n] = math.nan
@@ -72,7 +73,7 @@ def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
     if is_complete:
         copy(s.x[k], s.last_complete)
         s.gap[0] = 0
-    s.count[0] += 1
+    s.length[0] += 1
     return True
 
 
@@ -105,7 +106,7 @@ def make_room(s: RowStore, keeps_latest: bool) -> None:
     for b in range(BLOCKS):
         s.movement[b] = b if keeps_latest else _movement(s, b * BLOCK)
     s.movement[BLOCKS - 1] = math.inf
-    s.count[0], follows = 0, False
+    s.length[0], follows = 0, False
     for b in range(BLOCKS):
         livelier = 0
         for other in range(BLOCKS):
@@ -114,8 +115,8 @@ def make_room(s: RowStore, keeps_latest: bool) -> None:
         if livelier < BLOCKS // 2:
             s.begins_segment[b * BLOCK] |= not follows
             for k in range(b * BLOCK, (b + 1) * BLOCK):
-                _move_row(s, k, s.count[0])
-                s.count[0] += 1
+                _move_row(s, k, s.length[0])
+                s.length[0] += 1
         follows = livelier < BLOCKS // 2
 
 
