@@ -65,7 +65,7 @@ def plant_of(result, sample=None):
 
 
 def two_or_three_inputs(kind, seed, steps=2000):
-    """Return data for several paths, and a function that gives an estimate's error on new inputs."""
+    """Return the data, and a function that gives an estimate's error on new inputs."""
     random, count = np.random.default_rng(seed), 2 if kind == "slow" else 3
 
     def inputs():
@@ -117,8 +117,11 @@ class Experiment(NamedTuple):
         )
 
 
-def ordinary_experiment(seed, disturbance=0.0):
-    """A random plant and test. `disturbance` is the size of a slow one, against the output's."""
+def ordinary_experiment(seed, disturbance=0.0, rest=0):
+    """A random plant and test, after `rest` more samples at a steady state.
+
+    `disturbance` is the size of a slow one, against the output's.
+    """
     random = np.random.default_rng([seed, 13])
 
     def between(low, high):
@@ -139,7 +142,8 @@ def ordinary_experiment(seed, disturbance=0.0):
     else:
         moves = held(random, int(lag * random.uniform(0.5, 2)) + 1, steps)
     moves = np.append(np.zeros(start), moves)[:steps]
-    size = lfilter(B, F, moves).std()
+    size, move = lfilter(B, F, moves).std(), moves.std()
+    moves, steps = np.append(np.zeros(rest), moves), rest + steps
     noise = size * between(0.01, 0.3) * random.normal(size=steps)
     noise += size * disturbance * coloured(random, 0.98, steps)
     u = moves
@@ -149,6 +153,6 @@ def ordinary_experiment(seed, disturbance=0.0):
         PI, integrator = kp * np.array([1 + 1 / lag, -1]), [1, -1]
         loop = polyadd(np.convolve(F, integrator), np.convolve(B, PI))
         u = lfilter(np.convolve(PI, F), loop, gain * moves - noise)
-    offsets = random.uniform(-50, 50) * moves.std(), random.uniform(-300, 300) * size
+    offsets = random.uniform(-50, 50) * move, random.uniform(-300, 300) * size
     data = {"u": u + offsets[0], "y": lfilter(B, F, u) + noise + offsets[1]}
     return Experiment(data, B, F, delay, lag, closed_loop)

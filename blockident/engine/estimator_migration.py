@@ -43,7 +43,7 @@ RENAMED = {
 # What has since gone, after that renaming: scratch, and the state of the earlier start-up.
 GONE = re.compile(
     r"fit\[\d+\]\.(row|shift|weight|lam)|g\.(row|new|R)|walk.*|past\[\d+\]\.x|course.*"
-    r"|paths\.(slope|e)|start\..*|due|snapshot.*"
+    r"|paths\.e|origin\.slope|start\..*|due|snapshot.*"
 )
 
 

@@ -15,8 +15,7 @@ from blockident.numerics.kernel_types import Vector
 from blockident.numerics.ud_factor import rotate, variance_along
 from blockident.numerics.vectors import clear, dot
 
-# The largest standard error of a polynomial at z = 1, over its value there.
-NOISE_MODEL_ERROR, PLANT_ERROR = 0.5, 0.1
+MAX_ERROR = 0.1  # the standard error of F(1), over its value
 
 
 def damp(information: Information, regression: Regression, predictor: PredictorState) -> None:
@@ -24,9 +23,9 @@ def damp(information: Information, regression: Regression, predictor: PredictorS
         return
     factor, row, bounds = information.factor, regression.rows[0], predictor.bounds
     noise = noise_variance(information)
-    for k in range(len(bounds) - 1):
+    for k in range(2, len(bounds) - 1):
         value = 1.0 + _select(bounds[k], bounds[k + 1], regression.theta, row)
-        limit = (value * (NOISE_MODEL_ERROR if k < 2 else PLANT_ERROR)) ** 2
+        limit = (value * MAX_ERROR) ** 2
         variance = noise * variance_along(factor, row, bounds[k], factor.n)
         if limit < variance < math.inf:
             _select(bounds[k], bounds[k + 1], regression.theta, row)

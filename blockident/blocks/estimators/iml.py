@@ -217,7 +217,9 @@ def take_rank_one_estimate(
     if not progress.has_news[0]:
         return
     s, p, theta, factor = sizes, predictor, regression.theta, information.factor
-    write_estimate(replay, free.slots, free.theta, free.factor, True)
+    write_estimate(replay, progress, free.slots, free.theta, free.factor, True)
+    copy(free.theta[len(free.weights) :], p.last_theta[p.bounds[0] : p.bounds[1]])
+    solve(free.factor, free.theta)
     is_afresh = replay.challenger.position[0] == 0  # between two passes
     if is_afresh:
         _cut_to_rank_one(s, free, theta)
@@ -240,7 +242,6 @@ def take_rank_one_estimate(
         solve(factor, theta)
     sustain(factor)
     factor.J[0], factor.W[0], factor.W[1] = free.factor.J[0], free.factor.W[0], free.factor.W[1]
-    copy(free.theta[len(weights) :], p.last_theta[p.bounds[0] : p.bounds[1]])
 
 
 def _cut_to_rank_one(s: IMLSizes, free: FreeWeights, theta: Vector) -> None:

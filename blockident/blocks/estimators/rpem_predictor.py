@@ -183,7 +183,7 @@ def correct_residuals(p: PredictorState) -> None:
             now = p.plant[i, n] if n < nx else p.c[n - nx] if n < nx + nc else p.d[n - nx - nc]
             change[n] = now - change[n]
         for lag in range(nc):
-            p.v[i, lag] -= dot(change, p.psi[i, lag + 1])
+            p.v[i, lag] -= dot(change[:nx], p.psi[i, lag + 1])
 
 
 def gap_variance(gap_response: Vector) -> float:

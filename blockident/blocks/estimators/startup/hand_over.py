@@ -19,7 +19,7 @@ from blockident.blocks.estimators.startup.regression_pass import (
 from blockident.blocks.estimators.startup.replay import Progress, Replay
 from blockident.numerics.kernel_types import Indices, Matrix, Vector
 from blockident.numerics.ud_factor import UDFactor, reset_factor, rotate, set_estimate, sustain
-from blockident.numerics.vectors import clear, copy
+from blockident.numerics.vectors import clear, copy, dot
 from blockident.structures.polynomial import PolynomialStructure
 
 
@@ -40,18 +40,20 @@ def take_estimate(
     predictor: PredictorState,
 ) -> None:
     if progress.has_news[0]:
-        write_estimate(replay, slots, regression.theta, information.factor, has_unit_noise)
+        write_estimate(replay, progress, slots, regression.theta, information.factor, has_unit_noise)
         information.covariance_form[0] = 0
         copy(regression.theta, predictor.last_theta)
 
 
 def write_estimate(
-    replay: Replay, slots: Indices, theta: Vector, f: UDFactor, has_unit_noise: bool
+    replay: Replay, progress: Progress, slots: Indices, theta: Vector, f: UDFactor, has_unit_noise: bool
 ) -> None:
     """Write theta and its factor, which is the incumbent's after the pulses, in theta's order."""
     own, row, first = replay.incumbent.factor, replay.incumbent.row, replay.columns.pulses
     noise = noise_variance(replay.incumbent, replay.columns, 0)
     unit = noise if has_unit_noise else 1.0
+    # At the end, the factor's solution includes the Gauss-Newton step that is left, if that is safe.
+    takes_step = progress.is_over[0] and not progress.is_rough[0]
     for n in range(f.n):
         theta[slots[n]] = replay.theta[first + n]
     reset_factor(f, theta)
@@ -64,9 +66,11 @@ def write_estimate(
             root = (own.d[first + k] / unit) ** 0.5
             for n in range(k, f.n):
                 row[slots[n]] = root * own.U[first + k, first + n]
+            row[f.n] = dot(theta, row)
+            if takes_step and first + k >= replay.columns.linear:
+                row[f.n] += root * own.U[first + k, own.n]
             rotate(f, row, 1.0, 1.0, 0, f.n)
     sustain(f)
-    set_estimate(f, theta)
     f.J[0], f.rows_needed[0] = noise / unit * (f.W[0] - f.n), 0
 
 
@@ -101,4 +105,6 @@ def take_history(
 
 
 def withhold_validity(progress: Progress, regression: Regression) -> None:
-    regression.determined[0] &= progress.is_settled[0]
+    if progress.rows_to_settle[0] > 0 and regression.weight[0] > 0.0:
+        progress.rows_to_settle[0] -= 1
+    regression.determined[0] &= progress.is_settled[0] and progress.rows_to_settle[0] == 0

@@ -43,14 +43,17 @@ from blockident.blocks.estimators.startup.store import (
 )
 from blockident.numerics.kernel_types import Const, Counts, Vector, Work
 from blockident.numerics.ud_factor import UDFactor, new_factor
-from blockident.numerics.vectors import clear, copy
+from blockident.numerics.vectors import clear, copy, dot
 from blockident.structures.polynomial import Coefficient, Orders
 
 FIRST_ROWS = 4  # for each parameter, from when an input moves until the first challenger
+URGENT_PASS = 64  # samples: the longest that a pass takes while each brings a clear gain
 HURRIED, LEISURELY = 16, 3  # the challenger's rows a sample; twice the first for several paths
-KNOWN, ROUGHLY_KNOWN = 0.05, 0.25  # the standard error of the response, over its size
+KNOWN, ROUGHLY_KNOWN = 0.05, 0.15  # the standard error of the response, over its size
 PATIENCE = 5.0  # memories of an estimator that tracks change: more rows would not help it
 FADING_ROWS = 1000  # and so many more, for the initial state to die away
+LEAST_STORE = 1024  # rows. A tracking estimator stores no more than twice its patience, or this
+SURPRISE = 1.25  # a rise in the mean square residual, during one pass
 FAR_OUT = 10.0  # times the range that an input has had
 LAGS = (10.0, 30.0, 100.0, 3.0)  # the time constants from which challengers start afresh
 
@@ -59,7 +62,7 @@ class Progress(NamedTuple):
     has_begun: Counts
     is_settled: Counts
     is_over: Counts  # the adaptation law has taken over
-    may_resume: Counts  # it took over from a rough estimate
+    is_rough: Counts  # it took over from a rough estimate
     was_full: Counts  # the store
     active_rows: Counts  # since an input first moved
     kind: Counts  # of the challenger's step
@@ -67,6 +70,7 @@ class Progress(NamedTuple):
     fresh_starts: Counts
     losses: Counts  # challengers in a row that were not clearly better
     calm_passes: Counts  # since one changed the response by much
+    rows_to_settle: Counts  # that the adaptation law has still to take
     has_news: Work[Counts]  # this sample has changed the estimate
 
 
@@ -97,6 +101,7 @@ def new_replay(plant: list[Coefficient], orders: Orders, m: int, memory: float) 
 def restart_replay(regression: Regression, progress: Progress) -> None:
     if regression.fresh[0]:
         progress.has_begun[0] = progress.is_settled[0] = progress.is_over[0] = 0
+        progress.rows_to_settle[0] = 0
 
 
 def replay_rows(
@@ -109,9 +114,10 @@ def replay_rows(
 ) -> None:
     """Keep this sample's rows from the adaptation law, store them, and move both passes on."""
     progress.has_news[0] = False
-    if progress.is_over[0] and progress.may_resume[0] and _input_is_far_out(replay, predictor):
+    if progress.is_over[0] and progress.is_rough[0] and _input_is_far_out(replay, predictor):
         progress.is_over[0] = progress.is_settled[0] = progress.active_rows[0] = 0
         progress.was_full[0] = progress.losses[0] = progress.calm_passes[0] = 0
+        progress.rows_to_settle[0] = 0
         begin_segment(replay.store)
     if progress.is_over[0] or waiting[0] > 0:
         return
@@ -130,7 +136,7 @@ def replay_rows(
         solve_linear(best.factor, columns, columns.linear, replay.theta)
         _challenge(replay, progress, is_usable)
         progress.has_news[0] = is_usable
-    if store.length[0] == len(store.x):
+    if store.length[0] >= min(max(2 * PATIENCE * replay.memory, LEAST_STORE), len(store.x)):
         make_room(store, replay.memory < math.inf)
         progress.was_full[0] = progress.is_repeat[0] = True
         replay.challenger.position[0] = 0
@@ -164,11 +170,17 @@ def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
 
 def _store_row(replay: Replay, regression: Regression, p: PredictorState, rejected: Vector) -> bool:
     store, k, is_rejected = replay.store, replay.store.length[0], False
+    if k == 0 and dot(regression.weight, regression.weight) == 0.0:
+        return False
     for n in range(store.x.shape[1]):
         store.x[k, n] = p.x[0, replay.columns.regressors[n]]
     for i in range(len(rejected)):
         store.y[k, i] = math.nan if rejected[i] else p.y[0, i]
-        store.is_usable[k, i], regression.weight[i] = regression.weight[i] > 0.0, 0.0
+        # Just after a gap, C still holds the error of bridging it.
+        is_clean = True
+        for lag in range(len(p.c)):
+            is_clean &= p.gap_response[i, lag] != 1.0
+        store.is_usable[k, i], regression.weight[i] = regression.weight[i] > 0.0 and is_clean, 0.0
         replay.noise[i] = noise_variance(replay.incumbent, replay.columns, i)
         is_rejected |= rejected[i] != 0.0
     return accept_row(store, replay.noise, is_rejected)
@@ -184,6 +196,9 @@ def _challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
         return
     if challenger.position[0] == 0:
         _choose_challenger(replay, progress)
+    for i in range(len(replay.noise)):
+        if replay.noise[i] > SURPRISE * challenger.noise[i]:  # the incumbent's wins are out of date
+            progress.losses[0] = progress.calm_passes[0] = progress.is_settled[0] = 0
     for _ in range(min(_pace(replay, progress), replay.store.length[0] - challenger.position[0])):
         take_row(challenger, columns, replay.store)
     if is_usable and challenger.position[0] == replay.store.length[0]:  # else the estimate is held
@@ -192,18 +207,16 @@ def _challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
 
 
 def _pace(replay: Replay, progress: Progress) -> int:
-    """Hurry, unless every kind of step has failed and Gauss-Newton expects little from another."""
+    """Choose the challenger's rows a sample, by how much there is to gain."""
     f, columns, expected = replay.incumbent.factor, replay.columns, 0.0
-    for n in range(columns.linear, columns.estimated):
+    for n in range(columns.linear, columns.estimated):  # from a Gauss-Newton step
         expected += f.d[n] * f.U[n, f.n] ** 2 / replay.noise[0]
-    if (
-        progress.losses[0] >= len(CYCLE)
-        and expected < _clear_gain(replay)
-        and not progress.is_repeat[0]
-        and (progress.is_settled[0] or progress.was_full[0])
-    ):
-        return LEISURELY
-    return 2 * HURRIED if input_paths(columns) > 1 else HURRIED
+    is_promising = expected > _clear_gain(replay) or progress.is_repeat[0] != 0
+    usual = 2 * HURRIED if input_paths(columns) > 1 else HURRIED
+    if not progress.is_settled[0] and (progress.losses[0] < len(CYCLE) or is_promising):
+        return int(max(usual, replay.store.length[0] // URGENT_PASS))
+    is_idle = progress.losses[0] >= len(CYCLE) and not is_promising
+    return LEISURELY if is_idle and (progress.is_settled[0] or progress.was_full[0]) else usual
 
 
 def _clear_gain(replay: Replay) -> float:
@@ -240,13 +253,13 @@ def _keep_the_better(replay: Replay, progress: Progress) -> float:
     if progress.is_repeat[0]:
         progress.is_repeat[0] = False
         return 0.0
-    is_clear = gain > _clear_gain(replay)
-    progress.losses[0] = 0 if is_clear else progress.losses[0] + 1
+    has_won = gain > _clear_gain(replay)
+    progress.losses[0] = 0 if has_won else progress.losses[0] + 1
     progress.calm_passes[0] += 1
-    if not is_clear or CYCLE[progress.kind[0]] == LAG:  # a step that has paid is taken again
+    if not has_won or CYCLE[progress.kind[0]] == LAG:  # a step that has paid is taken again
         progress.kind[0] = (progress.kind[0] + 1) % len(CYCLE)
         progress.is_repeat[0] = is_stale(best, columns)
-    return gain if is_clear else 0.0
+    return gain if has_won else 0.0
 
 
 def _take_stock(replay: Replay, progress: Progress, gain: float) -> None:
@@ -255,16 +268,18 @@ def _take_stock(replay: Replay, progress: Progress, gain: float) -> None:
     error = response_error(best, columns, replay.store, replay.theta)
     limit = ROUGHLY_KNOWN if progress.was_full[0] else KNOWN
     # The root of the gain is about how many standard errors the estimate has just moved.
-    if gain > 0.0 and not error * math.sqrt(gain / inflation(best)) < limit:
+    if not (error < ROUGHLY_KNOWN and error * math.sqrt(gain / inflation(best)) < limit):
         progress.calm_passes[0] = 0
     if is_stale(best, columns):
         progress.is_settled[0] &= progress.calm_passes[0] > 0
         return
     is_calm = error < limit and progress.calm_passes[0] >= len(CYCLE)
-    progress.is_settled[0] = is_calm and is_determined(best, columns)
-    progress.may_resume[0] = not is_nearly_linear(best, columns)
+    progress.is_settled[0] = is_calm and error < KNOWN and is_determined(best, columns)
+    progress.is_rough[0] = not (error < KNOWN and is_nearly_linear(best, columns))
     waited = progress.active_rows[0] - PATIENCE * replay.memory
-    is_ready = start_has_faded(best, columns) and (waited > 0 or not progress.may_resume[0])
+    is_ready = start_has_faded(best, columns) and (waited > 0 or not progress.is_rough[0])
     is_ready &= progress.losses[0] >= len(CYCLE)
     if is_calm and (is_ready or waited > FADING_ROWS or progress.was_full[0]):
         progress.is_over[0] = progress.is_settled[0] = True
+        # The variance falls as one over the rows.
+        progress.rows_to_settle[0] = best.rows[0] * max((error / (2 * KNOWN)) ** 2 - 1.0, 0.0)

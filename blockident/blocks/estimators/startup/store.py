@@ -13,9 +13,10 @@ import numpy as np
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
 from blockident.numerics.vectors import copy
 
-BLOCK, BLOCKS = 256, 16  # a full store keeps or drops its rows in blocks of so many
+CAPACITY = 4096  # rows
+BLOCKS = 16  # a full store keeps or drops its rows in so many blocks
 SHORT_GAP = 8  # rows
-INPUT_JUMP = 0.05  # of its range: an input that moved more during a gap cannot be held
+INPUT_JUMP = 0.02  # of its range: an input that moved more during a gap cannot be held
 OUTPUT_JUMP = 5.0  # standard deviations of the noise: likewise for an output
 SPIKE = 10.0  # times its range: in a rejected row, a regressor that is so far out is at fault
 
@@ -38,18 +39,12 @@ class RowStore(NamedTuple):
 
 
 def new_store(lagged_output: list[int], outputs: int) -> RowStore:
-    rows, width = BLOCK * BLOCKS, len(lagged_output)
+    rows, width = CAPACITY, len(lagged_output)
     x, (y, is_usable) = np.zeros((rows, width)), np.zeros((2, rows, outputs))
-    counts = np.zeros(rows, dtype=int), *np.zeros((2, 1), dtype=int)
-    return RowStore(
-        np.array(lagged_output, int),
-        x,
-        y,
-        is_usable,
-        *counts,
-        *np.zeros((3, width)),
-        np.zeros(BLOCKS),
-    )
+    begins_segment, (length, gap) = np.zeros(rows, dtype=int), np.zeros((2, 1), dtype=int)
+    last_complete, low, high = np.zeros((3, width))
+    columns = np.array(lagged_output, int), x, y, is_usable, begins_segment
+    return RowStore(*columns, length, gap, last_complete, low, high, np.zeros(BLOCKS))
 
 
 def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
@@ -103,8 +98,9 @@ def _has_jumped(s: RowStore, k: int, noise: Vector) -> bool:
 
 def make_room(s: RowStore, keeps_latest: bool) -> None:
     """Keep half the blocks: the latest, or the last one and those in which y moves most."""
+    size, first = s.length[0] // BLOCKS, s.length[0] % BLOCKS
     for b in range(BLOCKS):
-        s.movement[b] = b if keeps_latest else _movement(s, b * BLOCK)
+        s.movement[b] = b if keeps_latest else _movement(s, first + b * size, size)
     s.movement[BLOCKS - 1] = math.inf
     s.length[0], follows = 0, False
     for b in range(BLOCKS):
@@ -113,24 +109,24 @@ def make_room(s: RowStore, keeps_latest: bool) -> None:
             is_tied = s.movement[other] == s.movement[b]
             livelier += other > b if is_tied else s.movement[other] > s.movement[b]
         if livelier < BLOCKS // 2:
-            s.begins_segment[b * BLOCK] |= not follows
-            for k in range(b * BLOCK, (b + 1) * BLOCK):
+            s.begins_segment[first + b * size] |= not follows
+            for k in range(first + b * size, first + (b + 1) * size):
                 _move_row(s, k, s.length[0])
                 s.length[0] += 1
         follows = livelier < BLOCKS // 2
 
 
-def _movement(s: RowStore, first: int) -> float:
+def _movement(s: RowStore, first: int, size: int) -> float:
     """Sum the logarithm of each output's sum of squares about its mean, over a block."""
     total = 0.0
     for i in range(s.y.shape[1]):
         count = mean = squares = 0.0
-        for k in range(first, first + BLOCK):
+        for k in range(first, first + size):
             if s.is_usable[k, i]:
                 count, miss = count + 1.0, s.y[k, i] - mean
                 mean += miss / count
                 squares += miss * (s.y[k, i] - mean)
-        total += math.log(squares) if squares > 0.0 else -1e3
+        total += math.log(squares) if squares > 0.0 else -math.inf
     return total
 
 
