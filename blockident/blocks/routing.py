@@ -10,7 +10,7 @@ from blockident.blocks.contract.block import Block, Kernel, check_labels
 from blockident.blocks.contract.kernels import kernel
 from blockident.blocks.contract.parameters import PortCount
 from blockident.blocks.contract.ports import Input, Kind, Output, Signal, Signals
-from blockident.errors import InputError, refuse, unknown
+from blockident.errors import InputError, counted, refuse, unknown
 from blockident.numerics.kernel_types import Indices, Vector
 from blockident.numerics.vectors import copy, pick
 
@@ -26,6 +26,8 @@ class Mux(Block):
     """The number of inputs."""
     labels: tuple[str, ...] | None = None
     """A name for each channel. By default each keeps the name that it came with."""
+    rows: int | None = Field(default=None, ge=1, kw_only=True)
+    """Give a matrix with so many rows instead, which is filled row by row."""
 
     u = Input(kind=None, count="count")
     y = Output()
@@ -42,10 +44,14 @@ class Mux(Block):
             labels = list(self.labels)
         kind: Kind = "boolean" if all(part.kind == "boolean" for part in parts) else "real"
         has_transient = any(part.has_transient for part in parts)
-        return {"y": Signal((size,), kind, tuple(labels), has_transient)}
+        shape = (self.rows, size // self.rows) if self.rows and size % self.rows == 0 else (size,)
+        return {"y": Signal(shape, kind, tuple(labels), has_transient)}
 
     def check(self, inputs: Signals) -> None:
-        check_labels(self.labels, sum(part.size for part in inputs.values()))
+        check_labels(self.labels, size := sum(part.size for part in inputs.values()))
+        if self.rows and size % self.rows:
+            problem = f"is {self.rows}, but the inputs have {counted(size, 'channel')} in all."
+            raise refuse("rows", f"{problem} Give each row the same number.")
 
     @kernel
     def join(u: Vector, y: Vector) -> None:

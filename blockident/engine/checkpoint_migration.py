@@ -36,13 +36,20 @@ RENAMED = {
 # The parameters that a digest leaves out, as format 1 did not have them. They only settle rates,
 # which a checkpoint compares by themselves.
 RATE_PARAMETERS = {"FromArray": "dt", "FromFile": "ignore_rate"}
-TRACKING = (
-    "outlier_threshold",
-    "forgetting",
-    "forgetting_floor",
-    "process_noise",
-    "measurement_noise",
-)
+# Other parameters that format 1 did not have, which a digest leaves out at their defaults.
+ADDED_PARAMETERS = {
+    "NoiseWeighted": [
+        "outlier_threshold",
+        "forgetting",
+        "forgetting_floor",
+        "process_noise",
+        "measurement_noise",
+    ],
+    "Bounded": ["lower", "upper"],
+    "RLS": ["labels"],
+    "RKF": ["labels"],
+    "Mux": ["rows"],
+}
 
 
 def _titles(block: Block) -> list[str]:
@@ -55,11 +62,9 @@ def digested_values(block: Block, ignored: set[str]) -> dict[str, Any]:
     titles = _titles(block)
     later = {RATE_PARAMETERS[title] for title in titles if title in RATE_PARAMETERS}
     later |= {"dt"} if has_own_sample_time(type(block)) else set()
-    if "NoiseWeighted" in titles:  # which could not track change
-        fields = type(block).model_fields
-        later |= {
-            name for name in TRACKING if np.array_equal(getattr(block, name), fields[name].default)
-        }
+    fields = type(block).model_fields
+    added = (name for title in titles for name in ADDED_PARAMETERS.get(title, []))
+    later |= {name for name in added if np.array_equal(getattr(block, name), fields[name].default)}
     values = block.model_dump(mode="json", exclude=ignored | later)
     # Only from_system passed a sample time on then, and it made a StateSpace.
     if "sample_time" not in block.model_fields_set and "StateSpace" not in titles:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.numerics.kernel_types import Counts, Halt, Matrix, Size, Vector
-from blockident.numerics.vectors import clear, dot
+from blockident.numerics.vectors import clear, copy, dot
 
 NEGLIGIBLE = 1e-300
 ROUNDING = 1e-13  # of a column's scale: what elimination leaves of a dependent column
@@ -112,6 +112,23 @@ def reset_factor(f: UDFactor, theta: Vector) -> None:
         f.d[i] = f.d_max[i] = f.column_scale[i] = f.dead_zone[i] = 0.0
     f.J[0] = f.W[0] = f.W[1] = 0.0
     f.rows_needed[0] = f.n + 1  # exactly n rows fit the noise exactly, and can give any estimate
+
+
+def pack(f: UDFactor, store: Matrix) -> None:
+    """Save what the rows have brought in the first n + 3 rows and columns of `store`."""
+    n = f.n
+    for i in range(n):
+        copy(f.U[i], store[i, : n + 1])
+        store[n, i], store[n + 1, i], store[n + 2, i] = f.d[i], f.d_max[i], f.column_scale[i]
+    store[n, n], store[n, n + 1], store[n, n + 2] = f.J[0], f.W[0], f.W[1]
+
+
+def unpack(store: Matrix, f: UDFactor) -> None:
+    n = f.n
+    for i in range(n):
+        copy(store[i], f.U[i])
+        f.d[i], f.d_max[i], f.column_scale[i] = store[n, i], store[n + 1, i], store[n + 2, i]
+    f.J[0], f.W[0], f.W[1] = store[n, n], store[n, n + 1], store[n, n + 2]
 
 
 def set_prior(f: UDFactor, theta: Vector, P: Matrix) -> None:

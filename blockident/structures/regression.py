@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from blockident.arrays import Floats
-from blockident.errors import refuse
+from blockident.errors import counted, refuse
 from blockident.structures.structure import (
     Channels,
     NoiseAssumption,
@@ -17,7 +17,7 @@ from blockident.structures.structure import (
 
 
 class Term(NamedTuple):
-    """One parameter. It multiplies `regressors[column]` in the prediction of `y[output]`."""
+    """A parameter times its regressor, which is in this column, in the prediction of an output."""
 
     output: int
     column: int
@@ -25,18 +25,42 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RegressionStructure(Structure):
-    """A linear regression, in which each output uses the regressors in its row of `mask`."""
+    """A linear regression, with a vector or a matrix of regressors at each sample.
+
+    With a vector, each output has parameters of its own, for the regressors in its row of `mask`.
+    A matrix H has a row for each output, and they all share one theta: y = H theta + e.
+    """
 
     regressors: Channels
     y: Channels
     mask: Floats | None = None
+    names: tuple[str, ...] | None = None  # for the columns, in place of the regressors' own
 
     dynamic: ClassVar[bool] = False
 
+    @property
+    def is_shared(self) -> bool:
+        return len(self.regressors.shape) > 1
+
+    @property
+    def width(self) -> int:
+        """The number of regressors that each output is offered."""
+        return self.regressors.shape[-1] if self.is_shared else self.regressors.size
+
+    def check(self) -> None:
+        """Refuse a matrix of regressors that does not fit the outputs."""
+        if self.is_shared and self.regressors.shape[:-1] != (self.y.size,):
+            problem = f"has shape {self.regressors.shape}, but y has"
+            cure = "Give a vector, or a matrix with a row for each output."
+            raise refuse("regressors", f"{problem} {counted(self.y.size, 'channel')}. {cure}")
+
     @cached_property
     def terms(self) -> list[Term]:
-        used = np.broadcast_to(1.0, (self.y.size, self.regressors.size))
+        used = np.broadcast_to(1.0, (self.y.size, self.width))
         if self.mask is not None:
+            if self.is_shared:
+                problem = "is for outputs with parameters of their own, and these share theirs."
+                raise refuse("mask", f"{problem} Put zeros in the matrix of regressors instead.")
             if np.atleast_2d(self.mask).shape != used.shape:
                 wanted = f"a row per output and a column per regressor makes {used.shape}"
                 raise refuse("mask", f"has shape {self.mask.shape}, but {wanted}.")
@@ -46,7 +70,11 @@ class RegressionStructure(Structure):
 
     @property
     def labels(self) -> list[str]:
-        terms, names, outputs = self.terms, self.regressors.names("theta"), self.y.names("y")
+        terms, outputs = self.terms, self.y.names("y")
+        names = (Channels((self.width,)) if self.is_shared else self.regressors).names("theta")
+        names = list(self.names) if self.names and len(self.names) == self.width else names
+        if self.is_shared:
+            return names
         return [names[i] + (f"[{outputs[j]}]" if outputs[1:] else "") for j, i in terms]
 
     @property
@@ -57,6 +85,8 @@ class RegressionStructure(Structure):
         return y - self.simulate(theta, u, y)
 
     def simulate(self, theta: Floats, u: Floats, y: Floats) -> Floats:
+        if self.is_shared:
+            return np.asarray(u.reshape(*y.shape, self.width) @ theta)
         output = np.zeros(y.shape)
         for term, weight in zip(self.terms, theta, strict=True):
             output[:, term.output] += weight * u[:, term.column]

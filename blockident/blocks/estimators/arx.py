@@ -6,6 +6,7 @@ from pydantic import Field
 
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.estimators.arx_predictor import ARXPredictor, AtRest
+from blockident.blocks.estimators.bounds import Bounded
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.orders import Delays, Intercept, OrderOfA, OrdersOfB
@@ -22,7 +23,7 @@ Coupling = Annotated[
 ]
 
 
-class RecursiveARX(WithGradients):
+class RecursiveARX(WithGradients, Bounded):
     """Estimates A(q) y = B(q) u + intercept + e by recursive least squares.
 
     This is the recursion of `RLS` (see least_squares.py) on
@@ -42,6 +43,7 @@ class RecursiveARX(WithGradients):
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         at_rest: take the signals as zero before the start.
@@ -71,7 +73,7 @@ class RecursiveARX(WithGradients):
         return ARXPredictor(orders, self.adaptation_law(), self.starts_at_rest(self.at_rest))
 
 
-class RecursiveAR(WithGradients):
+class RecursiveAR(WithGradients, Bounded):
     """Estimates the time series A(q) y = intercept + e by recursive least squares.
 
     This is the recursion of `RLS` (see least_squares.py) on
@@ -87,6 +89,7 @@ class RecursiveAR(WithGradients):
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         at_rest: take the signals as zero before the start.

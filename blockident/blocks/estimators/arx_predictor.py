@@ -19,7 +19,7 @@ from blockident.blocks.estimators.recursion import (
     channels,
     one_for_each_output,
 )
-from blockident.blocks.estimators.regression import Regression, predict, publish
+from blockident.blocks.estimators.regression import Regression, predict_row, publish
 from blockident.numerics.kernel_types import Counts, Indices, Matrix, Size, Unrolled, Vector
 from blockident.structures.given_orders import GivenOrders
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
@@ -41,7 +41,7 @@ def predict_from_lags(
     waiting: Counts,
     prediction: Vector,
 ) -> None:
-    predict(regression, columns, lags, prediction)
+    predict_row(regression, 0, columns, lags, prediction)
     regression.weight[0] = waiting[0] == 0
 
 
@@ -77,7 +77,7 @@ class ARXPredictor(Recursion):
         return self.orders.structure(*channels(inputs, "u"))
 
     def regressions(self, structure: PolynomialStructure) -> list[Regression]:
-        return one_for_each_output([c.output or 0 for c in structure.coefficients])
+        return one_for_each_output([c.output or 0 for c in structure.coefficients], self.law)
 
     def check_parameters(self) -> None:
         self.orders.check()

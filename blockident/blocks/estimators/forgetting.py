@@ -7,6 +7,10 @@ none, the covariance then grows until the estimate bursts. The safeguards here a
 
 This floor never moves the estimate. While it holds a direction, that direction also gets a dead
 zone, which keeps out the rows that excite it no more than the noise does.
+
+Each d[i] may have a factor of its own. It is the information on theta[i] if the later parameters
+were known. So with the shortest memories first, no parameter's forgetting touches what is known of
+those with longer ones.
 """
 
 import math
@@ -14,7 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blockident.numerics.kernel_types import Counts, Vector
+from blockident.arrays import Floats
+from blockident.numerics.kernel_types import Const, Counts, Vector, Work
 from blockident.numerics.ud_factor import UDFactor
 
 LEVEL_RUN = 8  # so many values in a row set a column's level, which a spike therefore cannot
@@ -31,11 +36,14 @@ class InformationFloor(NamedTuple):
     run_length: Counts
     J: Vector  # the factor's J when each direction was last well excited
     noise: Vector  # the least residual variance since all were
+    own_factors: Const[Vector]  # each direction's forgetting factor, or 0 if it has none of its own
+    sizes: Work[Vector]  # each regressor's largest value in this sample's rows
 
 
-def new_floor(n: int, fraction: float) -> InformationFloor:
-    level, run_minimum, J = np.zeros((3, n))
-    return InformationFloor(fraction, level, run_minimum, np.zeros(n, dtype=int), J, np.zeros(1))
+def new_floor(n: int, fraction: float, own_factors: Floats | float = 0.0) -> InformationFloor:
+    level, run_minimum, J, sizes = np.zeros((4, n))
+    run_length, factors = np.zeros(n, dtype=int), np.full(n, own_factors)
+    return InformationFloor(fraction, level, run_minimum, run_length, J, np.zeros(1), factors, sizes)
 
 
 def forget(
@@ -43,16 +51,17 @@ def forget(
     floor: InformationFloor,
     phi: Vector,
     innovation: float,
-    lam: float,
+    forgetting: float,
     inputs_at_rest: bool,
 ) -> bool:
-    """Discount d by lam, but not below the floor. Return whether the floor held any direction.
+    """Discount d, but not below the floor. Return whether the floor held any direction.
 
     `inputs_at_rest` says that the inputs are known to be constant, so that no row can tell anything
     about a weakly excited direction.
     """
     held, explained = False, 0.0  # of y's energy, by the weak directions when they were strongest
     for i in range(f.n):
+        lam = max(forgetting, floor.own_factors[i])
         _update_level(floor, i, abs(phi[i]))
         if f.d[i] >= f.d_max[i] / 2 and lam > 2 * floor.fraction:  # the usual case, and a quick one
             floor.J[i], f.dead_zone[i], f.d[i] = f.J[0], 0.0, lam * f.d[i]

@@ -18,9 +18,13 @@ OVERSHOOT = "the estimate diverged. Lower the gain, or use the normalized gradie
 
 
 def update_gradient(regression: Regression, gain: float, bias: float, normalized: bool) -> None:
-    if regression.weight[0] > 0.0:
-        phi, theta = regression.rows[0, :-1], regression.theta
-        step = gain * regression.weight[0] * regression.innovation[0]
+    for k in range(len(regression.rows)):
+        if regression.weight[k] == 0.0:
+            continue
+        phi, theta = regression.rows[k, :-1], regression.theta
+        # An earlier equation of this sample may have moved theta.
+        innovation = regression.rows[k, -1] - dot(phi, theta) if k else regression.innovation[0]
+        step = gain * regression.weight[k] * innovation
         step = step / (dot(phi, phi) + bias) if normalized else step
         for i in range(len(phi)):
             theta[i] += step * phi[i]

@@ -21,7 +21,7 @@ from blockident.arrays import Floats
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.covariances import square_root, submatrix
 from blockident.blocks.estimators.least_squares import Information, LeastSquares, check_unlinked
-from blockident.blocks.estimators.recursion import FirstValues, check_covariance, check_one_each
+from blockident.blocks.estimators.recursion import FirstValues, check_covariance
 from blockident.blocks.estimators.regression import Regression, is_on
 from blockident.numerics.kernel_types import Const, Matrix, Unrolled, Vector, Work
 from blockident.numerics.ud_factor import (
@@ -42,14 +42,32 @@ ENTRY_INTERVAL = 32  # samples between tries, each of which costs O(n^3)
 class ProcessNoise(NamedTuple):
     Q: Const[Matrix]  # over the measurement noise
     directions: Const[Matrix]  # rows g, such that Q is the sum of g g'
+    may_change_form: bool
     P: Work[Matrix]
     spare: Work[Vector]
 
 
-def new_process_noise(Q: Floats) -> ProcessNoise:
+def drift_directions(Q: Floats) -> Floats:
+    """Give rows g, none of them zero, such that Q is the sum of g g'."""
     directions = square_root(Q).T
-    moving = directions[directions.any(axis=1)]
-    return ProcessNoise(Q, moving, np.zeros_like(Q), np.zeros(len(Q) + 1))
+    return np.asarray(directions[directions.any(axis=1)])
+
+
+def new_process_noise(Q: Floats, keeps_factor: bool) -> ProcessNoise:
+    moving = drift_directions(Q)
+    may_change_form = len(moving) == len(Q) and not keeps_factor
+    return ProcessNoise(Q, moving, may_change_form, np.zeros_like(Q), np.zeros(len(Q) + 1))
+
+
+def weigh_equations(regression: Regression, precision: Const[Vector]) -> None:
+    """Equations that share theta count by one over their noise variance, relative to the mean."""
+    for k in range(len(precision)):
+        regression.weight[k] *= precision[k]
+
+
+def restore_units(regression: Regression, precision: Const[Vector]) -> None:
+    for k in range(len(precision)):
+        regression.normalized_innovation[k] /= math.sqrt(precision[k])
 
 
 def update_kalman(
@@ -114,9 +132,8 @@ def _choose_form(
     factor, V = information.factor, information.V
     if information.covariance_form[0]:
         if not _cancellation(V, phi) < LEAVE:
-            set_prior(factor, theta, V)
-            information.covariance_form[0] = 0
-    elif samples % ENTRY_INTERVAL == 0 and len(drift.directions) == factor.n:
+            leave_covariance_form(information, theta)
+    elif samples % ENTRY_INTERVAL == 0 and drift.may_change_form:
         invert(factor, V)
         for i in range(factor.n):
             for k in range(i, factor.n):
@@ -127,6 +144,11 @@ def _choose_form(
             information.covariance_form[0] = 1
 
 
+def leave_covariance_form(information: Information, theta: Vector) -> None:
+    set_prior(information.factor, theta, information.V)
+    information.covariance_form[0] = 0
+
+
 def _cancellation(P: Matrix, phi: Vector) -> float:
     total = 0.0
     for i in range(len(P)):
@@ -134,25 +156,36 @@ def _cancellation(P: Matrix, phi: Vector) -> float:
     return total
 
 
+def check_process_noise(Q: Floats, regressions: list[Regression]) -> None:
+    check_covariance("process_noise", Q, sum(r.n for r in regressions))
+    check_unlinked("process_noise", Q, regressions)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kalman(LeastSquares):
     process_noise: Floats
     measurement_noise: Floats
+    keeps_factor: bool = False  # as bounds need
 
     def check(self, regressions: list[Regression]) -> None:
-        check_one_each("measurement_noise", self.measurement_noise, len(regressions), "output")
-        check_covariance("process_noise", self.process_noise, sum(r.n for r in regressions))
-        check_unlinked("process_noise", self.process_noise, regressions)
+        check_process_noise(self.process_noise, regressions)
         super().check(regressions)
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         memory = super().memory(regressions, max_lag)
         pairs = zip(regressions, memory["information"], strict=True)
         Qs = (submatrix(self.process_noise, r.slots.astype(int)) / own.noise for r, own in pairs)
-        return memory | {"drift": [new_process_noise(Q) for Q in Qs]}
+        return memory | {
+            "drift": [new_process_noise(Q, self.keeps_factor) for Q in Qs],
+            "precision": [R.mean() / R for R in map(self.given_noise, regressions)],
+        }
+
+    def compare(self) -> list[Kernel]:
+        kernels = super().compare()
+        return [*kernels, weigh_equations] if self.measurement_noise.ndim else kernels
 
     def update(self) -> list[Kernel]:
-        return [update_kalman]
+        return [update_kalman, restore_units] if self.measurement_noise.ndim else [update_kalman]
 
     def effective_samples(self, samples: float) -> float:
         return math.inf  # the noise variance is given

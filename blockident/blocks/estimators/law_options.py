@@ -1,18 +1,20 @@
 """The parameters with which the built-in estimators choose their adaptation law."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from blockident.arrays import Floats
 from blockident.blocks.contract.covariances import Covariance, DefiniteCovariance
 from blockident.blocks.contract.parameters import Positive
-from blockident.blocks.contract.ports import Input, Signals
+from blockident.blocks.contract.ports import Input, Output, Signal, Signals
+from blockident.blocks.estimators.bank import AutoForgetting
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.gradient import Gradient
 from blockident.blocks.estimators.kalman import Kalman
-from blockident.blocks.estimators.least_squares import LeastSquares
+from blockident.blocks.estimators.least_squares import LeastSquares, reorder
+from blockident.blocks.estimators.kalman_bank import AutoKalman
 from blockident.blocks.estimators.recursion import AdaptationLaw, check_covariance
 from blockident.blocks.estimators.window import SlidingWindow
 from blockident.errors import refuse
@@ -22,13 +24,20 @@ def _option(description: str, **limits: Any) -> Any:
     return Field(kw_only=True, description=description, **limits)
 
 
+def _known_word(value: Any) -> Any:
+    if isinstance(value, str) and value.isalpha() and value != "auto":
+        raise ValueError('must be a number above 0 and up to 1, or "auto"')
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+Factor = Annotated[float, Field(gt=0, le=1)]
 Forgetting = Annotated[
-    float,
+    Factor | Literal["auto"] | Annotated[tuple[Factor, ...], Field(min_length=1)],
+    BeforeValidator(_known_word),
     Field(
-        gt=0,
-        le=1,
         description="The forgetting factor. Below 1, the estimate tracks change, with a memory of "
-        "about 1 / (1 - forgetting) samples.",
+        'about 1 / (1 - forgetting) samples. "auto" finds it from the data. RLS, RecursiveAR and '
+        "RecursiveARX also take one for each parameter.",
     ),
 ]
 ForgettingFloor = Annotated[
@@ -45,7 +54,7 @@ ProcessVariance = Annotated[
     _option("The variance of each parameter's step, to track by the Kalman filter as RKF does."),
 ]
 MeasurementVariance = Annotated[
-    Positive | None, _option("The variance of the noise, which Kalman tracking needs too.")
+    Positive | None, _option("The variance of the noise, to track by the Kalman filter as RKF does.")
 ]
 WindowLength = Annotated[
     int | None, _option("Track change by least squares over this many of the latest rows.", ge=1)
@@ -56,7 +65,7 @@ DEFAULT_FLOOR = 1e-3
 class Tracking(NamedTuple):
     """The ways to track change. An estimator that does not offer one has its default here."""
 
-    forgetting: float = 1.0
+    forgetting: float | str | tuple[float, ...] = 1.0
     forgetting_floor: float = 0.0
     process_noise: Floats | None = None
     measurement_noise: Floats | None = None
@@ -65,12 +74,16 @@ class Tracking(NamedTuple):
 
     def chosen(self) -> list[str]:
         ways = {
-            "forgetting": self.forgetting < 1,
+            "forgetting": self.forgetting != 1,
             "process_noise": self.process_noise is not None,
+            "measurement_noise": self.measurement_noise is not None and self.process_noise is None,
             "window": self.window,
             "method": self.method != "least_squares",
         }
         return [name for name, is_used in ways.items() if is_used]
+
+
+FOUND_BY_KALMAN = "Only a Kalman filter that finds one of its noise levels, or both, has it."
 
 
 class Adaptive(Estimator):
@@ -81,7 +94,24 @@ class Adaptive(Estimator):
     outlier_threshold: float | None = Field(default=None, ge=2, kw_only=True)
     """Pass over rows whose error is more than this many standard deviations. Try 5."""
 
+    is_linear: ClassVar[bool] = False  # in its parameters, which may then come in any order
+
     P0 = Input(when="covariance_is_wired")
+    forgetting_factor = Output(when="finds_forgetting", hint='Set forgetting="auto".', on_demand=True)
+    noise_variance = Output(when="finds_noise", hint=FOUND_BY_KALMAN, on_demand=True)
+    drift_variance = Output(when="finds_noise", hint=FOUND_BY_KALMAN, on_demand=True)
+
+    @property
+    def finds_forgetting(self) -> bool:
+        return isinstance(self.adaptation_law(), AutoForgetting)
+
+    @property
+    def finds_noise(self) -> bool:
+        return isinstance(self.adaptation_law(), AutoKalman)
+
+    @property
+    def has_bounds(self) -> bool:
+        return False
 
     @property
     def covariance_is_wired(self) -> bool:
@@ -102,15 +132,22 @@ class Adaptive(Estimator):
             "initial_covariance": self.initial_covariance,
             "measurement_noise": R,
         }
-        if Q is not None:
-            return Kalman(process_noise=Q, **common)
+        if Q is not None and R is not None:
+            return Kalman(process_noise=Q, keeps_factor=self.has_bounds, **common)
+        if Q is not None or R is not None or "forgetting" not in type(self).model_fields:
+            return AutoKalman(process_noise=Q, **common)
+        if isinstance(forgetting, str):
+            return AutoForgetting(forgetting_floor=floor, **common)
+        if isinstance(forgetting, tuple):
+            forgetting, common["own_factors"] = min(forgetting), np.array(forgetting)
         return LeastSquares(forgetting=forgetting, forgetting_floor=floor, **common)
 
     def check_parameters(self) -> None:
         super().check_parameters()
         tracking = self.tracking()
-        if (tracking.process_noise is None) != (tracking.measurement_noise is None):
-            raise refuse("", "Kalman tracking needs both process_noise and measurement_noise.")
+        if isinstance(tracking.forgetting, tuple) and not self.is_linear:
+            cure = 'Give one number or "auto", or a process_noise for each parameter.'
+            raise refuse("forgetting", f"this estimator has one factor for all parameters. {cure}")
         if len(chosen := tracking.chosen()) > 1:
             raise refuse(chosen[1], f"it and {chosen[0]} are two ways to track change. Choose one.")
         if self.initial_covariance is not None and chosen in (["window"], ["method"]):
@@ -126,6 +163,11 @@ class Adaptive(Estimator):
             return {"forgetting_floor": "it is for least squares with forgetting"}
         return {}
 
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        signals = super().signals(inputs)
+        each_output = dict.fromkeys(["forgetting_factor", "noise_variance"], signals["error"])
+        return signals | each_output | {"drift_variance": signals["parameters"]}
+
     def check(self, inputs: Signals) -> None:
         name = "P0" if self.covariance_is_wired else "initial_covariance"
         count = len(self.model_structure(inputs).labels)
@@ -133,12 +175,14 @@ class Adaptive(Estimator):
         super().check(inputs)
 
     def adapt_state(self, old: Self, state: dict[str, Any]) -> None:
-        """The covariance is held over the measurement noise, and must not change with it."""
         before, now = (block.adaptation_law() for block in (old, self))
-        if isinstance(before, Kalman) and isinstance(now, Kalman):
-            ratios = now.measurement_noise / before.measurement_noise
-            every = np.broadcast_to(ratios, len(state["information"]))
-            for information, ratio in zip(state["information"], every, strict=True):
+        if not (isinstance(before, LeastSquares) and isinstance(now, LeastSquares)):
+            return
+        for information, regression in zip(state["information"], state["regression"], strict=True):
+            reorder(information, regression, before.ordered(np.sort(regression.slots)))
+            if isinstance(before, Kalman) and isinstance(now, Kalman):
+                # The covariance is held over the measurement noise, and must not change with it.
+                ratio = now.given_noise(regression).mean() / before.given_noise(regression).mean()
                 information.V[:] /= ratio
                 information.factor.d[:] *= ratio
                 information.factor.d_max[:] *= ratio

@@ -16,8 +16,8 @@ import numpy as np
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.estimators.forgetting import InformationFloor, forget, new_floor
-from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues
-from blockident.blocks.estimators.regression import Regression, start_estimate
+from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, check_one_each
+from blockident.blocks.estimators.regression import Regression, has_row, start_estimate
 from blockident.errors import refuse
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Unrolled, Vector
 from blockident.numerics.ud_factor import (
@@ -40,15 +40,17 @@ class Information(NamedTuple):
 
     factor: UDFactor
     floor: InformationFloor
-    forgetting: float  # for each row
+    forgetting: float  # the law's fixed factor, which acts once for all the rows of a sample
     noise: float  # the variance of the noise where it is given, or else 0
     covariance_form: Counts  # whether the Kalman filter holds P itself in V, and not the factor
     V: Matrix
 
 
-def new_information(n: int, lam: float = 1, floor: float = 0, noise: float = 0) -> Information:
+def new_information(
+    n: int, lam: float = 1, floor: float = 0, noise: float = 0, own_factors: Floats | float = 0
+) -> Information:
     factor, form = new_factor(n), np.zeros(1, dtype=int)
-    return Information(factor, new_floor(n, floor), lam, noise, form, np.zeros((n, n)))
+    return Information(factor, new_floor(n, floor, own_factors), lam, noise, form, np.zeros((n, n)))
 
 
 def update_least_squares(
@@ -57,21 +59,34 @@ def update_least_squares(
     inputs_at_rest: Const[Counts],
     held: Vector,
 ) -> None:
-    factor, floor = information.factor, information.floor
-    lam = min(information.forgetting, regression.max_forgetting[0])
+    factor, lam = information.factor, min(information.forgetting, regression.max_forgetting[0])
+    forgets = lam < 1.0 and has_row(regression)
+    is_held = forgets and discount(information, regression, lam, inputs_at_rest[0] > 0)
     for k in range(len(regression.rows)):
         j, row, w = regression.first_output + k, regression.rows[k], regression.weight[k]
         if w > 0.0:
-            if lam < 1.0 or not regression.determined[0]:  # nothing else needs them
-                update_column_scales(factor, row, lam)
-            innovation = regression.innovation[k]
-            held[j] = lam < 1.0 and forget(
-                factor, floor, row, innovation, lam, inputs_at_rest[0] > 0
-            )
+            if not (forgets or regression.determined[0]):  # nothing else needs them
+                update_column_scales(factor, row, 1.0)
             regression.normalized_innovation[k] = givens_update(factor, row, lam, w)
+            held[j], lam = is_held, 1.0
         elif regression.samples[k] == 0:
             held[j] = False
     regression.determined[0] = solve(factor, regression.theta)
+
+
+def discount(
+    information: Information, regression: Regression, lam: float, inputs_at_rest: bool
+) -> bool:
+    """Note the sizes of this sample's rows, and forget once. Return whether the floor held."""
+    factor, floor, innovation = information.factor, information.floor, 0.0
+    clear(floor.sizes)
+    for k in range(len(regression.rows)):
+        if regression.weight[k] > 0.0:
+            update_column_scales(factor, regression.rows[k], lam)
+            innovation = max(innovation, abs(regression.innovation[k]))
+            for i in range(factor.n):
+                floor.sizes[i] = max(floor.sizes[i], abs(regression.rows[k, i]))
+    return forget(factor, floor, floor.sizes, innovation, lam, inputs_at_rest)
 
 
 def start_least_squares(
@@ -97,6 +112,24 @@ def _prior_entry(P0: Vector, count: int, row: int, column: int) -> float:
     if len(P0) > count:
         return float(P0[np.int64(row) * count + np.int64(column)])
     return float(P0[row] if len(P0) > 1 else P0[0]) if row == column else 0.0
+
+
+def reorder(information: Information, regression: Regression, old_slots: Counts) -> None:
+    """Bring state that holds the parameters in the order of `old_slots` into the present one."""
+    if np.array_equal(old_slots, regression.slots):
+        return
+    factor, floor = information.factor, information.floor
+    order = [old_slots.tolist().index(slot) for slot in regression.slots]
+    each = factor.initial, factor.column_scale, floor.level, floor.run_minimum, floor.run_length
+    for values in regression.theta, floor.J, *each:
+        values[:] = values[order]
+    fresh = new_factor(factor.n)
+    reset_factor(fresh, factor.initial)
+    fresh.column_scale[:] = factor.column_scale
+    for row in np.sqrt(factor.d)[:, None] * factor.U[:, [*order, -1]]:
+        givens_update(fresh, row, 1.0, 1.0)
+    factor.U[:], factor.d[:], factor.dead_zone[:] = fresh.U, fresh.d, 0.0
+    factor.d_max[:] = np.where(fresh.d_max > 0, fresh.d, 0.0)
 
 
 def prepare_variances(information: Information) -> None:
@@ -138,6 +171,7 @@ def read_stderr(information: Unrolled[Information], regression: Regression, stde
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LeastSquares(AdaptationLaw):
+    own_factors: Floats | None = None  # a forgetting factor for each parameter
     forgetting_floor: float = 0.0
     initial_covariance: Floats | str | None = None  # the text says that it is wired
     measurement_noise: Floats | None = None
@@ -148,20 +182,37 @@ class LeastSquares(AdaptationLaw):
     def is_diffuse(self) -> bool:
         return self.initial_covariance is None
 
+    def ordered(self, slots: Counts) -> Counts:
+        """The shortest memories come first (see forgetting.py)."""
+        if self.own_factors is None or len(self.own_factors) <= slots.max():
+            return slots  # too few factors are for `check` to refuse
+        return slots[np.argsort(self.own_factors[slots], kind="stable")]
+
     def check(self, regressions: list[Regression]) -> None:
+        count, outputs = sum(r.n for r in regressions), sum(len(r.rows) for r in regressions)
+        check_one_each("forgetting", self.own_factors, count, "parameter")
+        check_one_each("measurement_noise", self.measurement_noise, outputs, "output")
         check_unlinked("initial_covariance", self.initial_covariance, regressions)
 
     def state(self) -> dict[str, bool]:
         return super().state() | {"information": True}
 
+    def given_noise(self, regression: Regression) -> Floats:
+        """The variance of the noise on each of a regression's rows, or 0 if it is not given."""
+        given = np.asarray(0.0 if self.measurement_noise is None else self.measurement_noise)
+        rows = len(regression.rows)
+        return given[regression.first_output :][:rows] if given.ndim else np.full(rows, given)
+
+    def _new_information(self, r: Regression) -> Information:
+        floor, noise = self.forgetting_floor, self.given_noise(r).mean()
+        if self.own_factors is None:
+            return new_information(r.n, self.forgetting, floor, noise)
+        own = self.own_factors[r.slots]
+        return new_information(r.n, own.min(), floor, noise, own)
+
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
-        given = 0.0 if self.measurement_noise is None else self.measurement_noise
-        information = [
-            new_information(r.n, self.forgetting ** (1 / len(r.rows)), self.forgetting_floor, noise)
-            for r, noise in zip(regressions, np.full(len(regressions), given), strict=True)
-        ]
         return super().memory(regressions, max_lag) | {
-            "information": information,
+            "information": [self._new_information(r) for r in regressions],
             "count": sum(r.n for r in regressions),
             "P0": np.zeros(0) if self.initial_covariance is None else self.initial_covariance,
             "inputs_at_rest": np.zeros(1),

@@ -15,16 +15,16 @@ their limit, the averaging of the estimate, and keeping C and D stable.
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import OwnSampleTime, Structural
 from blockident.blocks.contract.ports import Signals
 from blockident.blocks.estimators.estimator import Estimator
-from blockident.blocks.estimators.law_options import Forgetting
+from blockident.blocks.estimators.law_options import Factor
 from blockident.blocks.estimators.orders import OrderOfA, OrderOfB, OrderOfC, OrderOfD
 from blockident.blocks.estimators.recursion import FirstValues, Recursion, channels
 from blockident.blocks.estimators.regression import initial_value, is_on
@@ -346,6 +346,12 @@ class MultiInnovationGradient(Recursion):
         return [store]
 
 
+def _one_number(value: object) -> object:
+    if isinstance(value, list | tuple) or (isinstance(value, str) and value == "auto"):
+        raise ValueError('must be one number here (RecursiveCARARMA takes "auto")')
+    return value
+
+
 class MIESG(Estimator):
     """Estimates A(q) y = B(q) u + C(q)/D(q) e by the multi-innovation stochastic gradient.
 
@@ -387,7 +393,9 @@ class MIESG(Estimator):
     safeguard: Structural[bool] = True
     """Use our safeguards, which make it work in any units, converge faster and stay stable. False
     gives the paper's algorithm to the letter."""
-    forgetting: Forgetting = 1.0
+    forgetting: Annotated[Factor, BeforeValidator(_one_number)] = 1.0
+    """The forgetting factor. Below 1, the estimate tracks change, with a memory of about
+    1 / (1 - forgetting) samples."""
     dt: OwnSampleTime = None
 
     letters: ClassVar[str] = "ABCD"

@@ -32,6 +32,7 @@ from blockident.blocks.estimators.least_squares import LeastSquares
 from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, check_one_each
 from blockident.blocks.estimators.regression import Regression, new_regression
 from blockident.blocks.estimators.rpem_predictor import PredictorState, gap_variance
+from blockident.errors import refuse
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
@@ -168,7 +169,7 @@ class WeightedPredictor(ARXPredictor):
         m, n = structure.y.size, regressors
         given = np.full(m, 0.0 if self.measurement_noise is None else self.measurement_noise)
         return {
-            "noise": OutputNoise(given, self.law.forgetting < 1, *np.zeros((4, m))),
+            "noise": OutputNoise(given, self.law.forgets, *np.zeros((4, m))),
             "start": StartUp(new_factor(n), np.zeros(1, dtype=int), np.zeros(n), np.zeros(n + 1)),
         }
 
@@ -197,4 +198,10 @@ class NoiseWeighted(Adaptive):
     def adaptation_law(self) -> AdaptationLaw:
         """With forgetting, the variance of the rows is left for the law to correct."""
         law = cast(LeastSquares, super().adaptation_law())
-        return replace(law, measurement_noise=None if self.forgetting < 1 else np.ones(()))
+        return replace(law, measurement_noise=None if law.forgets else np.ones(()))
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if (self.process_noise is None) != (self.measurement_noise is None):
+            problem = "Kalman tracking needs both process_noise and measurement_noise here."
+            raise refuse("", f'{problem} To give neither, use forgetting="auto".')

@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from blockident.arrays import Floats
-from blockident.blocks.contract.block import Kernel
+from blockident.blocks.contract.block import Kernel, check_labels
 from blockident.blocks.contract.ports import Signal, Signals, expect_vector
 from blockident.blocks.estimators.outliers import new_gate, reject_outliers
 from blockident.blocks.estimators.regression import (
@@ -29,6 +29,7 @@ from blockident.blocks.estimators.regression import (
     start_estimate,
 )
 from blockident.errors import counted, refuse
+from blockident.numerics.kernel_types import Counts
 from blockident.structures.regression import RegressionStructure
 from blockident.structures.structure import Channels, Structure
 
@@ -72,7 +73,7 @@ class AdaptationLaw(ABC):
     """A rule that moves the estimate, given the rows of a regression."""
 
     outlier_threshold: float | None = None
-    forgetting: float = 1.0
+    forgetting: float = 1.0  # the fixed factor: the least of several, and 1 if it finds its own
 
     has_factor: ClassVar[bool] = False  # the UD factor, which tells whether theta is determined
 
@@ -80,6 +81,15 @@ class AdaptationLaw(ABC):
     def is_diffuse(self) -> bool:
         """Whether it starts as batch least squares does, with no prior."""
         return False
+
+    @property
+    def forgets(self) -> bool:
+        """Whether it tracks change by forgetting, at a fixed factor or at one that it finds."""
+        return self.forgetting < 1
+
+    def ordered(self, slots: Counts) -> Counts:
+        """Put the parameters of one regression in the order in which the law needs them."""
+        return slots
 
     def check(self, regressions: list[Regression]) -> None:  # noqa: B027
         """Refuse options that do not fit the number of parameters and outputs."""
@@ -120,9 +130,18 @@ class WiredPredictor(Recursion):
 
     law: AdaptationLaw
     mask: Floats | None = None
+    labels: tuple[str, ...] | None = None
 
     def structure(self, inputs: Signals) -> RegressionStructure:
-        return RegressionStructure(*channels(inputs, "regressors"), self.mask)
+        expect_vector(inputs, "y")
+        H, y = (Channels(inputs[port].shape, inputs[port].labels) for port in ("regressors", "y"))
+        return RegressionStructure(H, y, self.mask, self.labels)
+
+    def regressions(self, structure: RegressionStructure) -> list[Regression]:
+        if structure.is_shared:
+            slots = self.law.ordered(np.arange(structure.width))
+            return [new_regression(slots, outputs=structure.y.size)]
+        return one_for_each_output([term.output for term in structure.terms], self.law)
 
     def check_parameters(self) -> None:
         mask = np.atleast_2d(1.0 if self.mask is None else self.mask)
@@ -130,14 +149,18 @@ class WiredPredictor(Recursion):
             raise refuse("mask", "must hold only 1 and 0, with at least one 1 in each row.")
 
     def check(self, inputs: Signals) -> None:
-        self.law.check(one_for_each_output([term.output for term in self.structure(inputs).terms]))
+        structure = self.structure(inputs)
+        structure.check()
+        check_labels(self.labels, structure.width)
+        self.law.check(self.regressions(structure))
 
     def state(self) -> dict[str, bool]:
         return self.law.state()
 
     def memory(self, inputs: Signals) -> FirstValues:
-        outputs, columns = np.transpose(self.structure(inputs).terms)
-        regressions = one_for_each_output(outputs)
+        structure = self.structure(inputs)
+        columns = np.array([term.column for term in structure.terms])
+        regressions = self.regressions(structure)
         return self.law.memory(regressions, 0) | {
             "columns": [columns[r.slots] for r in regressions]
         }
@@ -147,10 +170,11 @@ class WiredPredictor(Recursion):
         return [law.start(), predict, *law.compare(), *law.update(), publish, *law.readouts()]
 
 
-def one_for_each_output(outputs: Any) -> list[Regression]:
+def one_for_each_output(outputs: Any, law: AdaptationLaw) -> list[Regression]:
     """Make the regressions, given the output that each parameter belongs to."""
     outputs = np.asarray(outputs)
-    return [new_regression(np.flatnonzero(outputs == j), j) for j in range(outputs.max() + 1)]
+    slots = (law.ordered(np.flatnonzero(outputs == j)) for j in range(outputs.max() + 1))
+    return [new_regression(own, j) for j, own in enumerate(slots)]
 
 
 def channels(inputs: Signals, source: str) -> tuple[Channels, Channels]:

@@ -81,16 +81,32 @@ def start_estimate(regression: Regression, theta0: Vector) -> None:
         regression.fresh[0] = regression.determined[0] = 0
 
 
+def has_row(regression: Regression) -> bool:
+    """Whether this sample brings anything to learn from."""
+    total = 0.0
+    for k in range(len(regression.rows)):
+        total += regression.weight[k]
+    return total > 0.0
+
+
 def predict(
     regression: Unrolled[Regression], columns: Indices, regressors: Vector, prediction: Vector
 ) -> None:
-    """Make the row of a linear regression, whose prediction is phi' theta."""
-    row, total = regression.rows[0], 0.0
+    """Make the rows of a linear regression. Equations that share theta have n regressors each."""
+    for k in range(len(regression.rows)):
+        predict_row(regression, k, columns, regressors[k * regression.n :], prediction)
+
+
+def predict_row(
+    regression: Regression, k: int, columns: Indices, regressors: Vector, prediction: Vector
+) -> None:
+    """Make row k, whose prediction is phi' theta."""
+    row, total = regression.rows[k], 0.0
     for i in range(regression.n):
         row[i] = regressors[columns[i]]
         total += regression.theta[i] * row[i]
-    prediction[regression.first_output] = total
-    row[regression.n], regression.weight[0], regression.max_forgetting[0] = 0.0, 1.0, 1.0
+    prediction[regression.first_output + k] = total
+    row[regression.n], regression.weight[k], regression.max_forgetting[0] = 0.0, 1.0, 1.0
 
 
 def compare(

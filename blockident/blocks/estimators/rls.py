@@ -6,7 +6,8 @@ from pydantic import Field
 
 from blockident.blocks.contract.covariances import Covariance
 from blockident.blocks.contract.parameters import Array, Positive
-from blockident.blocks.estimators.law_options import Adaptive, WindowLength, WithGradients
+from blockident.blocks.estimators.bounds import Bounded
+from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.recursion import Recursion, WiredPredictor
 
 Mask = Annotated[
@@ -17,9 +18,17 @@ Mask = Annotated[
         "default it uses them all.",
     ),
 ]
+Labels = Annotated[
+    tuple[str, ...] | None,
+    Field(
+        kw_only=True,
+        description="A name for the parameter of each regressor, or of each column of a matrix of "
+        "them. By default a vector's own labels serve.",
+    ),
+]
 
 
-class RLS(WithGradients):
+class RLS(WithGradients, Bounded):
     """Estimates theta in y = phi' theta + e by recursive least squares.
 
     Theta minimises the sum of forgetting^age * residual^2. With lam = forgetting, that is
@@ -31,14 +40,18 @@ class RLS(WithGradients):
     It is worked out on a UD factor (see least_squares.py), and so needs no initial P. Source:
     Ljung and Söderström (1983), "Theory and Practice of Recursive Identification".
 
+    With a matrix of regressors, a row for each output, the outputs share one theta.
+
     Parameters:
         forgetting, forgetting_floor: track change by discounting old rows.
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         mask: which regressors each output uses.
+        labels: a name for the parameter of each regressor.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:
@@ -50,6 +63,7 @@ class RLS(WithGradients):
 
     window: WindowLength = None
     mask: Mask = None
+    labels: Labels = None
 
     leading: ClassVar[tuple[str, ...]] = (
         "forgetting",
@@ -59,10 +73,10 @@ class RLS(WithGradients):
     )
 
     def recursion(self) -> Recursion:
-        return WiredPredictor(self.adaptation_law(), self.mask)
+        return WiredPredictor(self.adaptation_law(), self.mask, self.labels)
 
 
-class RKF(Adaptive):
+class RKF(Bounded):
     """Estimates theta in y = phi' theta + e by the Kalman filter, as theta takes a random walk.
 
     With Q = process_noise and R = measurement_noise (see kalman.py):
@@ -72,14 +86,18 @@ class RKF(Adaptive):
         theta = theta + K (y - phi' theta)
         P = P - K phi' P
 
+    Whichever of Q and R is not given is found from the data (see kalman_bank.py). With a matrix of
+    regressors, a row for each output, the outputs share one theta, and each counts by its own R.
     Source: Kalman (1960), "A new approach to linear filtering and prediction problems".
 
     Parameters:
         process_noise: the variance of each parameter's step.
         measurement_noise: the variance of the noise on y.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         mask: which regressors each output uses.
+        labels: a name for the parameter of each regressor.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:
@@ -90,10 +108,13 @@ class RKF(Adaptive):
     """
 
     mask: Mask = None
-    process_noise: Covariance
-    """The variance of each parameter's step: one for all, one each, or a matrix."""
-    measurement_noise: Positive
-    """The variance of the noise on y: one for all outputs, or one each."""
+    labels: Labels = None
+    process_noise: Covariance | None = None
+    """The variance of each parameter's step: one for all, one each, or a matrix. By default it is
+    found from the data."""
+    measurement_noise: Positive | None = None
+    """The variance of the noise on y: one for all outputs, or one each. By default it is found from
+    the data."""
 
     leading: ClassVar[tuple[str, ...]] = (
         "process_noise",
@@ -103,4 +124,4 @@ class RKF(Adaptive):
     )
 
     def recursion(self) -> Recursion:
-        return WiredPredictor(self.adaptation_law(), self.mask)
+        return WiredPredictor(self.adaptation_law(), self.mask, self.labels)

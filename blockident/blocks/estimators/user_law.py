@@ -104,6 +104,9 @@ class UserLaw(AdaptationLaw):
     ports: set[str]  # y and the outputs, which hold all the channels at once
 
     def check(self, regressions: list[Regression]) -> None:
+        if len(regressions[0].rows) > 1:
+            problem = "has a row for each output, but your kernel takes one row at each sample."
+            raise refuse("regressors", f"{problem} For equations that share theta, use RLS or RKF.")
         named = {name for kernel in self.kernels for name in inspect.signature(kernel).parameters}
         if len(regressions) > 1 and (shared := sorted(named & self.ports)):
             problem = f"the kernel runs once for each output, but its {shared[0]} is one for all."

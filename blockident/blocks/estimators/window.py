@@ -21,8 +21,10 @@ from blockident.numerics.ud_factor import (
     UDFactor,
     givens_update,
     new_factor,
+    pack,
     reset_factor,
     solve,
+    unpack,
     update_column_scales,
 )
 from blockident.numerics.vectors import copy
@@ -38,30 +40,36 @@ class WindowState(NamedTuple):
 
 
 def update_window(information: Information, regression: Regression, past: WindowState) -> None:
-    if regression.weight[0] > 0.0:
-        regression.normalized_innovation[0] = _slide(information.factor, regression, past)
+    count = 0  # of all the equations' rows before this sample
+    for k in range(len(regression.rows)):
+        count += regression.samples[k] - (regression.weight[k] > 0.0)
+    for k in range(len(regression.rows)):
+        if regression.weight[k] > 0.0:
+            count += 1
+            normalized = _slide(information.factor, regression, k, count, past)
+            regression.normalized_innovation[k] = normalized
     regression.determined[0] = solve(information.factor, regression.theta)
 
 
-def _slide(f: UDFactor, regression: Regression, past: WindowState) -> float:
+def _slide(f: UDFactor, regression: Regression, k: int, count: int, past: WindowState) -> float:
     """Take the newest row in and the oldest out, and return the normalised innovation."""
-    length, count = len(past.rows), regression.samples[0]
+    length = len(past.rows)
     place = (count - 1) % length
     if place == 0:
         reset_factor(past.recent, f.initial)
     row = past.rows[place]
-    copy(regression.rows[0], row[: f.n + 1])
-    row[f.n + 1] = regression.weight[0]
+    copy(regression.rows[k], row[: f.n + 1])
+    row[f.n + 1] = regression.weight[k]
     normalized = _add_row(f, row, past.spare)  # to the last window, for its innovation alone
     rows_needed = f.rows_needed[0] if count < length else 0
     if place == length - 1:
         reset_factor(f, f.initial)
         for i in range(length - 1, -1, -1):
             _add_row(f, past.rows[i], past.spare)
-            _pack(f, past.suffixes[i])
+            pack(f, past.suffixes[i])
     elif count > length:
         _add_row(past.recent, row, past.spare)
-        _unpack(past.suffixes[place + 1], f)
+        unpack(past.suffixes[place + 1], f)
         _merge(f, past.recent, past.spare)
     f.rows_needed[0] = rows_needed
     return normalized
@@ -86,31 +94,16 @@ def _merge(f: UDFactor, other: UDFactor, x: Vector) -> None:
     f.J[0], f.W[0], f.W[1] = f.J[0] + other.J[0], W1, W2
 
 
-def _pack(f: UDFactor, store: Matrix) -> None:
-    n = f.n
-    for i in range(n):
-        copy(f.U[i], store[i, : n + 1])
-        store[n, i], store[n + 1, i], store[n + 2, i] = f.d[i], f.d_max[i], f.column_scale[i]
-    store[n, n], store[n, n + 1], store[n, n + 2] = f.J[0], f.W[0], f.W[1]
-
-
-def _unpack(store: Matrix, f: UDFactor) -> None:
-    n = f.n
-    for i in range(n):
-        copy(store[i], f.U[i])
-        f.d[i], f.d_max[i], f.column_scale[i] = store[n, i], store[n + 1, i], store[n + 2, i]
-    f.J[0], f.W[0], f.W[1] = store[n, n], store[n, n + 1], store[n, n + 2]
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SlidingWindow(LeastSquares):
     window: int
 
     def check(self, regressions: list[Regression]) -> None:
-        if self.window < (n := max(r.n for r in regressions)):
+        length = self.window * len(regressions[0].rows)
+        if length < (n := max(r.n for r in regressions)):
             problem = f"is {self.window}, but there are {counted(n, 'parameter')} to find."
             raise refuse("window", f"{problem} Make it at least that long.")
-        if sum(self.window * (r.n + 3) ** 2 for r in regressions) > MAX_CELLS:
+        if sum(length * (r.n + 3) ** 2 for r in regressions) > MAX_CELLS:
             problem = f"{self.window:,} rows would take over {8 * MAX_CELLS / 1e9:g} GB."
             raise refuse("window", f"{problem} Shorten it, or use forgetting.")
 
@@ -118,11 +111,11 @@ class SlidingWindow(LeastSquares):
         return super().state() | {"past": False}  # after a reset, it is written before it is read
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
-        past = [self._new_state(r.n) for r in regressions]
+        past = [self._new_state(r.n, self.window * len(r.rows)) for r in regressions]
         return super().memory(regressions, max_lag) | {"past": past}
 
-    def _new_state(self, n: int) -> WindowState:
-        rows, suffixes = np.zeros((self.window, n + 2)), np.zeros((self.window, n + 3, n + 3))
+    def _new_state(self, n: int, length: int) -> WindowState:
+        rows, suffixes = np.zeros((length, n + 2)), np.zeros((length, n + 3, n + 3))
         return WindowState(rows, suffixes, new_factor(n), np.zeros(n + 1))
 
     def update(self) -> list[Kernel]:

@@ -1,0 +1,340 @@
+"""The adaptation law that finds its own forgetting factor, with a bank of six estimators.
+
+Every member is recursive least squares with a memory of its own, and takes every row. With v[m]
+the error of member m on the whitened row, and s the variance of the noise (see bank_noise.py),
+
+    w[m] <- w[m] (1 + v[m]^2 / (8 s))^-4.5,  scaled to a sum of 1
+    theta = sum of w[m] theta[m]
+
+That is Bayes' rule for noise with heavy tails: Student's t with 8 degrees of freedom. The member of
+the largest weight leads. A longer memory whose weight has run out has missed a change, so it goes
+on from the leader's state. The method is our own.
+
+The members are stored packed, and take turns in `information`. Between samples that holds the
+leader, so that read-outs, bounds and predictors find there what they find under any other law.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from blockident.arrays import Floats
+from blockident.blocks.contract.block import Kernel
+from blockident.blocks.estimators.bank_noise import (
+    Colour,
+    NoiseLevels,
+    follow_noise,
+    new_colour,
+    new_levels,
+    noise_for_parameter,
+    residual,
+    whiten,
+    whitened_noise,
+)
+from blockident.blocks.estimators.least_squares import (
+    Information,
+    LeastSquares,
+    discount,
+    read_covariance,
+)
+from blockident.blocks.estimators.recursion import FirstValues
+from blockident.blocks.estimators.regression import Regression, has_row, is_on
+from blockident.numerics.kernel_types import Const, Counts, Matrices, Matrix, Vector, Work
+from blockident.numerics.ud_factor import (
+    UDFactor,
+    add_process_noise,
+    covariance_entry,
+    givens_update,
+    invert,
+    is_determined,
+    new_factor,
+    pack,
+    solve,
+    unpack,
+    update_column_scales,
+)
+from blockident.numerics.vectors import clear, copy, dot
+
+RATES = np.array([0, 1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 8])  # one over each member's memory
+FREEDOM = 8.0  # of Student's t
+TUNE = np.array([1e-5, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0])
+
+
+class Bank(NamedTuple):
+    factors: Const[Vector]  # each member's forgetting factor
+    rates: Const[Vector]  # and how much of the drift it takes
+    is_running: Counts
+    leader: Counts
+    members: Matrices
+    thetas: Matrix
+    weights: Vector
+    mixture: Vector
+    precision: Vector  # how much each equation's rows count
+    drift: Work[Matrix]  # rows g, each of which adds (rate g) (rate g)' to a member's covariance
+    loss: Work[Vector]
+    spare: Work[Vector]
+    row: Work[Vector]
+    tune: Const[Vector]
+
+    def is_sound(self) -> bool:
+        return bool(self.leader[0] < len(self.weights))
+
+
+def new_bank(regression: Regression, factors: Floats, rates: Floats, directions: int = 0) -> Bank:
+    n, count = regression.n, len(factors)
+    return Bank(
+        factors=factors,
+        rates=rates,
+        is_running=np.zeros(1, dtype=int),
+        leader=np.zeros(1, dtype=int),
+        members=np.zeros((count, n + 7, n + 3)),
+        thetas=np.zeros((count, n)),
+        weights=np.full(count, 1 / count),
+        mixture=np.zeros(n),
+        precision=np.ones(len(regression.rows)),
+        drift=np.zeros((directions, n)),
+        loss=np.zeros(count),
+        spare=np.zeros(n + 1),
+        row=np.zeros(n + 1),
+        tune=TUNE,
+    )
+
+
+def store_member(information: Information, store: Matrix) -> None:
+    factor, floor, n = information.factor, information.floor, information.factor.n
+    pack(factor, store)
+    for i in range(n):
+        store[n + 3, i], store[n + 4, i] = floor.level[i], floor.run_minimum[i]
+        store[n + 5, i], store[n + 6, i] = floor.run_length[i], floor.J[i]
+    store[n + 3, n], store[n + 4, n] = floor.noise[0], factor.rows_needed[0]
+
+
+def load_member(store: Matrix, information: Information) -> None:
+    factor, floor, n = information.factor, information.floor, information.factor.n
+    unpack(store, factor)
+    for i in range(n):
+        floor.level[i], floor.run_minimum[i] = store[n + 3, i], store[n + 4, i]
+        floor.run_length[i], floor.J[i] = store[n + 5, i], store[n + 6, i]
+    floor.noise[0], factor.rows_needed[0] = store[n + 3, n], store[n + 4, n]
+
+
+def open_bank(
+    bank: Bank, levels: NoiseLevels, information: Information, regression: Regression
+) -> None:
+    """Take the leader as the predictor has left it. At the first row, all start from that."""
+    if bank.is_running[0]:
+        store_member(information, bank.members[bank.leader[0]])
+    elif has_row(regression):
+        solve(information.factor, bank.mixture)
+        for m in range(len(bank.weights)):
+            store_member(information, bank.members[m])
+            copy(bank.mixture, bank.thetas[m])
+            bank.weights[m] = bank.tune[3] ** m
+        for k in range(len(levels.seen)):
+            levels.seen[k] = 0
+        bank.is_running[0], bank.leader[0] = 1, 0
+        _normalise(bank.weights)
+    clear(bank.loss)
+    invert(information.factor, information.V)
+
+
+def judge_members(
+    bank: Bank,
+    levels: NoiseLevels,
+    colour: Colour,
+    information: Information,
+    regression: Regression,
+) -> None:
+    """Add to each member's loss what its error on one equation's row costs it."""
+    k = colour.equation
+    if regression.weight[k] == 0.0:
+        return
+    whiten(colour, regression.rows[k], regression.weight[k])
+    if information.factor.rows_needed[0] > 0:
+        return
+    scale = FREEDOM * whitened_noise(levels, k)
+    if levels.seen[k] > 0 and scale > 0.0:
+        for m in range(len(bank.loss)):
+            v = residual(colour.whitened, bank.thetas[m])
+            bank.loss[m] += (FREEDOM + 1.0) / 2 * math.log(scale + v * v)
+    x, phi = bank.row[:-1], colour.rows[0]
+    spread = _unexplained(information.factor, information.V, phi, bank.spare, x)
+    for j in range(len(bank.drift)):
+        spread += (bank.rates[bank.leader[0]] * dot(bank.drift[j], phi)) ** 2
+    h = 1.0 + bank.precision[k] * spread
+    for i in range(len(x)):
+        x[i] /= math.sqrt(h)  # so that no spike outweighs all the other rows
+    follow_noise(levels, colour, bank.mixture, x, h)
+
+
+def _unexplained(f: UDFactor, V: Matrix, phi: Vector, spare: Vector, x: Vector) -> float:
+    """Set x[i] = (P phi)[i] / P[i, i], and return phi' P phi. V is that of `invert`."""
+    total = 0.0
+    for j in range(f.n):
+        along = phi[j]
+        for i in range(j):
+            along += phi[i] * V[i, j]
+        spare[j] = V[j, j] * along
+        total += spare[j] * along
+    for i in range(f.n):
+        gain = spare[i]
+        for j in range(i + 1, f.n):
+            gain += V[i, j] * spare[j]
+        x[i] = gain / covariance_entry(f, V, i, i)
+    return total
+
+
+def update_bank(
+    bank: Bank,
+    information: Information,
+    regression: Regression,
+    enable: Vector,
+    inputs_at_rest: Const[Counts],
+    held: Vector,
+) -> None:
+    has_rows, is_held = has_row(regression), False
+    if bank.is_running[0] and (has_rows or (len(bank.drift) > 0 and is_on(enable))):
+        for m in range(len(bank.weights)):
+            load_member(bank.members[m], information)
+            lam = min(bank.factors[m], regression.max_forgetting[0]) if has_rows else 1.0
+            own = _update_member(bank, m, information, regression, lam, inputs_at_rest[0] > 0)
+            is_held |= own and (m == bank.leader[0] or m == 3)
+            store_member(information, bank.members[m])
+        _reweigh(bank)
+        load_member(bank.members[bank.leader[0]], information)
+    regression.determined[0] = solve(information.factor, regression.theta)
+    if bank.is_running[0]:
+        copy(bank.mixture, regression.theta)
+    for k in range(len(regression.rows)):
+        if has_rows or regression.samples[k] == 0:
+            held[regression.first_output + k] = is_held
+    if regression.fresh[0]:  # the outlier gate has asked for a new start
+        bank.is_running[0] = 0
+
+
+def _update_member(
+    bank: Bank, m: int, information: Information, regression: Regression, lam: float, at_rest: bool
+) -> bool:
+    """Move the member that is in `information`, and return whether its floor held."""
+    factor, forgets = information.factor, lam < 1.0
+    clear(factor.dead_zone)
+    is_held = forgets and discount(information, regression, lam, at_rest)
+    for j in range(len(bank.drift)):
+        for i in range(factor.n):
+            bank.row[i] = bank.rates[m] * bank.drift[j, i]
+        if dot(bank.row[:-1], bank.row) > 0.0:
+            add_process_noise(factor, bank.row, bank.spare)
+    for k in range(len(regression.rows)):
+        if regression.weight[k] > 0.0:
+            copy(regression.rows[k], bank.row)
+            if not forgets:
+                update_column_scales(factor, bank.row, 1.0)
+            own = givens_update(factor, bank.row, lam, regression.weight[k] * bank.precision[k])
+            share, lam = bank.weights[m] / math.sqrt(bank.precision[k]), 1.0
+            regression.normalized_innovation[k] += share * own
+    solve(factor, bank.thetas[m])
+    return is_held
+
+
+def _reweigh(bank: Bank) -> None:
+    w, least, leader = bank.weights, math.inf, 0
+    for m in range(len(w)):
+        least = min(least, bank.loss[m])
+    for m in range(len(w)):
+        w[m] *= math.exp(least - bank.loss[m])
+        leader = m if w[m] > w[leader] else leader
+    for m in range(len(w)):
+        if w[m] < bank.tune[0] * w[leader]:
+            w[m] = bank.tune[0] * w[leader]
+            if m < leader:
+                for i in range(len(bank.members[m])):
+                    copy(bank.members[leader, i], bank.members[m, i])
+                copy(bank.thetas[leader], bank.thetas[m])
+                w[m] = bank.tune[1] * w[leader]
+            elif bank.tune[2]:
+                n, store = len(bank.mixture), bank.members[m]
+                copy(bank.thetas[leader], bank.thetas[m])
+                for i in range(n):
+                    store[i, n] = dot(bank.thetas[m, i:], store[i, i:])
+    _normalise(w)
+    bank.leader[0] = leader
+    for i in range(len(bank.mixture)):
+        bank.mixture[i] = bank.thetas[leader, i]  # exactly, where the members agree
+        for m in range(len(w)):
+            bank.mixture[i] += w[m] * (bank.thetas[m, i] - bank.thetas[leader, i])
+
+
+def _normalise(weights: Vector) -> None:
+    total = 0.0
+    for m in range(len(weights)):
+        total += weights[m]
+    for m in range(len(weights)):
+        weights[m] /= total
+
+
+def read_bank_stderr(
+    bank: Bank,
+    levels: NoiseLevels,
+    information: Information,
+    regression: Regression,
+    member: Work[UDFactor],
+    stderr: Vector,
+) -> None:
+    """The variance is that of the mixture: the members' own, and their scatter."""
+    variances, V = bank.spare, information.V
+    clear(variances)
+    member.rows_needed[0] = information.factor.rows_needed[0]
+    for m in range(len(bank.weights)):
+        unpack(bank.members[m], member)
+        invert(member, V)
+        for i in range(member.n):
+            if is_determined(member, i):
+                noise = noise_for_parameter(levels, bank.precision, i)
+                own = noise * covariance_entry(member, V, i, i)
+                variances[i] += bank.weights[m] * (own + (bank.thetas[m, i] - bank.mixture[i]) ** 2)
+    for i in range(member.n):
+        is_known = bank.is_running[0] and is_determined(information.factor, i)
+        stderr[regression.slots[i]] = math.sqrt(variances[i]) if is_known else math.inf
+
+
+def read_forgetting(bank: Bank, regression: Regression, forgetting_factor: Vector) -> None:
+    """Give the fixed factor that would rest on as many samples as the members do."""
+    n, rate = regression.n, 0.0
+    for m in range(len(bank.weights) * bank.is_running[0]):
+        rate += bank.weights[m] * len(regression.rows) / bank.members[m, n, n + 1]
+    for k in range(len(regression.rows)):
+        forgetting_factor[regression.first_output + k] = max(1.0 - rate, 0.0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BankLaw(LeastSquares):
+    """What the two laws that tune themselves share."""
+
+    def state(self) -> dict[str, bool]:
+        return super().state() | dict.fromkeys(["bank", "levels", "colour"], True)
+
+    def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
+        return super().memory(regressions, max_lag) | {
+            "levels": [new_levels(self.given_noise(r), r.n) for r in regressions],
+            "colour": [new_colour(k, r.n) for r in regressions for k in range(len(r.rows))],
+            "member": [new_factor(r.n) for r in regressions],
+        }
+
+    def readouts(self) -> list[Kernel]:
+        return [read_covariance, read_bank_stderr]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AutoForgetting(BankLaw):
+    @property
+    def forgets(self) -> bool:
+        return True
+
+    def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
+        banks = [new_bank(r, 1 - RATES, 0 * RATES) for r in regressions]
+        return super().memory(regressions, max_lag) | {"bank": banks}
+
+    def update(self) -> list[Kernel]:
+        return [open_bank, judge_members, update_bank, read_forgetting]
