@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 import blockident as bi
 
 STEPS, FIRST, NOISE = 5000, 500, 0.1
+EXTRAS = "stderr", "noise_variance"
 FACTORS = [1, *(1 - 2.0**-k for k in range(2, 13))]
 
 
@@ -38,7 +39,7 @@ CHANGES = {
 class Score(NamedTuple):
     error: float  # the mean square error of the parameters
     coverage: float  # of the 95% intervals
-    noise: float  # the variance that was found, over the true one
+    noise: float  # the median of the variance that was found, over the true one
 
 
 def autoregression(random, pole, steps):
@@ -54,7 +55,7 @@ def record(change, seed, steps=STEPS):
     moves = np.zeros(X.shape)
     moves[change.during] = change.walk * random.normal(size=X.shape)[change.during]
     offsets = change.jump * random.normal(size=(steps // 1000 + 1, 3))[np.arange(steps) // 1000]
-    thetas = [1, -0.5, 2] + moves.cumsum(axis=0) + offsets
+    thetas = np.array([1, -0.5, 2]) + moves.cumsum(axis=0) + offsets
     if change.noise == "heavy":
         e = random.standard_t(3, steps) / np.sqrt(3)
     else:
@@ -62,18 +63,43 @@ def record(change, seed, steps=STEPS):
     return {"regressors": X, "y": (X * thetas).sum(axis=1) + NOISE * e}, thetas
 
 
-def score(block, records, extras=("stderr", "noise_variance")):
+def score(block, records, extras=EXTRAS):
     rows, ports = [], ["parameters", *(port for port in extras if port in block.outputs)]
     for data, thetas in records:
         result = bi.simulate(block, inputs=data, record=ports)
         miss = (result["parameters"] - thetas)[FIRST:]
-        stderr, noise = (result[p][FIRST:] if p in ports else np.nan for p in Score.PORTS)
-        rows.append([np.mean(miss**2), np.mean(abs(miss) < 1.96 * stderr), np.mean(noise)])
+        stderr, noise = (result[p][FIRST:] if p in ports else np.nan for p in EXTRAS)
+        rows.append([np.mean(miss**2), np.mean(abs(miss) < 1.96 * stderr), np.median(noise)])
     return Score(*np.mean(rows, axis=0) / [1, 1, NOISE**2])
-
-
-Score.PORTS = "stderr", "noise_variance"
 
 
 def fixed_errors(records, factors=FACTORS):
     return {lam: score(bi.RLS(lam), records, extras=()).error for lam in factors}
+
+
+A, B = [1, -1.5, 0.7], [0, 1, 0.5]
+INPUTS = {
+    "White input": lambda random: random.normal(size=5000),
+    "Binary input, held for 50": lambda random: np.repeat(random.choice([-1.0, 1], 100), 50),
+    "Five steps": lambda _: np.repeat([0, 1, -0.5, 0.5, 2, 1], [50, 600, 700, 600, 1000, 1000]),
+    "A steady start": lambda random: np.append(np.full(2000, 0.7), random.normal(size=3000)),
+    "A rest of 20,000": lambda random: np.append(random.normal(size=2000), np.full(20_000, 0.7)),
+}
+NOISES = {
+    "Equation, 0.1": lambda y, e: y + lfilter([0.1], A, e),
+    "Sensor, 0.01": lambda y, e: y + 0.01 * e,
+    "Sensor, 0.1": lambda y, e: y + 0.1 * e,
+    "Rounding to 0.1": lambda y, e: np.round(y, 1),
+}
+
+
+def constant_plant_error(options, inputs, noise, seeds):
+    """The RMS length of RecursiveARX's error from sample 2,500 on, for a plant that stays as it is."""
+    block, squares = bi.RecursiveARX(2, 2, **options), []
+    for seed in range(seeds):
+        random = np.random.default_rng(seed)
+        u = INPUTS[inputs](random)
+        y = NOISES[noise](lfilter(B, A, u), random.normal(size=len(u)))
+        theta = bi.simulate(block, inputs={"u": u, "y": y}, record=["parameters"])["parameters"]
+        squares.append(np.sum((theta[2500:] - [*A[1:], *B[1:]]) ** 2, axis=1))
+    return np.sqrt(np.mean(squares))

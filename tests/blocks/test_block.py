@@ -85,7 +85,7 @@ def test_a_kernel_argument_must_name_something():
         (lambda: bi.RLS(1.5), ["RLS.forgetting", "less than or equal to 1", "1.5"]),
         (lambda: bi.RLS(0), ["RLS.forgetting", "greater than 0"]),
         (lambda: bi.RLS(initial_covariance=[[1, 2], [2, 1]]), ["positive definite"]),
-        (lambda: bi.RKF(process_noise=1), ["RKF.measurement_noise", "required"]),
+        (lambda: bi.RecursiveARX(na=1), ["RecursiveARX.nb", "required"]),
         (lambda: bi.RKF(-1, 1), ["RKF.process_noise", "negative"]),
         (lambda: bi.Gain("two"), ["Gain.gain", "real number", "'two'"]),
         (lambda: bi.Gain(1j), ["Gain.gain", "real number"]),

@@ -175,7 +175,10 @@ def _fresh(
     data, time = aligned(data, dt, has_lags)
     agreed([stated(dt, "the estimator"), time], "Validate on data of the estimator's rate.")
     y = checked_columns("data", "y", data["y"])
-    u = checked_columns("data", ports[0], data[ports[0]]) if r else np.zeros((len(y), 0))
+    given = data[ports[0]]
+    if isinstance(given, np.ndarray) and given.ndim == 3:  # a row of regressors for each output
+        given = given.reshape(len(given), -1)
+    u = checked_columns("data", ports[0], given) if r else np.zeros((len(y), 0))
     if (u.shape, y.shape[1]) != ((len(y), r), m):
         wanted = f"the same rows, with {r} and {m} channels"
         raise refuse("data", f"the shapes are {u.shape} and {y.shape}. They need {wanted}.")

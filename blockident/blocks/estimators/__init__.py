@@ -5,5 +5,7 @@ law, which takes that row and updates the estimate. `recursion.py` shows how the
 
 - The methods: `rls`, `arx`, `rpem` (ARMA, ARMAX, OE and BJ), `cararma`, `iml` and `miesg`.
 - The laws: `least_squares` with `forgetting`, `kalman`, `window`, `gradient` and `user_law`.
+- The laws that tune themselves: `bank` and `kalman_bank`, with `bank_noise` and `excitation`.
+- What may follow any law that has a factor: `bounds`.
 - What the predictors share: `arx_predictor`, `rpem_predictor` and `noise_weighting`.
 """

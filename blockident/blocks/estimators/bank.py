@@ -7,8 +7,9 @@ the error of member m on the whitened row, and s the variance of the noise (see 
     theta = sum of w[m] theta[m]
 
 That is Bayes' rule for noise with heavy tails: Student's t with 8 degrees of freedom. The member of
-the largest weight leads. A longer memory whose weight has run out has missed a change, so it goes
-on from the leader's state. The method is our own.
+the largest weight leads. A longer memory whose weight has run out has missed a change, so it takes
+over the leader's state. A shorter one has gone astray, and returns to the leader's estimate. The
+method is our own.
 
 The members are stored packed, and take turns in `information`. Between samples that holds the
 leader, so that read-outs, bounds and predictors find there what they find under any other law.
@@ -16,7 +17,7 @@ leader, so that read-outs, bounds and predictors find there what they find under
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,16 @@ from blockident.blocks.estimators.bank_noise import (
     new_levels,
     noise_for_parameter,
     residual,
+    stands_still,
     whiten,
     whitened_noise,
+)
+from blockident.blocks.estimators.excitation import (
+    Excitation,
+    new_excitation,
+    note_rows,
+    start_excitation,
+    usual_square,
 )
 from blockident.blocks.estimators.least_squares import (
     Information,
@@ -54,12 +63,19 @@ from blockident.numerics.ud_factor import (
     solve,
     unpack,
     update_column_scales,
+    variances_along,
 )
 from blockident.numerics.vectors import clear, copy, dot
 
 RATES = np.array([0, 1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 8])  # one over each member's memory
 FREEDOM = 8.0  # of Student's t
-TUNE = np.array([1e-5, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0])
+FIRST_WEIGHT = 0.8  # of that of the next longer memory
+# These weights are shares of the leader's.
+OUTDATED, AFTER_TAKEOVER = 1e-3, 0.02  # of a longer memory
+ASTRAY, AFTER_RETURN = 1e-4, 1e-3  # of a shorter one, halved for each place in the bank
+ALTERNATING = 0.1  # white noise is below this most of the time
+UNTESTED, TEST_ROWS = 0.5, 8  # a share of the usual excitation, and the memory of the recent one
+WATCHED = 3  # the member whose floor tells of a long rest
 
 
 class Bank(NamedTuple):
@@ -72,11 +88,11 @@ class Bank(NamedTuple):
     weights: Vector
     mixture: Vector
     precision: Vector  # how much each equation's rows count
+    tested: Vector  # below 0 if the recent rows hardly tell a member from the leader
     drift: Work[Matrix]  # rows g, each of which adds (rate g) (rate g)' to a member's covariance
     loss: Work[Vector]
     spare: Work[Vector]
     row: Work[Vector]
-    tune: Const[Vector]
 
     def is_sound(self) -> bool:
         return bool(self.leader[0] < len(self.weights))
@@ -94,11 +110,11 @@ def new_bank(regression: Regression, factors: Floats, rates: Floats, directions:
         weights=np.full(count, 1 / count),
         mixture=np.zeros(n),
         precision=np.ones(len(regression.rows)),
+        tested=np.zeros(count),
         drift=np.zeros((directions, n)),
         loss=np.zeros(count),
         spare=np.zeros(n + 1),
         row=np.zeros(n + 1),
-        tune=TUNE,
     )
 
 
@@ -121,21 +137,27 @@ def load_member(store: Matrix, information: Information) -> None:
 
 
 def open_bank(
-    bank: Bank, levels: NoiseLevels, information: Information, regression: Regression
+    bank: Bank,
+    levels: NoiseLevels,
+    excitation: Excitation,
+    information: Information,
+    regression: Regression,
 ) -> None:
     """Take the leader as the predictor has left it. At the first row, all start from that."""
     if bank.is_running[0]:
         store_member(information, bank.members[bank.leader[0]])
     elif has_row(regression):
+        start_excitation(excitation, information.factor, len(regression.rows), bank.members[0])
         solve(information.factor, bank.mixture)
         for m in range(len(bank.weights)):
             store_member(information, bank.members[m])
             copy(bank.mixture, bank.thetas[m])
-            bank.weights[m] = bank.tune[3] ** m
+            bank.weights[m] = FIRST_WEIGHT**m
         for k in range(len(levels.seen)):
             levels.seen[k] = 0
         bank.is_running[0], bank.leader[0] = 1, 0
         _normalise(bank.weights)
+    note_rows(excitation, regression, bank.precision)
     clear(bank.loss)
     invert(information.factor, information.V)
 
@@ -152,7 +174,7 @@ def judge_members(
     if regression.weight[k] == 0.0:
         return
     whiten(colour, regression.rows[k], regression.weight[k])
-    if information.factor.rows_needed[0] > 0:
+    if information.factor.rows_needed[0] > 0 or stands_still(levels, colour, bank.mixture):
         return
     scale = FREEDOM * whitened_noise(levels, k)
     if levels.seen[k] > 0 and scale > 0.0:
@@ -186,6 +208,31 @@ def _unexplained(f: UDFactor, V: Matrix, phi: Vector, spare: Vector, x: Vector) 
     return total
 
 
+def discount_rests(
+    bank: Bank, levels: NoiseLevels, excitation: Excitation, regression: Regression
+) -> None:
+    """Give a shorter memory no credit for fitting the noise in the regressors.
+
+    Noise on y gets into regressors that hold past outputs. While the plant rests, a model that has
+    forgotten it then predicts better than the true one. The signs of that are errors that
+    alternate, and a departure from the leader that the recent rows test less than the usual ones.
+    """
+    leader, loss, change, alternation = bank.leader[0], bank.loss, bank.spare[:-1], 0.0
+    for k in range(len(regression.rows)):
+        alternation = max(alternation, levels.alternation[k] * (regression.weight[k] > 0.0))
+    for m in range(len(loss) if alternation > ALTERNATING else 0):
+        for i in range(len(change)):
+            change[i] = bank.thetas[m, i] - bank.thetas[leader, i]
+        tested = 0.0
+        for k in range(len(regression.rows)):
+            if regression.weight[k] > 0.0:
+                tested += bank.precision[k] * dot(change, regression.rows[k]) ** 2
+        excess = tested - UNTESTED * usual_square(excitation, change)
+        bank.tested[m] += (excess - bank.tested[m]) / TEST_ROWS
+        if bank.tested[m] < 0.0:
+            loss[m] = max(loss[m], loss[leader]) if m > leader else min(loss[m], loss[leader])
+
+
 def update_bank(
     bank: Bank,
     information: Information,
@@ -200,7 +247,7 @@ def update_bank(
             load_member(bank.members[m], information)
             lam = min(bank.factors[m], regression.max_forgetting[0]) if has_rows else 1.0
             own = _update_member(bank, m, information, regression, lam, inputs_at_rest[0] > 0)
-            is_held |= own and (m == bank.leader[0] or m == 3)
+            is_held |= own and (m == bank.leader[0] or m == WATCHED)
             store_member(information, bank.members[m])
         _reweigh(bank)
         load_member(bank.members[bank.leader[0]], information)
@@ -246,24 +293,32 @@ def _reweigh(bank: Bank) -> None:
         w[m] *= math.exp(least - bank.loss[m])
         leader = m if w[m] > w[leader] else leader
     for m in range(len(w)):
-        if w[m] < bank.tune[0] * w[leader]:
-            w[m] = bank.tune[0] * w[leader]
-            if m < leader:
-                for i in range(len(bank.members[m])):
-                    copy(bank.members[leader, i], bank.members[m, i])
-                copy(bank.thetas[leader], bank.thetas[m])
-                w[m] = bank.tune[1] * w[leader]
-            elif bank.tune[2]:
-                n, store = len(bank.mixture), bank.members[m]
-                copy(bank.thetas[leader], bank.thetas[m])
-                for i in range(n):
-                    store[i, n] = dot(bank.thetas[m, i:], store[i, i:])
+        if m < leader and w[m] < OUTDATED * w[leader]:
+            _take_over(bank, m, leader)
+            w[m] = AFTER_TAKEOVER * w[leader]
+        elif m > leader and w[m] < ASTRAY / (1 << m) * w[leader]:
+            _return_to(bank, m, leader)
+            w[m] = AFTER_RETURN / (1 << m) * w[leader]
     _normalise(w)
     bank.leader[0] = leader
     for i in range(len(bank.mixture)):
         bank.mixture[i] = bank.thetas[leader, i]  # exactly, where the members agree
         for m in range(len(w)):
             bank.mixture[i] += w[m] * (bank.thetas[m, i] - bank.thetas[leader, i])
+
+
+def _take_over(bank: Bank, m: int, leader: int) -> None:
+    copy(bank.thetas[leader], bank.thetas[m])
+    for i in range(len(bank.members[m])):
+        copy(bank.members[leader, i], bank.members[m, i])
+
+
+def _return_to(bank: Bank, m: int, leader: int) -> None:
+    """Give a member the leader's estimate, but leave it its own information."""
+    theta, U = bank.thetas[m], bank.members[m]
+    copy(bank.thetas[leader], theta)
+    for i in range(len(theta)):
+        U[i, len(theta)] = dot(theta[i:], U[i, i:])
 
 
 def _normalise(weights: Vector) -> None:
@@ -274,29 +329,46 @@ def _normalise(weights: Vector) -> None:
         weights[m] /= total
 
 
+def transform_bank_stderr(
+    bank: Bank,
+    levels: NoiseLevels,
+    information: Information,
+    member: Work[UDFactor],
+    jacobian: Matrix,
+    stderr: Vector,
+) -> None:
+    """Give the standard errors of J theta: the members' own variances, and their scatter."""
+    n, V, own = member.n, information.V, bank.spare[:-1]
+    clear(stderr)
+    member.rows_needed[0] = information.factor.rows_needed[0]
+    for m in range(len(bank.weights)):
+        unpack(bank.members[m], member)
+        for i in range(n):
+            copy(jacobian[:, i], V[i])
+        variances_along(member, V, own)
+        for i in range(n):
+            offset = 0.0
+            for j in range(n):
+                offset += jacobian[i, j] * (bank.thetas[m, j] - bank.mixture[j])
+            noise = noise_for_parameter(levels, bank.precision, i)
+            stderr[i] += bank.weights[m] * (noise * own[i] + offset * offset)
+    for i in range(n):
+        is_known = bank.is_running[0] and is_determined(information.factor, i)
+        stderr[i] = math.sqrt(stderr[i]) if is_known and stderr[i] < math.inf else math.inf
+
+
 def read_bank_stderr(
     bank: Bank,
     levels: NoiseLevels,
     information: Information,
     regression: Regression,
     member: Work[UDFactor],
+    identity: Const[Matrix],
     stderr: Vector,
 ) -> None:
-    """The variance is that of the mixture: the members' own, and their scatter."""
-    variances, V = bank.spare, information.V
-    clear(variances)
-    member.rows_needed[0] = information.factor.rows_needed[0]
-    for m in range(len(bank.weights)):
-        unpack(bank.members[m], member)
-        invert(member, V)
-        for i in range(member.n):
-            if is_determined(member, i):
-                noise = noise_for_parameter(levels, bank.precision, i)
-                own = noise * covariance_entry(member, V, i, i)
-                variances[i] += bank.weights[m] * (own + (bank.thetas[m, i] - bank.mixture[i]) ** 2)
-    for i in range(member.n):
-        is_known = bank.is_running[0] and is_determined(information.factor, i)
-        stderr[regression.slots[i]] = math.sqrt(variances[i]) if is_known else math.inf
+    transform_bank_stderr(bank, levels, information, member, identity, bank.row[:-1])
+    for i in range(regression.n):
+        stderr[regression.slots[i]] = bank.row[i]
 
 
 def read_forgetting(bank: Bank, regression: Regression, forgetting_factor: Vector) -> None:
@@ -312,14 +384,18 @@ def read_forgetting(bank: Bank, regression: Regression, forgetting_factor: Vecto
 class BankLaw(LeastSquares):
     """What the two laws that tune themselves share."""
 
+    tunes_itself: ClassVar[bool] = True
+
     def state(self) -> dict[str, bool]:
-        return super().state() | dict.fromkeys(["bank", "levels", "colour"], True)
+        return super().state() | dict.fromkeys(["bank", "levels", "colour", "excitation"], True)
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         return super().memory(regressions, max_lag) | {
             "levels": [new_levels(self.given_noise(r), r.n) for r in regressions],
             "colour": [new_colour(k, r.n) for r in regressions for k in range(len(r.rows))],
+            "excitation": [new_excitation(r.n) for r in regressions],
             "member": [new_factor(r.n) for r in regressions],
+            "identity": [np.eye(r.n) for r in regressions],
         }
 
     def readouts(self) -> list[Kernel]:
@@ -334,7 +410,8 @@ class AutoForgetting(BankLaw):
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         banks = [new_bank(r, 1 - RATES, 0 * RATES) for r in regressions]
-        return super().memory(regressions, max_lag) | {"bank": banks}
+        own = {"bank": banks, "usual_forgetting": 1 - RATES[WATCHED]}
+        return super().memory(regressions, max_lag) | own
 
     def update(self) -> list[Kernel]:
-        return [open_bank, judge_members, update_bank, read_forgetting]
+        return [open_bank, judge_members, discount_rests, update_bank, read_forgetting]

@@ -21,10 +21,10 @@ from blockident.numerics.vectors import clear, copy, dot, push_one
 
 ORDER = 8
 FIRST_ROWS = 10  # before a level can tell an outlier, or the lattice a colour
-RECENT_ROWS, LEVEL_ROWS, COLOUR_ROWS = 100, 500, 2000  # the memories
-OUTLIER = 25.0  # times the recent level: a larger square counts as this
-AGREEMENT = 3.0  # the most by which a level may differ from its recent value, as a ratio
-STANDSTILL = 0.01  # of the recent level
+ALTERNATION_ROWS, RECENT_ROWS, LEVEL_ROWS, COLOUR_ROWS = 32, 100, 500, 2000  # the memories
+OUTLIER = 25.0  # times a level: a larger square counts as this
+AGREEMENT = 4.0  # the most by which a level may differ from its recent value, as a ratio
+STANDSTILL = 4.0  # times the recent level: the largest square that rounding could explain
 ROUNDING = 1e-13  # of the target
 MAX_REFLECTION, DOUBT = 0.98, 4.0  # a reflection coefficient counts from two standard errors on
 
@@ -36,6 +36,7 @@ class NoiseLevels(NamedTuple):
     seen: Counts
     raw: Matrix  # the variance of the noise: over a long time, and recently
     white: Matrix  # the same for v
+    alternation: Vector  # near 0 for white noise, and up to 1 if its sign changes every sample
     energy: Matrix  # the sum of x^2
     coloured_energy: Matrix  # the sum of (x / D)^2
 
@@ -51,7 +52,8 @@ class Colour(NamedTuple):
 
 def new_levels(given: Floats, n: int) -> NoiseLevels:
     m = len(given)
-    return NoiseLevels(given, np.zeros(m, dtype=int), *np.zeros((2, m, 2)), *np.zeros((2, m, n)))
+    (raw, white), energies = np.zeros((2, m, 2)), np.zeros((2, m, n))
+    return NoiseLevels(given, np.zeros(m, dtype=int), raw, white, np.zeros(m), *energies)
 
 
 def new_colour(equation: int, n: int) -> Colour:
@@ -75,18 +77,31 @@ def whiten(colour: Colour, row: Vector, weight: float) -> None:
         colour.whitened[i] = value
 
 
+def stands_still(levels: NoiseLevels, colour: Colour, theta: Vector) -> bool:
+    """Whether the same reading keeps coming, as a rounded one does at rest. It is no evidence."""
+    rows, k = colour.rows, colour.equation
+    for lag in range(1, ORDER + 1):
+        for i in range(rows.shape[1]):
+            if rows[lag, i] != rows[0, i]:
+                return False
+    return bool(levels.seen[k] and residual(rows[0], theta) ** 2 <= STANDSTILL * levels.raw[k, 1])
+
+
 def follow_noise(levels: NoiseLevels, colour: Colour, theta: Vector, x: Vector, h: float) -> None:
     """Learn from the residuals of theta, whose own uncertainty multiplies their variance by h."""
     k, residuals, lattice = colour.equation, colour.residuals, colour.lattice
     for lag in range(ORDER + 1):
         residuals[lag] = residual(colour.rows[lag], theta)
-    target, square = colour.rows[0, -1], residuals[0] * residuals[0] / h
-    if target == colour.rows[1, -1] and square <= STANDSTILL * levels.raw[k, 1]:
-        return  # a reading that stands still, as a rounded one does, says nothing of the noise
+    now, before = residuals[0], residuals[1]
+    if now * before != 0.0:
+        change = -2.0 / (now / before + before / now) - levels.alternation[k]
+        levels.alternation[k] += change / ALTERNATION_ROWS
     levels.seen[k] += 1
-    seen, least = levels.seen[k], (ROUNDING * target) ** 2
-    _follow_level(levels.raw[k], max(square, least), seen)
-    _follow_level(levels.white[k], max(residual(colour.whitened, theta) ** 2 / h, least), seen)
+    seen, least = levels.seen[k], (ROUNDING * colour.rows[0, -1]) ** 2
+    v = residual(colour.whitened, theta)
+    _follow_level(levels.raw[k], max(now * now / h, least), seen, OUTLIER)
+    # The members take outliers for data, so their standard errors must count them too.
+    _follow_level(levels.white[k], max(v * v / h, least), seen, math.inf)
     _follow_energy(levels, colour, x, 1.0 - max(4.0 / (seen + 4.0), 1.0 / COLOUR_ROWS))
     if seen <= FIRST_ROWS:  # or this may be a restart
         clear(lattice.a)
@@ -94,19 +109,18 @@ def follow_noise(levels: NoiseLevels, colour: Colour, theta: Vector, x: Vector, 
         clear(lattice.energy)
     elif levels.raw[k, 1] > 0.0:
         # Neither an outlier nor the errors after a jump may pass for colour.
-        size = OUTLIER * levels.raw[k, 1] * h + dot(residuals, residuals) / TUNE_W
+        size = OUTLIER * levels.raw[k, 1] * h + dot(residuals, residuals) / 3.0
         doubt, lam = DOUBT / min(seen - FIRST_ROWS, COLOUR_ROWS), 1.0 - 1.0 / COLOUR_ROWS
         update_lattice(lattice, residuals, lam, 1.0 / size, MAX_REFLECTION, doubt)
 
 
-TUNE_W = 3.0
-
-
-def _follow_level(level: Vector, square: float, seen: int) -> None:
-    if seen > FIRST_ROWS and level[1] > 0.0:
-        square = min(square, OUTLIER * level[1])
-    level[1] += max(2.0 / (seen + 1.0), 1.0 / RECENT_ROWS) * (square - level[1])
-    level[0] += max(1.0 / seen, 1.0 / LEVEL_ROWS) * (square - level[0])
+def _follow_level(level: Vector, square: float, seen: int, outlier: float) -> None:
+    """`outlier` stands in for OUTLIER in the long mean, which the recent one keeps in check."""
+    for i in range(2):
+        rate = max(2.0 / (seen + 1.0), 1.0 / (RECENT_ROWS if i else LEVEL_ROWS))
+        limit = (OUTLIER if i else outlier) * level[i]
+        is_known = seen > FIRST_ROWS and level[i] > 0.0
+        level[i] += rate * ((min(square, limit) if is_known else square) - level[i])
     level[0] = min(max(level[0], level[1] / AGREEMENT), level[1] * AGREEMENT)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from blockident.blocks.contract.block import Kernel
-from blockident.blocks.estimators.least_squares import Information, read_covariance, read_stderr
+from blockident.blocks.estimators.least_squares import Information, read_covariance
 from blockident.blocks.estimators.noise_weighting import (
     START_INFLATION,
     START_ROWS,
@@ -144,7 +144,7 @@ class CARARMAPredictor(WeightedPredictor):
             *self.estimating_kernels(linearise, advance_predictor),
             publish,
             read_covariance_for_unit_noise,
-            read_stderr,
+            *self.law.readouts()[1:],
         ]
 
 

@@ -43,7 +43,9 @@ class InformationFloor(NamedTuple):
 def new_floor(n: int, fraction: float, own_factors: Floats | float = 0.0) -> InformationFloor:
     level, run_minimum, J, sizes = np.zeros((4, n))
     run_length, factors = np.zeros(n, dtype=int), np.full(n, own_factors)
-    return InformationFloor(fraction, level, run_minimum, run_length, J, np.zeros(1), factors, sizes)
+    return InformationFloor(
+        fraction, level, run_minimum, run_length, J, np.zeros(1), factors, sizes
+    )
 
 
 def forget(

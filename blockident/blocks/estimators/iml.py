@@ -18,6 +18,8 @@ from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import Structural
 from blockident.blocks.contract.ports import Output, Signal, Signals, expect
 from blockident.blocks.estimators.arx_predictor import shift_lags
+from blockident.blocks.estimators.bank import Bank, load_member, store_member, transform_bank_stderr
+from blockident.blocks.estimators.bank_noise import NoiseLevels
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
@@ -135,11 +137,34 @@ def advance_predictor(
     elif regression.samples[0] == MIN_START and dot(pinned, pinned) == 0.0:  # it had a prior
         copy(theta, pinned)
     if information.forgetting < 1.0 and regression.weight[0] > 0.0:
-        # What has been forgotten of the pin is put back, and it must outweigh even exact data.
-        share = (1.0 - information.forgetting) * max(noise.power[0] / noise_of(noise, 0), 1.0)
+        share = _forgotten_pin(information.forgetting, noise)
         _pin_scales(sizes, pinned, theta, share, factor, regression.rows[0])
     _load_parameters(sizes, p, theta)
     update_history(p, waiting[0] > 0, rejected)
+
+
+def _forgotten_pin(lam: float, noise: OutputNoise) -> float:
+    """What has been forgotten of the pin is put back, and it must outweigh even exact data."""
+    return (1.0 - lam) * max(float(noise.power[0]) / noise_of(noise, 0), 1.0)
+
+
+def pin_members(
+    sizes: IMLSizes,
+    regression: Regression,
+    information: Information,
+    bank: Bank,
+    noise: OutputNoise,
+    pinned: Vector,
+) -> None:
+    """Under forgetting="auto", each member of the bank forgets a pin of its own."""
+    if bank.is_running[0] and regression.weight[0] > 0.0:
+        store_member(information, bank.members[bank.leader[0]])
+        for m in range(len(bank.members)):
+            load_member(bank.members[m], information)
+            share = _forgotten_pin(bank.factors[max(m, 1)], noise)  # even one that never forgets
+            _pin_scales(sizes, pinned, regression.theta, share, information.factor, bank.row)
+            store_member(information, bank.members[m])
+        load_member(bank.members[bank.leader[0]], information)
 
 
 def _load_parameters(s: IMLSizes, p: PredictorState, theta: Vector) -> None:
@@ -305,6 +330,20 @@ def read_stderr(
     transform_stderr(information, J, stderr)
 
 
+def read_bank_stderr(
+    sizes: IMLSizes,
+    regression: Regression,
+    information: Information,
+    bank: Bank,
+    levels: NoiseLevels,
+    member: Work[UDFactor],
+    J: Work[Matrix],
+    stderr: Vector,
+) -> None:
+    _differentiate_normalisation(sizes, regression.theta, J)
+    transform_bank_stderr(bank, levels, information, member, J, stderr)
+
+
 def _differentiate_normalisation(s: IMLSizes, theta: Vector, J: Matrix) -> None:
     for n in range(len(J)):
         clear(J[n])
@@ -374,7 +413,15 @@ class HammersteinPredictor(WeightedPredictor):
         }
 
     def kernels(self) -> list[Kernel]:
-        outputs = publish_normalised, read_covariance, read_stderr, read_gamma
+        outputs: list[Kernel] = [publish_normalised, read_covariance, read_stderr, read_gamma]
+        if self.law.tunes_itself:
+            outputs = [
+                pin_members,
+                publish_normalised,
+                read_covariance,
+                read_bank_stderr,
+                read_gamma,
+            ]
         return [*self.estimating_kernels(linearise, advance_predictor), *outputs]
 
     def shift_kernel(self) -> Kernel:

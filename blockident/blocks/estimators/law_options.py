@@ -13,8 +13,8 @@ from blockident.blocks.estimators.bank import AutoForgetting
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.gradient import Gradient
 from blockident.blocks.estimators.kalman import Kalman
-from blockident.blocks.estimators.least_squares import LeastSquares, reorder
 from blockident.blocks.estimators.kalman_bank import AutoKalman
+from blockident.blocks.estimators.least_squares import LeastSquares, reorder
 from blockident.blocks.estimators.recursion import AdaptationLaw, check_covariance
 from blockident.blocks.estimators.window import SlidingWindow
 from blockident.errors import refuse
@@ -54,7 +54,8 @@ ProcessVariance = Annotated[
     _option("The variance of each parameter's step, to track by the Kalman filter as RKF does."),
 ]
 MeasurementVariance = Annotated[
-    Positive | None, _option("The variance of the noise, to track by the Kalman filter as RKF does.")
+    Positive | None,
+    _option("The variance of the noise, to track by the Kalman filter as RKF does."),
 ]
 WindowLength = Annotated[
     int | None, _option("Track change by least squares over this many of the latest rows.", ge=1)
@@ -95,9 +96,12 @@ class Adaptive(Estimator):
     """Pass over rows whose error is more than this many standard deviations. Try 5."""
 
     is_linear: ClassVar[bool] = False  # in its parameters, which may then come in any order
+    is_kalman: ClassVar[bool] = False  # even if neither noise is given
 
     P0 = Input(when="covariance_is_wired")
-    forgetting_factor = Output(when="finds_forgetting", hint='Set forgetting="auto".', on_demand=True)
+    forgetting_factor = Output(
+        when="finds_forgetting", hint='Set forgetting="auto".', on_demand=True
+    )
     noise_variance = Output(when="finds_noise", hint=FOUND_BY_KALMAN, on_demand=True)
     drift_variance = Output(when="finds_noise", hint=FOUND_BY_KALMAN, on_demand=True)
 
@@ -134,7 +138,7 @@ class Adaptive(Estimator):
         }
         if Q is not None and R is not None:
             return Kalman(process_noise=Q, keeps_factor=self.has_bounds, **common)
-        if Q is not None or R is not None or "forgetting" not in type(self).model_fields:
+        if Q is not None or R is not None or self.is_kalman:
             return AutoKalman(process_noise=Q, **common)
         if isinstance(forgetting, str):
             return AutoForgetting(forgetting_floor=floor, **common)

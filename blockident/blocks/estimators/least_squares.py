@@ -215,6 +215,7 @@ class LeastSquares(AdaptationLaw):
             "information": [self._new_information(r) for r in regressions],
             "count": sum(r.n for r in regressions),
             "P0": np.zeros(0) if self.initial_covariance is None else self.initial_covariance,
+            "usual_forgetting": self.forgetting,  # by which a predictor tells that a rest is long
             "inputs_at_rest": np.zeros(1),
             "held": 0.0,
         }

@@ -194,6 +194,7 @@ class NoiseWeighted(Adaptive):
 
     has_covariance: ClassVar[bool] = True
     has_factor: ClassVar[bool] = True
+    finds_noise: ClassVar[bool] = False
 
     def adaptation_law(self) -> AdaptationLaw:
         """With forgetting, the variance of the rows is left for the law to correct."""

@@ -180,6 +180,7 @@ def watch_inputs(
     predictor: PredictorState,
     paths: InputPaths,
     u: Vector,
+    usual_forgetting: float,
     inputs_at_rest: Counts,
 ) -> None:
     """An input has moved once that could show in the output, above the noise."""
@@ -193,7 +194,7 @@ def watch_inputs(
         elif move * _gain_bound(predictor, paths, j) > noise or move > SLIGHT * largest[j]:
             paths.last_level[j], largest[j] = u[j], max(largest[j], move)
             paths.rest_length[0] = 0
-    lam = min(information.forgetting, regression.max_forgetting[0])
+    lam = min(usual_forgetting, regression.max_forgetting[0])
     inputs_at_rest[0] = paths.rest_length[0] * (1.0 - lam) > REST_MEMORIES
 
 

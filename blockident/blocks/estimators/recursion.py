@@ -76,6 +76,7 @@ class AdaptationLaw(ABC):
     forgetting: float = 1.0  # the fixed factor: the least of several, and 1 if it finds its own
 
     has_factor: ClassVar[bool] = False  # the UD factor, which tells whether theta is determined
+    tunes_itself: ClassVar[bool] = False  # with a bank of estimators, which has its own stderr
 
     @property
     def is_diffuse(self) -> bool:

@@ -43,7 +43,8 @@ class RLS(WithGradients, Bounded):
     With a matrix of regressors, a row for each output, the outputs share one theta.
 
     Parameters:
-        forgetting, forgetting_floor: track change by discounting old rows.
+        forgetting, forgetting_floor: track change by discounting old rows, at a rate that is
+            given for all, given for each parameter, or "auto".
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
@@ -116,6 +117,8 @@ class RKF(Bounded):
     """The variance of the noise on y: one for all outputs, or one each. By default it is found from
     the data."""
 
+    is_kalman: ClassVar[bool] = True
+    finds_forgetting: ClassVar[bool] = False
     leading: ClassVar[tuple[str, ...]] = (
         "process_noise",
         "measurement_noise",

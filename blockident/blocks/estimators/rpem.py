@@ -23,6 +23,7 @@ from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.contract.ports import Signals, expect
 from blockident.blocks.estimators.arx_predictor import ARXPredictor, AtRest
+from blockident.blocks.estimators.bank import transform_bank_stderr
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.least_squares import Information, new_information
@@ -190,7 +191,8 @@ class RPEMPredictor(ARXPredictor):
         law = self.law
         learning: list[Kernel] = [linearise, *law.compare(), *law.update(), advance_predictor]
         if self._is_centred:
-            outputs = publish_centred, transform_covariance, transform_stderr
+            stderr = transform_bank_stderr if law.tunes_itself else transform_stderr
+            outputs = publish_centred, transform_covariance, stderr
             return [*self.first_kernels(), *learning, *outputs]
         return [*self.first_kernels(), *learning, publish, *law.readouts()]
 
@@ -198,7 +200,7 @@ class RPEMPredictor(ARXPredictor):
         kernels = super().history_kernels()
         if self._is_centred:
             kernels.append(update_means)
-        if "F" in self.orders.letters and self.law.forgetting < 1:
+        if "F" in self.orders.letters and self.law.forgets:
             kernels.append(watch_inputs)
         return kernels
 
