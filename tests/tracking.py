@@ -94,7 +94,7 @@ NOISES = {
 
 
 def constant_plant_error(options, inputs, noise, seeds):
-    """The RMS length of RecursiveARX's error from sample 2,500 on, for a plant that stays as it is."""
+    """The RMS length of RecursiveARX's error from sample 2,500 on, for a constant plant."""
     block, squares = bi.RecursiveARX(2, 2, **options), []
     for seed in range(seeds):
         random = np.random.default_rng(seed)

@@ -45,9 +45,8 @@ ADDED_PARAMETERS = {
         "process_noise",
         "measurement_noise",
     ],
-    "Bounded": ["lower", "upper"],
-    "RLS": ["labels"],
-    "RKF": ["labels"],
+    **{title: ["lower", "upper"] for title in ("RecursiveAR", "RecursiveARX")},
+    **{title: ["lower", "upper", "labels"] for title in ("RLS", "RKF")},
     "Mux": ["rows"],
 }
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.estimators.arx_predictor import ARXPredictor, AtRest
-from blockident.blocks.estimators.bounds import Bounded
+from blockident.blocks.estimators.bounds import Lower, Upper
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.orders import Delays, Intercept, OrderOfA, OrdersOfB
@@ -23,7 +23,7 @@ Coupling = Annotated[
 ]
 
 
-class RecursiveARX(WithGradients, Bounded):
+class RecursiveARX(WithGradients):
     """Estimates A(q) y = B(q) u + intercept + e by recursive least squares.
 
     This is the recursion of `RLS` (see least_squares.py) on
@@ -61,6 +61,8 @@ class RecursiveARX(WithGradients, Bounded):
     intercept: Intercept = False
     at_rest: AtRest = None
     structure: Coupling = "mimo"
+    lower: Lower = None
+    upper: Upper = None
     na: OrderOfA
     nb: OrdersOfB
     nk: Delays = 1
@@ -73,7 +75,7 @@ class RecursiveARX(WithGradients, Bounded):
         return ARXPredictor(orders, self.adaptation_law(), self.starts_at_rest(self.at_rest))
 
 
-class RecursiveAR(WithGradients, Bounded):
+class RecursiveAR(WithGradients):
     """Estimates the time series A(q) y = intercept + e by recursive least squares.
 
     This is the recursion of `RLS` (see least_squares.py) on
@@ -105,6 +107,8 @@ class RecursiveAR(WithGradients, Bounded):
     intercept: Intercept = False
     at_rest: AtRest = None
     structure: Coupling = "mimo"
+    lower: Lower = None
+    upper: Upper = None
     na: OrderOfA
     dt: OwnSampleTime = None
 

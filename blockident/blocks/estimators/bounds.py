@@ -10,21 +10,18 @@ algorithm and applications".
 """
 
 import math
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from blockident.arrays import Floats
-from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import Samples, must
-from blockident.blocks.contract.ports import Signals
 from blockident.blocks.estimators.kalman import leave_covariance_form
-from blockident.blocks.estimators.law_options import Adaptive
 from blockident.blocks.estimators.least_squares import Information
-from blockident.blocks.estimators.recursion import FirstValues, check_one_each
-from blockident.blocks.estimators.regression import Regression, publish
-from blockident.errors import refuse
+from blockident.blocks.estimators.recursion import check_one_each
+from blockident.blocks.estimators.regression import Regression
+from blockident.errors import refuse, shown
 from blockident.numerics.kernel_types import Const, Counts, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
@@ -128,55 +125,42 @@ def _release_one(f: UDFactor, box: Box, theta: Vector) -> bool:
     return chosen >= 0
 
 
-Lower = Annotated[Samples, must("be below infinity", lambda bound: not (bound == np.inf).any())]
-Upper = Annotated[Samples, must("be above -infinity", lambda bound: not (bound == -np.inf).any())]
+Lower = Annotated[
+    Annotated[Samples, must("be below infinity", lambda bound: not (bound == np.inf).any())] | None,
+    Field(
+        kw_only=True,
+        description="The least value of the parameters: one for all, or one each. None is none.",
+    ),
+]
+Upper = Annotated[
+    Annotated[Samples, must("be above -inf", lambda bound: not (bound == -np.inf).any())] | None,
+    Field(kw_only=True, description="The greatest value of the parameters, given as `lower` is."),
+]
 
 
-class Bounded(Adaptive):
-    """An estimator that is linear in its parameters, and so can keep them within bounds."""
+class Bounds(NamedTuple):
+    """An estimator's parameters `lower` and `upper`. An entry that was None is NaN."""
 
-    lower: Lower | None = Field(default=None, kw_only=True)
-    """The least value of the parameters: one for all, or one each, where None is no bound."""
-    upper: Upper | None = Field(default=None, kw_only=True)
-    """The greatest value of the parameters, likewise."""
+    lower: Floats | None = None
+    upper: Floats | None = None
 
-    is_linear: ClassVar[bool] = True
-
-    @property
-    def has_bounds(self) -> bool:
-        return self.lower is not None or self.upper is not None
+    def given(self) -> list[str]:
+        return [name for name, bound in self._asdict().items() if bound is not None]
 
     def _limits(self) -> tuple[Floats, Floats]:
-        lower, upper = (np.array(bound, dtype=float) for bound in (self.lower, self.upper))
+        lower, upper = (np.array(bound, dtype=float) for bound in self)
         return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
-        if self.has_bounds and not self.has_factor:
-            name = "upper" if self.lower is None else "lower"
-            raise refuse(name, "a gradient method cannot keep to bounds. Use least squares.")
+    def check_order(self) -> None:
         lower, upper = self._limits()
         if (lower.shape == upper.shape or 0 in (lower.ndim, upper.ndim)) and (lower > upper).any():
-            problem = f"{lower.tolist()} is above upper, which is {upper.tolist()}."
+            problem = f"{shown(lower.tolist())} is above upper, which is {shown(upper.tolist())}."
             raise refuse("lower", f"{problem} Leave each parameter some room.")
 
-    def check(self, inputs: Signals) -> None:
-        super().check(inputs)
-        count = len(self.model_structure(inputs).labels)
-        check_one_each("lower", self.lower, count, "parameter")
-        check_one_each("upper", self.upper, count, "parameter")
+    def check_count(self, count: int) -> None:
+        for name, bound in self._asdict().items():
+            check_one_each(name, bound, count, "parameter")
 
-    def memory(self, signals: Signals) -> FirstValues:
-        memory = super().memory(signals)
-        if self.has_bounds:
-            lower, upper = (np.full(memory["count"], limit) for limit in self._limits())
-            memory["box"] = [new_box(lower[r.slots], upper[r.slots]) for r in memory["regression"]]
-        return memory
-
-    def kernels(self) -> list[Kernel]:
-        """The bounds act on the initial values as well, before these predict anything."""
-        kernels = super().kernels()
-        if self.has_bounds:
-            kernels.insert(kernels.index(self.adaptation_law().start()) + 1, keep_within_bounds)
-            kernels.insert(kernels.index(publish), keep_within_bounds)
-        return kernels
+    def boxes(self, regressions: list[Regression]) -> list[Box]:
+        lower, upper = (np.full(sum(r.n for r in regressions), limit) for limit in self._limits())
+        return [new_box(lower[r.slots], upper[r.slots]) for r in regressions]

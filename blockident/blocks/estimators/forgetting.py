@@ -37,7 +37,7 @@ class InformationFloor(NamedTuple):
     J: Vector  # the factor's J when each direction was last well excited
     noise: Vector  # the least residual variance since all were
     own_factors: Const[Vector]  # each direction's forgetting factor, or 0 if it has none of its own
-    sizes: Work[Vector]  # each regressor's largest value in this sample's rows
+    sizes: Work[Vector]  # of each regressor, over all this sample's rows
 
 
 def new_floor(n: int, fraction: float, own_factors: Floats | float = 0.0) -> InformationFloor:

@@ -6,16 +6,19 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from blockident.arrays import Floats
+from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.covariances import Covariance, DefiniteCovariance
 from blockident.blocks.contract.parameters import Positive
 from blockident.blocks.contract.ports import Input, Output, Signal, Signals
 from blockident.blocks.estimators.bank import AutoForgetting
+from blockident.blocks.estimators.bounds import Bounds, keep_within_bounds
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.gradient import Gradient
 from blockident.blocks.estimators.kalman import Kalman
 from blockident.blocks.estimators.kalman_bank import AutoKalman
 from blockident.blocks.estimators.least_squares import LeastSquares, reorder
-from blockident.blocks.estimators.recursion import AdaptationLaw, check_covariance
+from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, check_covariance
+from blockident.blocks.estimators.regression import publish
 from blockident.blocks.estimators.window import SlidingWindow
 from blockident.errors import refuse
 
@@ -95,7 +98,6 @@ class Adaptive(Estimator):
     outlier_threshold: float | None = Field(default=None, ge=2, kw_only=True)
     """Pass over rows whose error is more than this many standard deviations. Try 5."""
 
-    is_linear: ClassVar[bool] = False  # in its parameters, which may then come in any order
     is_kalman: ClassVar[bool] = False  # even if neither noise is given
 
     P0 = Input(when="covariance_is_wired")
@@ -113,9 +115,8 @@ class Adaptive(Estimator):
     def finds_noise(self) -> bool:
         return isinstance(self.adaptation_law(), AutoKalman)
 
-    @property
-    def has_bounds(self) -> bool:
-        return False
+    def bounds(self) -> Bounds:
+        return Bounds(**{name: value for name, value in self if name in Bounds._fields})
 
     @property
     def covariance_is_wired(self) -> bool:
@@ -137,7 +138,7 @@ class Adaptive(Estimator):
             "measurement_noise": R,
         }
         if Q is not None and R is not None:
-            return Kalman(process_noise=Q, keeps_factor=self.has_bounds, **common)
+            return Kalman(process_noise=Q, keeps_factor=bool(self.bounds().given()), **common)
         if Q is not None or R is not None or self.is_kalman:
             return AutoKalman(process_noise=Q, **common)
         if isinstance(forgetting, str):
@@ -149,13 +150,16 @@ class Adaptive(Estimator):
     def check_parameters(self) -> None:
         super().check_parameters()
         tracking = self.tracking()
-        if isinstance(tracking.forgetting, tuple) and not self.is_linear:
+        if isinstance(tracking.forgetting, tuple) and set(self.letters) & set("CDF"):
             cure = 'Give one number or "auto", or a process_noise for each parameter.'
             raise refuse("forgetting", f"this estimator has one factor for all parameters. {cure}")
         if len(chosen := tracking.chosen()) > 1:
             raise refuse(chosen[1], f"it and {chosen[0]} are two ways to track change. Choose one.")
         if self.initial_covariance is not None and chosen in (["window"], ["method"]):
             raise refuse("initial_covariance", f"with {chosen[0]} there is no prior. Leave it out.")
+        if (bounds := self.bounds().given()) and not self.has_factor:
+            raise refuse(bounds[0], "a gradient method cannot keep to bounds. Use least squares.")
+        self.bounds().check_order()
 
     def unused_parameters(self) -> dict[str, str]:
         # A `forgetting` of 1 counts too, as it may be one value of a sweep.
@@ -176,7 +180,19 @@ class Adaptive(Estimator):
         name = "P0" if self.covariance_is_wired else "initial_covariance"
         count = len(self.model_structure(inputs).labels)
         check_covariance(name, inputs.get("P0", self.initial_covariance), count)
+        self.bounds().check_count(count)
         super().check(inputs)
+
+    def memory(self, signals: Signals) -> FirstValues:
+        memory, bounds = super().memory(signals), self.bounds()
+        return memory | ({"box": bounds.boxes(memory["regression"])} if bounds.given() else {})
+
+    def kernels(self) -> list[Kernel]:
+        kernels = super().kernels()
+        if self.bounds().given():  # they act on the initial values too, before those predict
+            kernels.insert(kernels.index(self.adaptation_law().start()) + 1, keep_within_bounds)
+            kernels.insert(kernels.index(publish), keep_within_bounds)
+        return kernels
 
     def adapt_state(self, old: Self, state: dict[str, Any]) -> None:
         before, now = (block.adaptation_law() for block in (old, self))

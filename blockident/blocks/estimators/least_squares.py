@@ -79,13 +79,14 @@ def discount(
 ) -> bool:
     """Note the sizes of this sample's rows, and forget once. Return whether the floor held."""
     factor, floor, innovation = information.factor, information.floor, 0.0
+    root = math.sqrt(len(regression.rows))  # as each of the rows may bring as much as the largest
     clear(floor.sizes)
     for k in range(len(regression.rows)):
         if regression.weight[k] > 0.0:
             update_column_scales(factor, regression.rows[k], lam)
             innovation = max(innovation, abs(regression.innovation[k]))
             for i in range(factor.n):
-                floor.sizes[i] = max(floor.sizes[i], abs(regression.rows[k, i]))
+                floor.sizes[i] = max(floor.sizes[i], root * abs(regression.rows[k, i]))
     return forget(factor, floor, floor.sizes, innovation, lam, inputs_at_rest)
 
 

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from blockident.blocks.contract.covariances import Covariance
 from blockident.blocks.contract.parameters import Array, Positive
-from blockident.blocks.estimators.bounds import Bounded
-from blockident.blocks.estimators.law_options import WindowLength, WithGradients
+from blockident.blocks.estimators.bounds import Lower, Upper
+from blockident.blocks.estimators.law_options import Adaptive, WindowLength, WithGradients
 from blockident.blocks.estimators.recursion import Recursion, WiredPredictor
 
 Mask = Annotated[
@@ -28,7 +28,7 @@ Labels = Annotated[
 ]
 
 
-class RLS(WithGradients, Bounded):
+class RLS(WithGradients):
     """Estimates theta in y = phi' theta + e by recursive least squares.
 
     Theta minimises the sum of forgetting^age * residual^2. With lam = forgetting, that is
@@ -65,6 +65,8 @@ class RLS(WithGradients, Bounded):
     window: WindowLength = None
     mask: Mask = None
     labels: Labels = None
+    lower: Lower = None
+    upper: Upper = None
 
     leading: ClassVar[tuple[str, ...]] = (
         "forgetting",
@@ -77,7 +79,7 @@ class RLS(WithGradients, Bounded):
         return WiredPredictor(self.adaptation_law(), self.mask, self.labels)
 
 
-class RKF(Bounded):
+class RKF(Adaptive):
     """Estimates theta in y = phi' theta + e by the Kalman filter, as theta takes a random walk.
 
     With Q = process_noise and R = measurement_noise (see kalman.py):
@@ -110,6 +112,8 @@ class RKF(Bounded):
 
     mask: Mask = None
     labels: Labels = None
+    lower: Lower = None
+    upper: Upper = None
     process_noise: Covariance | None = None
     """The variance of each parameter's step: one for all, one each, or a matrix. By default it is
     found from the data."""

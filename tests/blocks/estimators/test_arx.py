@@ -118,8 +118,6 @@ def test_impossible_structures_are_refused():
         bi.RecursiveARX(1, [1, 1], [1, 2, 3])
     with refused("RecursiveARX", "would have 0"):
         run(bi.RecursiveARX(0, 0), u=U, y=Y)
-    with refused("both process_noise and measurement_noise"):
-        bi.RecursiveARX(1, 1, process_noise=1)
 
 
 def test_the_hair_dryer_log_ends_at_batch_least_squares(measured, tmp_path):
