@@ -23,6 +23,7 @@ ORDER = 8
 FIRST_ROWS = 10  # before a level can tell an outlier, or the lattice a colour
 ALTERNATION_ROWS, RECENT_ROWS, LEVEL_ROWS, COLOUR_ROWS = 32, 100, 500, 2000  # the memories
 OUTLIER = 25.0  # times a level: a larger square counts as this
+LARGE = 6.0  # the same, for the second of two large errors in a row
 AGREEMENT = 4.0  # the most by which a level may differ from its recent value, as a ratio
 STANDSTILL = 4.0  # times the recent level: the largest square that rounding could explain
 ROUNDING = 1e-13  # of the target
@@ -37,6 +38,7 @@ class NoiseLevels(NamedTuple):
     raw: Matrix  # the variance of the noise: over a long time, and recently
     white: Matrix  # the same for v
     alternation: Vector  # near 0 for white noise, and up to 1 if its sign changes every sample
+    moving: Vector  # the share of the recent rows whose target differed from the last
     energy: Matrix  # the sum of x^2
     coloured_energy: Matrix  # the sum of (x / D)^2
 
@@ -53,7 +55,7 @@ class Colour(NamedTuple):
 def new_levels(given: Floats, n: int) -> NoiseLevels:
     m = len(given)
     (raw, white), energies = np.zeros((2, m, 2)), np.zeros((2, m, n))
-    return NoiseLevels(given, np.zeros(m, dtype=int), raw, white, np.zeros(m), *energies)
+    return NoiseLevels(given, np.zeros(m, dtype=int), raw, white, *np.zeros((2, m)), *energies)
 
 
 def new_colour(equation: int, n: int) -> Colour:
@@ -78,13 +80,17 @@ def whiten(colour: Colour, row: Vector, weight: float) -> None:
 
 
 def stands_still(levels: NoiseLevels, colour: Colour, theta: Vector) -> bool:
-    """Whether the same reading keeps coming, as a rounded one does at rest. It is no evidence."""
+    """Whether the same row keeps coming, with an error that rounding explains. It is no evidence.
+
+    That needs a level from a reading that used to move. One that only ever steps has no noise.
+    """
     rows, k = colour.rows, colour.equation
     for lag in range(1, ORDER + 1):
         for i in range(rows.shape[1]):
             if rows[lag, i] != rows[0, i]:
                 return False
-    return bool(levels.seen[k] and residual(rows[0], theta) ** 2 <= STANDSTILL * levels.raw[k, 1])
+    has_moved = levels.seen[k] > FIRST_ROWS and levels.moving[k] > 1.0 / ORDER
+    return bool(has_moved and residual(rows[0], theta) ** 2 <= STANDSTILL * levels.raw[k, 1])
 
 
 def follow_noise(levels: NoiseLevels, colour: Colour, theta: Vector, x: Vector, h: float) -> None:
@@ -94,12 +100,15 @@ def follow_noise(levels: NoiseLevels, colour: Colour, theta: Vector, x: Vector, 
         residuals[lag] = residual(colour.rows[lag], theta)
     now, before = residuals[0], residuals[1]
     if now * before != 0.0:
-        change = -2.0 / (now / before + before / now) - levels.alternation[k]
-        levels.alternation[k] += change / ALTERNATION_ROWS
+        sign_change = -2.0 / (now / before + before / now)
+        levels.alternation[k] += (sign_change - levels.alternation[k]) / ALTERNATION_ROWS
+    has_moved = colour.rows[0, -1] != colour.rows[1, -1]
+    levels.moving[k] += (has_moved - levels.moving[k]) / RECENT_ROWS
     levels.seen[k] += 1
     seen, least = levels.seen[k], (ROUNDING * colour.rows[0, -1]) ** 2
     v = residual(colour.whitened, theta)
-    _follow_level(levels.raw[k], max(now * now / h, least), seen, OUTLIER)
+    persists = before * before > LARGE * levels.raw[k, 0]  # as the errors after a jump do
+    _follow_level(levels.raw[k], max(now * now / h, least), seen, LARGE if persists else OUTLIER)
     # The members take outliers for data, so their standard errors must count them too.
     _follow_level(levels.white[k], max(v * v / h, least), seen, math.inf)
     _follow_energy(levels, colour, x, 1.0 - max(4.0 / (seen + 4.0), 1.0 / COLOUR_ROWS))

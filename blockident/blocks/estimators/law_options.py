@@ -27,16 +27,18 @@ def _option(description: str, **limits: Any) -> Any:
     return Field(kw_only=True, description=description, **limits)
 
 
-def _known_word(value: Any) -> Any:
-    if isinstance(value, str) and value.isalpha() and value != "auto":
-        raise ValueError('must be a number above 0 and up to 1, or "auto"')
-    return value.tolist() if isinstance(value, np.ndarray) else value
+def _known_form(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    is_word = isinstance(value, str) and value.isalpha() and value != "auto"
+    if is_word or (isinstance(value, list | tuple) and not value):
+        raise ValueError('must be a number above 0 and up to 1, a list of them, or "auto"')
+    return value
 
 
 Factor = Annotated[float, Field(gt=0, le=1)]
 Forgetting = Annotated[
-    Factor | Literal["auto"] | Annotated[tuple[Factor, ...], Field(min_length=1)],
-    BeforeValidator(_known_word),
+    Factor | Literal["auto"] | tuple[Factor, ...],
+    BeforeValidator(_known_form),
     Field(
         description="The forgetting factor. Below 1, the estimate tracks change, with a memory of "
         'about 1 / (1 - forgetting) samples. "auto" finds it from the data. RLS, RecursiveAR and '

@@ -118,6 +118,14 @@ def test_noise_free_jumps_are_followed_exactly_from_any_prior(block, prior):
 
 
 @both
+@pytest.mark.parametrize("prior", [None, 1])
+def test_a_reading_that_only_ever_steps_is_followed(block, prior):
+    y = np.repeat(np.random.default_rng(0).normal(size=30), 200)
+    result = run(block.replace(initial_covariance=prior), regressors=np.ones(len(y)), y=y)
+    assert_allclose(result["parameters"][199::200, 0], y[199::200], atol=0.01)
+
+
+@both
 def test_disabling_holds_the_estimate_and_a_reset_starts_afresh(block):
     (data, _), k = record(JUMPS, 0), np.arange(5000)
     block = block.replace(with_enable=True, reset_on="rising")
