@@ -246,7 +246,9 @@ def identify(
     diagram.logs = _files_of([log, validation])
     result = simulate(diagram, decimation=math.ceil(rows / MAX_RECORDED) if held_out else 1)
     online = family.recursion_is_exact or settings.forgetting < 1
-    found = _last_estimate(family, result, data) if online else family.fit(data)
+    found = (
+        _last_estimate(family, result, data, settings.forgetting) if online else family.fit(data)
+    )
 
     if validation is not None:
         verdict = validate_fit(found, whole._replace(u=fresh.u, y=fresh.y), 0, fresh=True)
@@ -292,16 +294,21 @@ def _diagram(estimator: Estimator | None, data: Record) -> Diagram:
     return d
 
 
-def _last_estimate(family: ModelFamily, result: Result, data: Record) -> Fit:
+def _last_estimate(family: ModelFamily, result: Result, data: Record, forgetting: float) -> Fit:
     """Make a Fit of the end of the online pass, which a run of the saved diagram then repeats."""
-    P, stderr = result.final("est.covariance"), result.final("est.stderr")
-    known = np.isfinite(stderr)
-    variance = np.mean(stderr[known] ** 2 / np.diag(P)[known]) if known.any() else np.inf
+    structure, theta = structures_in(result)["est"], result.final("est.parameters")
+    P, errors = result.final("est.covariance"), structure.errors(theta, data.u, data.y[:, None])
+    newest_first = errors[np.isfinite(errors)][::-1]
+    weights = forgetting ** np.arange(len(newest_first))
+    freedom = weights.sum() - np.isfinite(np.diag(P)).sum() * weights @ weights / max(
+        weights.sum(), 1
+    )
     return family.new_fit(
-        structures_in(result)["est"],
+        structure,
         data,
-        parameters=result.final("est.parameters"),
+        parameters=theta,
         covariance=P,
-        noise_variance=float(variance),
+        noise_variance=float(weights @ newest_first**2 / freedom) if freedom > 0 else np.inf,
         samples=int(result.final("est.samples").min()),
+        online_stderr=result.final("est.stderr") if forgetting < 1 else None,
     )

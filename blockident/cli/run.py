@@ -45,7 +45,9 @@ def run(
         record = []  # nothing but the scopes and the final values would be seen
     try:
         with progress_report() as progress:
-            live = bi.Simulation(diagram, seed=seed, record=record, decimation=decimation)
+            live = bi.Simulation(
+                diagram, seed=seed, record=record, decimation=decimation, all_finals=True
+            )
             result = live.advance(steps=steps, progress=progress)
     except (RunError, Interrupted) as stop:
         if stop.result.steps:

@@ -10,7 +10,7 @@ from pathlib import Path
 import networkx as nx
 
 from blockident.blocks.contract.block import Block, Drain, Feed
-from blockident.blocks.contract.ports import Output, Signal
+from blockident.blocks.contract.ports import Output, Signal, State
 from blockident.data.time.sample_time import SampleTime, seconds_of, stated, tick_length
 from blockident.data.writing import is_same_file, used_by
 from blockident.diagrams.flatten import FlatDiagram, Junction, flatten
@@ -84,6 +84,31 @@ class Plan:
 
     def port(self, output: Terminal) -> Output:
         return self.blocks[output.block].outputs[output.port]
+
+    @functools.cached_property
+    def optional_states(self) -> dict[Terminal, Terminal]:
+        """Map each state that serves only one output to that output."""
+        return {
+            Terminal(name, state): Terminal(name, declaration.only_for)
+            for name, block in self.blocks.items()
+            for state, declaration in block.declared(State).items()
+            if declaration.only_for
+        }
+
+    def upstream_of(self, name: str) -> "Plan":
+        """Return the part of the plan that one block's outputs depend on."""
+        needs = nx.DiGraph((target.block, source.block) for target, source in self.sources.items())
+        needs.add_edges_from((block, gate.block) for block, gate in self.gates.items())
+        needs.add_node(name)
+        kept = {name, *nx.descendants(needs, name)}
+        return replace(
+            self,
+            blocks={n: block for n, block in self.blocks.items() if n in kept},
+            sources={t: source for t, source in self.sources.items() if t.block in kept},
+            signals={o: signal for o, signal in self.signals.items() if o.block in kept},
+            tasks=[task for task in self.tasks if task.block in kept],
+            subsystem_ports={p: o for p, o in self.subsystem_ports.items() if o.block in kept},
+        )
 
     def stderr_of(self, output: Terminal) -> tuple[Terminal, list[int]] | None:
         """Find the output that holds this one's standard errors, and their channels in it."""

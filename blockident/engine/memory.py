@@ -1,6 +1,6 @@
 """Laying out every signal and state in memory, and binding each kernel to its arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -42,10 +42,11 @@ class Memory:
     """The memory of a run, and the `calls` of kernels that work on it.
 
     All signals lie in the one array `signals`, each at its entry in `slices`. State, constants and
-    scratch are in `block_memory`, by block and name.
+    scratch are in `block_memory`, by block and name. The states that serve only the outputs in
+    `left_out` get no memory, and the kernels that name them are not called.
     """
 
-    def __init__(self, plan: Plan, decimation: int) -> None:
+    def __init__(self, plan: Plan, decimation: int, left_out: Collection[Terminal] = ()) -> None:
         self.plan = plan
         periods = {period * every for period in plan.periods.values() for every in (1, decimation)}
         self.periods = np.array(sorted(min(p, MAX_CLOCK_PERIOD) for p in periods - {1}), np.int64)
@@ -65,7 +66,9 @@ class Memory:
         self.block_memory: dict[Terminal, Any] = {}
         self.allocator = Allocator()
         self.unchecked: set[str] = set()  # what kernels without bounds checks work on
-        self.calls = [call for task in plan.tasks for call in self._bind(task)]
+        unused = {state for state, output in plan.optional_states.items() if output in left_out}
+        tasks = (t for t in plan.tasks if unused.isdisjoint(_named_by(t)))
+        self.calls = [call for task in tasks for call in self._bind(task)]
         for name, block in plan.blocks.items():
             check_unmarked(block)
             # State that no kernel needs with these parameters may be needed after a `set`.
@@ -218,6 +221,10 @@ class SignalBuffer:
             table.append([memory.slices[terminal].start, start, size])
             start += count * size
         self.table = np.array(table, dtype=np.uint64).reshape(-1, 3)
+
+
+def _named_by(task: Task) -> Iterator[Terminal]:
+    return (Terminal(task.block, argument) for argument in arguments(task.kernel))
 
 
 def _first_view(block: Block, name: str) -> View | None:

@@ -1,8 +1,8 @@
 """What a run gives back, and the files in which that is saved."""
 
 import functools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -123,6 +123,9 @@ class Result(Mapping[str, NDArray[Any]]):
     first: int
     steps: int
     decimation: int
+    # What works out a final value that the run left out, or gives None, and what it has given.
+    repeat: "Callable[[Result, str], Any] | None" = None
+    repeated: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: object) -> NDArray[Any]:
         if (own := self.names[name]) not in self.recorded:
@@ -168,13 +171,27 @@ class Result(Mapping[str, NDArray[Any]]):
     def final(self, name: object) -> Any:
         """Return a signal's value at the last sample, whether or not it was recorded.
 
+        An estimator's `stderr` needs work at every sample. If it was not recorded, the run is
+        repeated for it, once. Where that cannot be done, the error says how to record it.
+
         name: the signal.
 
         Example:
             >>> print(bi.simulate(bi.Gain(2), inputs={"u": [1, 2, 3]}, record=[]).final("y"))
             6.0
         """
-        return self.finals[self.names[name]]
+        own = self.names[name]
+        if not self.has_final(own):
+            raise not_recorded(own)
+        return self.finals[own] if own in self.finals else self.repeated[own]
+
+    def has_final(self, name: object) -> bool:
+        """Tell whether `final` can give this signal's last value, repeating the run if need be."""
+        if (own := self.names[name]) in self.finals:
+            return True
+        if self.repeat and own not in self.repeated:
+            self.repeated[own] = self.repeat(self, own)
+        return self.repeated.get(own) is not None
 
     def signal(self, name: object) -> Signal:
         """Return the type of the named signal: its shape, kind, labels and rate."""
@@ -277,7 +294,7 @@ class Result(Mapping[str, NDArray[Any]]):
             "version": VERSION,
             **{name: getattr(self, name) for name in PLAIN_FIELDS},
             **self.names.to_json(),
-            "finals": {name: value.tolist() for name, value in self.finals.items()},
+            "finals": {n: self.final(n).tolist() for n in self.names.signals if self.has_final(n)},
             "inputs": list(self.inputs),
             "diagram": embedded(self.diagram, folder),
         }

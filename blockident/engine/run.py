@@ -4,15 +4,19 @@ import functools
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from blockident.arrays import Floats
-from blockident.blocks.contract.block import Drain
+from blockident.blocks.contract.block import Drain, Feed
 from blockident.blocks.contract.boundary import Inport
+from blockident.blocks.contract.kernels import is_python
+from blockident.compiler.fingerprints import is_own
 from blockident.compiler.loop import ALWAYS, CALL, PAGE, ROWS, TICK
+from blockident.data.time.sample_time import SampleTime
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.graph import End, Seed, Steps
 from blockident.diagrams.plan import Plan
@@ -41,6 +45,7 @@ class RunOptions(Settings):
     decimation: Steps = 1
     chunk: int | None = Field(default=None, ge=1, le=1_000_000)
     compiled: bool = True
+    all_finals: bool = False
     progress: Progress | None = None
 
 
@@ -70,24 +75,32 @@ class Run:
         self._recorded = outputs_to_record(plan, asked)
         # A single sample is small, so without `record` it holds the large outputs too.
         self._stepped = set(plan.signals if record is None else self._recorded)
+        self._wired = set(plan.sources.values())
+        optional = set() if options.all_finals else set(plan.optional_states.values())
+        left_out = optional - self._stepped - self._wired
 
-        self.memory = memory = Memory(plan, self.decimation)
+        self.memory = memory = Memory(plan, self.decimation, left_out)
         self.input_buffer = InputBuffer(memory, self.seed, options.chunk)
         self.drains, self._chunk_size = plan.blocks_of(Drain), 1
         self.tick, self._cursor = 0, np.zeros(ROWS + len(memory.periods) + 1, dtype=np.int64)
-        self._inports = {n: memory.slices[Terminal(n, "y")] for n in diagram.blocks_of(Inport)}
+        self._inports = {n: memory.slices[Terminal(n, "y")] for n in plan.blocks_of(Inport)}
         self._end_of_data = min(plan.lengths.values(), default=np.inf)
         self._no_log = Recorder(memory, [], 0, 0, 1).arguments
         self._failure: RunError | None = None
         self._flushed = False  # the drains are empty, and their files were in order when last seen
 
         self._new_program = CompiledProgram if options.compiled else Program
-        self._wired = set(plan.sources.values())
         readouts = list(filter(self._is_readout, memory.calls))
         self._readout_program = self._new_program(readouts, [(ALWAYS, ALWAYS)] * len(readouts))
         self._frame_program = self._program(self._recorded, self.decimation)
         self._step_layout = self._layout(self._stepped)
-        self._final_layout = self._layout(plan.signals)
+        self._final_layout = self._layout(plan.signals.keys() - left_out)
+        repeatable = {
+            n: o for n, o in self._outputs.items() if o in left_out and _can_repeat(plan, o)
+        }
+        self._repeat = (
+            Repeat(repeatable, single_block, plan.sample_time, options) if repeatable else None
+        )
 
     def _is_readout(self, call: Call) -> bool:
         """Whether a call only computes on-demand outputs that no wire needs."""
@@ -303,4 +316,40 @@ class Run:
             first=first,
             steps=steps,
             decimation=self.decimation,
+            repeat=None if first else self._repeat,
         )
+
+
+def _can_repeat(plan: Plan, output: Terminal) -> bool:
+    """Whether the blocks behind an output can run again without touching the world outside."""
+    part = plan.upstream_of(output.block)
+    in_python = any(is_python(task.kernel) for task in part.tasks if task.block != output.block)
+    own_feeds = all(is_own(type(feed).fill) for feed in part.blocks_of(Feed).values())
+    return own_feeds and not in_python and not part.blocks_of(Drain)
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A second run from the first sample, for the last value of an output that was left out."""
+
+    outputs: Mapping[str, Terminal]
+    single_block: str | None
+    sample_time: SampleTime | None
+    options: RunOptions
+
+    def __call__(self, result: Result, name: str) -> Any:
+        """Return that value, or None unless every other signal ends as it did in the result."""
+        whole = all(len(frame) == result.steps for frame in result.inputs.values())
+        if name not in self.outputs or result.diagram is None or not whole:
+            return None
+        options = self.options.model_copy(update={"seed": result.seed, "all_finals": True})
+        try:
+            plan = result.diagram.check(self.sample_time).upstream_of(self.outputs[name].block)
+            frames = {n: frame for n, frame in result.inputs.items() if n in plan.blocks}
+            run = Run(result.diagram, self.single_block, [], options, plan)
+            finals = run.advance(frames, result.steps, None).finals
+        except (InputError, RunError):  # a log has gone, for example
+            return None
+        shared = finals.keys() & result.finals.keys()
+        same = all(np.array_equal(finals[n], result.finals[n], equal_nan=True) for n in shared)
+        return finals.get(name) if same else None

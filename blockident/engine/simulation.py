@@ -43,6 +43,8 @@ class Simulation:
         inputs' pandas index, or else unknown. A diagram has its own.
     compiled: with False the kernels run as plain Python, where a debugger can step into them.
     chunk: how many samples of noise and data are prepared at a time. Results do not depend on it.
+    all_finals: whether to keep up outputs such as `stderr` even if they are not recorded, so that
+        every frame has their final values.
 
     Example:
         >>> live = bi.Simulation(bi.ARX([1, -0.5], [0, 1], noise=False))
@@ -62,8 +64,11 @@ class Simulation:
         dt: float | None = None,
         compiled: bool = True,
         chunk: int | None = None,
+        all_finals: bool = False,
     ) -> None:
-        options = RunOptions(seed=seed, decimation=decimation, chunk=chunk, compiled=compiled)
+        options = RunOptions(
+            seed=seed, decimation=decimation, chunk=chunk, compiled=compiled, all_finals=all_finals
+        )
         self._set_up(*_as_diagram(system, dt), as_list(record), options, None)
 
     def _set_up(

@@ -26,13 +26,14 @@ def new_lattice(order: int) -> Lattice:
 
 def update_lattice(
     lattice: Lattice, forward: Vector, lam: float, weight: float, limit: float, doubt: float
-) -> None:
+) -> float:
     """Take the latest values of the noise, newest first, which it overwrites.
 
     The sums forget by `lam`. Each reflection coefficient is kept within `limit`, and is shrunk to
-    zero where its square is no more than about `doubt`.
+    zero where its square is no more than about `doubt`. It returns the model's variance of v over
+    that of the noise.
     """
-    a, backward = lattice.a, lattice.backward
+    a, backward, unexplained = lattice.a, lattice.backward, 1.0
     copy(forward, backward)
     for m in range(len(a)):
         f, b = forward[0], backward[1]
@@ -49,3 +50,5 @@ def update_lattice(
             front, back = a[i], a[m - 1 - i]
             a[i], a[m - 1 - i] = front - k * back, back - k * front
         a[m] = k
+        unexplained *= 1.0 - k * k
+    return unexplained

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.numerics.kernel_types import Counts, Halt, Matrix, Size, Vector
-from blockident.numerics.vectors import clear, dot
+from blockident.numerics.vectors import clear, copy, dot
 
 NEGLIGIBLE = 1e-300
 ROUNDING = 1e-13  # of a column's scale: what elimination leaves of a dependent column
@@ -175,6 +175,21 @@ def solve(f: UDFactor, theta: Vector) -> bool:
         else:
             theta[i], valid = f.initial[i], False
     return valid
+
+
+def times_covariance(f: UDFactor, phi: Vector, x: Vector) -> None:
+    """Set x = P phi, over the parameters that have any information."""
+    copy(phi, x)
+    for i in range(f.n):
+        xi = x[i] if f.d_max[i] > 0.0 and f.d[i] > NEGLIGIBLE else 0.0
+        for k in range(i + 1, f.n):
+            x[k] -= f.U[i, k] * xi
+        x[i] = xi / f.d[i] if xi != 0.0 else 0.0
+    for i in range(f.n - 1, -1, -1):
+        value = x[i]
+        for k in range(f.n - 1, i, -1):
+            value -= f.U[i, k] * x[k]
+        x[i] = value if f.d_max[i] > 0.0 else 0.0
 
 
 def invert(f: UDFactor, V: Matrix) -> None:

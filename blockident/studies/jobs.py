@@ -73,7 +73,7 @@ class Job:
 
     def new_run(self) -> Run:
         record: list[End] = [*self.recorded, *(self.finals if self.measure else [])]
-        options = RunOptions(decimation=1 if self.measure else self.decimation)
+        options = RunOptions(decimation=1 if self.measure else self.decimation, all_finals=True)
         return Run(self.diagram, None, record, options, self.plan)
 
     def store_signals(self, result: Result, table: RunTable, run: int) -> None:

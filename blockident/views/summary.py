@@ -62,7 +62,11 @@ def _cells(result: Result, name: str) -> list[float]:
 def _estimates(result: Result, name: str, estimator: Estimator) -> Iterator[str]:
     # A stored result lacks any output that the estimator has gained since.
     ports = (port for port in estimator.outputs if f"{name}.{port}" in result.names.aliases)
-    finals = {port: _cells(result, f"{name}.{port}") for port in ports}
+    finals = {
+        port: _cells(result, f"{name}.{port}")
+        for port in ports
+        if result.has_final(f"{name}.{port}")
+    }
     columns = [
         ["parameter", *result.labels(f"{name}.parameters")],
         ["estimate", *(f"{value:#.6g}" for value in finals["parameters"])],

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from blockident.analysis.estimates import Estimates
+from blockident.analysis.fitting.standard_errors import robust_variances
 from blockident.analysis.models.model import Model, listed
 from blockident.analysis.records import Record, checked_record
 from blockident.arrays import Floats
@@ -29,11 +30,12 @@ class Fit:
     orders: its orders by name, whether they were given or chosen.
     structure: the set of models that it was picked from.
     parameters: the estimate, theta.
-    covariance: the covariance of theta, divided by the noise variance.
+    covariance: the covariance of theta, divided by the noise variance, if the noise is white.
     noise_variance: the variance of the one-step errors.
     samples: the number of rows that could be used.
     record: the data that it was fitted to.
     recursive: what makes an online estimator of the same model, if there is one.
+    online_stderr: the standard errors, if theta is the last estimate of a method that forgets.
     details: whatever else the method has to show.
 
     Example:
@@ -55,6 +57,7 @@ class Fit:
     samples: int
     record: Record
     recursive: Callable[..., Estimator | None] | None = None
+    online_stderr: Floats | None = None
     details: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -62,12 +65,21 @@ class Fit:
         """The name of each parameter."""
         return self.structure.labels
 
-    @property
+    @cached_property
     def stderr(self) -> Floats:
-        """The standard error of each parameter. It is infinite if the data do not determine it."""
-        with np.errstate(invalid="ignore"):
-            stderr = np.sqrt(self.noise_variance * abs(np.diag(self.covariance)))
-        return np.where(np.isnan(stderr), np.inf, stderr)
+        """The standard error of each parameter. It is infinite if the data do not determine it.
+
+        It allows for noise that is coloured, uneven or heavy-tailed, as `covariance` does not.
+        """
+        if self.online_stderr is not None:
+            return self.online_stderr
+        u, y = self.record.u, self.record.y[:, None]
+
+        def errors(theta: Floats) -> Floats:
+            return self.structure.errors(theta, u, y)[:, 0]
+
+        known = self.parameters, self.covariance, self.noise_variance
+        return np.sqrt(robust_variances(errors, *known, size=np.sqrt(np.nansum(y * y))))
 
     @property
     def estimates(self) -> Estimates:

@@ -50,7 +50,7 @@ def _recorded(result: Result, name: str, ports: list[str]) -> list[Floats]:
 
 def final_estimates(result: Result, name: str, estimator: Estimator) -> Estimates:
     labels, theta = result.labels(f"{name}.parameters"), result.final(f"{name}.parameters")
-    if "stderr" not in estimator.outputs:
+    if "stderr" not in estimator.outputs or not result.has_final(f"{name}.stderr"):
         return Estimates(labels, theta)
     freedom = estimator.degrees_of_freedom(result.final(f"{name}.samples"), len(theta))
     return Estimates(labels, theta, result.final(f"{name}.stderr"), freedom)

@@ -192,6 +192,8 @@ class State(Shaped):
     like: the ports and parameters that give it its shape. By default it is a scalar.
     start: its first value, as a number or a parameter's name. For anything else, such as a record,
         the block's `memory` gives the first value under the same name.
+    only_for: the name of an output, if the state serves nothing else. The kernels that name the
+        state then run only where that output is recorded or wired.
 
     Example:
         >>> class Count(bi.Block):
@@ -207,3 +209,4 @@ class State(Shaped):
     """
 
     start: float | str = 0.0
+    only_for: str | None = None

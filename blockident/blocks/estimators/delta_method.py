@@ -5,13 +5,16 @@ With J the Jacobian of that function, their covariance is J P J'. This is the de
 
 import math
 
+from blockident.blocks.estimators.estimation_error import EstimationError
 from blockident.blocks.estimators.least_squares import (
     Information,
+    needs_own_variances,
     noise_variance,
     prepare_variances,
-    standard_error,
+    stated_error,
     variance,
 )
+from blockident.numerics.covariance_factor import variance_along
 from blockident.numerics.kernel_types import Matrix, Vector
 from blockident.numerics.ud_factor import is_determined, variances_along
 from blockident.numerics.vectors import copy
@@ -24,17 +27,37 @@ def transform_covariance(information: Information, jacobian: Matrix, covariance:
             covariance[i, j] = covariance[j, i] = _entry(information, jacobian, i, j)
 
 
-def transform_stderr(information: Information, jacobian: Matrix, stderr: Vector) -> None:
-    noise, factor, V = noise_variance(information), information.factor, information.V
+def transform_stderr(
+    information: Information,
+    estimation_error: EstimationError,
+    stderr_inflation: Vector,
+    jacobian: Matrix,
+    stderr: Vector,
+) -> None:
+    e, noise = estimation_error, noise_variance(information)
+    needs_own = needs_own_variances(information, e)
+    if needs_own:
+        _own_variances(information, jacobian, stderr)
+    for i in range(len(jacobian)):
+        actual = variance_along(e.covariance, jacobian[i], e.spare)
+        if not is_determined(information.factor, i):
+            stderr[i] = math.inf
+        elif needs_own:
+            white = variance_along(e.white_covariance, jacobian[i], e.spare)
+            stderr[i] = stated_error(e, stderr_inflation[0], noise, stderr[i], actual, white)
+        else:
+            stderr[i] = math.sqrt(actual)
+
+
+def _own_variances(information: Information, jacobian: Matrix, variances: Vector) -> None:
+    V = information.V
     if information.covariance_form[0]:
         for i in range(len(V)):
-            stderr[i] = standard_error(noise, _entry(information, jacobian, i, i))
+            variances[i] = _entry(information, jacobian, i, i)
         return
     for i in range(len(V)):  # V is free in this form
         copy(jacobian[:, i], V[i])
-    variances_along(factor, V, stderr)
-    for i in range(len(V)):
-        stderr[i] = standard_error(noise, stderr[i] if is_determined(factor, i) else math.inf)
+    variances_along(information.factor, V, variances)
 
 
 def _entry(information: Information, J: Matrix, i: int, j: int) -> float:

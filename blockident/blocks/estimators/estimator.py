@@ -30,6 +30,7 @@ from blockident.blocks.estimators.recursion import (
     check_one_each,
 )
 from blockident.blocks.estimators.reset import Trigger, detect_reset, reset_memory, restore_state
+from blockident.blocks.estimators.residual_model import STDERR_STATE
 from blockident.blocks.estimators.user_law import MatrixState, UserLaw
 from blockident.errors import refuse, unknown
 from blockident.structures.given_orders import GivenOrders
@@ -163,7 +164,8 @@ class Estimator(Block):
 
     @cached_property
     def _states(self) -> dict[str, State]:
-        of_recursion = dict.fromkeys([*self.recursion().state(), "last_reset"], State())
+        names = [*self.recursion().state(), "last_reset"]
+        of_recursion = {n: State(only_for="stderr" if n in STDERR_STATE else None) for n in names}
         return of_recursion | super().declared(State)
 
     def signals(self, inputs: Signals) -> dict[str, Signal]:

@@ -19,6 +19,7 @@ from blockident.blocks.contract.parameters import Structural
 from blockident.blocks.contract.ports import Output, Signal, Signals, expect
 from blockident.blocks.estimators.arx_predictor import shift_lags
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
+from blockident.blocks.estimators.estimation_error import EstimationError
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
     START_INFLATION,
@@ -298,11 +299,13 @@ def read_stderr(
     sizes: IMLSizes,
     regression: Regression,
     information: Information,
+    estimation_error: EstimationError,
+    stderr_inflation: Vector,
     J: Work[Matrix],
     stderr: Vector,
 ) -> None:
     _differentiate_normalisation(sizes, regression.theta, J)
-    transform_stderr(information, J, stderr)
+    transform_stderr(information, estimation_error, stderr_inflation, J, stderr)
 
 
 def _differentiate_normalisation(s: IMLSizes, theta: Vector, J: Matrix) -> None:

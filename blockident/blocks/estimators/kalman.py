@@ -20,7 +20,12 @@ import numpy as np
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.covariances import square_root, submatrix
-from blockident.blocks.estimators.least_squares import Information, LeastSquares, check_unlinked
+from blockident.blocks.estimators.least_squares import (
+    Information,
+    LeastSquares,
+    check_unlinked,
+    with_standard_errors,
+)
 from blockident.blocks.estimators.recursion import FirstValues, check_covariance, check_one_each
 from blockident.blocks.estimators.regression import Regression, is_on
 from blockident.numerics.kernel_types import Const, Matrix, Unrolled, Vector, Work
@@ -149,10 +154,13 @@ class Kalman(LeastSquares):
         memory = super().memory(regressions, max_lag)
         pairs = zip(regressions, memory["information"], strict=True)
         Qs = (submatrix(self.process_noise, r.slots.astype(int)) / own.noise for r, own in pairs)
-        return memory | {"drift": [new_process_noise(Q) for Q in Qs]}
+        drifts = [new_process_noise(Q) for Q in Qs]
+        parts = zip(memory["estimation_error"], drifts, memory["information"], strict=True)
+        errors = [e._replace(drift=d.directions * math.sqrt(own.noise)) for e, d, own in parts]
+        return memory | {"drift": drifts, "estimation_error": errors}
 
     def update(self) -> list[Kernel]:
-        return [update_kalman]
+        return with_standard_errors(update_kalman)
 
     def effective_samples(self, samples: float) -> float:
         return math.inf  # the noise variance is given

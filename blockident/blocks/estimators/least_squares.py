@@ -15,24 +15,38 @@ import numpy as np
 
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Kernel
+from blockident.blocks.estimators.estimation_error import (
+    EstimationError,
+    is_running,
+    order_gains,
+    place,
+    propagate_error,
+    store_rows,
+)
 from blockident.blocks.estimators.forgetting import InformationFloor, forget, new_floor
 from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues
 from blockident.blocks.estimators.regression import Regression, start_estimate
+from blockident.blocks.estimators.residual_model import STDERR_STATE, model_residuals, stderr_memory
 from blockident.errors import refuse
+from blockident.numerics.covariance_factor import factorise, factorise_inverse, read_diagonal
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Unrolled, Vector
 from blockident.numerics.ud_factor import (
     UDFactor,
     covariance_entry,
     givens_update,
     invert,
+    is_determined,
     new_factor,
     reset_factor,
     set_prior,
     solve,
+    times_covariance,
     update_column_scales,
     variance_scale,
 )
-from blockident.numerics.vectors import clear
+from blockident.numerics.vectors import clear, dot, multiply
+
+FEW_RESIDUALS = 10  # until there are so many, a stated noise variance is taken at its word
 
 
 class Information(NamedTuple):
@@ -112,7 +126,11 @@ def variance(information: Information, i: int, j: int) -> float:
 
 
 def noise_variance(information: Information) -> float:
-    return information.noise if information.noise > 0.0 else variance_scale(information.factor)
+    """Give the number that turns P into the covariance of the estimate, if the noise is white."""
+    factor = information.factor
+    if information.noise > 0.0 and factor.W[0] < factor.n + FEW_RESIDUALS:
+        return information.noise
+    return variance_scale(factor)
 
 
 def standard_error(noise: float, variance: float) -> float:
@@ -129,11 +147,83 @@ def read_covariance(
             covariance[row, column] = covariance[column, row] = variance(information, i, j)
 
 
-def read_stderr(information: Unrolled[Information], regression: Regression, stderr: Vector) -> None:
-    prepare_variances(information)
-    noise = noise_variance(information)
-    for i in range(information.factor.n):
-        stderr[regression.slots[i]] = standard_error(noise, variance(information, i, i))
+def keep_rows(
+    information: Information, regression: Regression, estimation_error: EstimationError
+) -> None:
+    """Keep the rows, which the law overwrites. At the first ones, start from what is known."""
+    e, factor = estimation_error, information.factor
+    if store_rows(e, regression):
+        e.prior_noise[0] = information.noise if factor.W[0] == 0.0 else 0.0
+        if information.covariance_form[0]:
+            factorise(information.V, e.start)
+        else:
+            factorise_inverse(factor, e.start)
+
+
+def find_gains(
+    information: Information, estimation_error: EstimationError, stderr_inflation: Vector
+) -> None:
+    """The gain is P phi, with the P that the law has after this sample."""
+    e, t = estimation_error, place(estimation_error)
+    for k in range(len(e.leverage)):
+        phi, gain = e.samples.rows[t, k, :-1], e.samples.gains[t, k]
+        if information.covariance_form[0]:
+            multiply(information.V, phi, gain)
+        else:
+            times_covariance(information.factor, phi, gain)
+    order_gains(e)
+    e.start_noise[0] = stderr_inflation[0] * noise_variance(information)
+
+
+def with_standard_errors(*update: Kernel) -> list[Kernel]:
+    """Put around a law's update the kernels that `read_stderr` depends on."""
+    return [keep_rows, *update, find_gains, model_residuals, propagate_error]
+
+
+def needs_own_variances(information: Information, e: EstimationError) -> bool:
+    """Whether the standard errors draw on the law's own P, which costs O(n^3) to read."""
+    is_held = dot(information.factor.dead_zone, information.factor.dead_zone) > 0.0
+    return is_held or not is_running(e) or len(e.white_covariance) > 0
+
+
+def stated_error(
+    e: EstimationError, inflation: float, noise: float, P: float, actual: float, white: float
+) -> float:
+    """Give a standard error, where `needs_own_variances`.
+
+    P is the law's own variance for unit noise. `actual` and `white` are those of the recursion.
+    """
+    if not is_running(e):
+        return standard_error(inflation * noise, P)
+    if len(e.white_covariance):
+        # The recursion cannot take rows out of a window, but it tells how far from white they are.
+        return standard_error(actual / white if white > 0.0 else noise, P)
+    # A direction that is held may drift unseen, which only the law's own figure leaves room for.
+    return max(math.sqrt(actual), standard_error(noise, P))
+
+
+def read_stderr(
+    information: Information,
+    regression: Regression,
+    estimation_error: EstimationError,
+    stderr_inflation: Vector,
+    stderr: Vector,
+) -> None:
+    e, factor = estimation_error, information.factor
+    actual, white = e.spare, e.other_spare
+    read_diagonal(e.covariance, actual)
+    if needs_own_variances(information, e):
+        prepare_variances(information)
+        read_diagonal(e.white_covariance, white)
+        noise = noise_variance(information)
+        for i in range(factor.n):
+            P = variance(information, i, i)
+            error = stated_error(e, stderr_inflation[0], noise, P, actual[i], white[i])
+            stderr[regression.slots[i]] = error
+    else:
+        for i in range(factor.n):
+            error = math.sqrt(actual[i]) if is_determined(factor, i) else math.inf
+            stderr[regression.slots[i]] = error
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -152,7 +242,7 @@ class LeastSquares(AdaptationLaw):
         check_unlinked("initial_covariance", self.initial_covariance, regressions)
 
     def state(self) -> dict[str, bool]:
-        return super().state() | {"information": True}
+        return super().state() | {"information": True, "stderr_inflation": True} | STDERR_STATE
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         given = 0.0 if self.measurement_noise is None else self.measurement_noise
@@ -161,6 +251,9 @@ class LeastSquares(AdaptationLaw):
             for r, noise in zip(regressions, np.full(len(regressions), given), strict=True)
         ]
         return super().memory(regressions, max_lag) | {
+            **stderr_memory(regressions),
+            # A start-up that fills the factor from coloured noise raises the variances by this.
+            "stderr_inflation": np.ones(1),
             "information": information,
             "count": sum(r.n for r in regressions),
             "P0": np.zeros(0) if self.initial_covariance is None else self.initial_covariance,
@@ -172,7 +265,7 @@ class LeastSquares(AdaptationLaw):
         return start_least_squares
 
     def update(self) -> list[Kernel]:
-        return [update_least_squares]
+        return with_standard_errors(update_least_squares)
 
     def readouts(self) -> list[Kernel]:
         return [read_covariance, read_stderr]

@@ -12,12 +12,22 @@ import numpy as np
 
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.ports import State
+from blockident.blocks.estimators.estimation_error import (
+    EstimationError,
+    is_running,
+    order_gains,
+    place,
+    propagate_error,
+    store_rows,
+)
 from blockident.blocks.estimators.least_squares import standard_error
 from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues
 from blockident.blocks.estimators.regression import Regression
+from blockident.blocks.estimators.residual_model import STDERR_STATE, model_residuals, stderr_memory
 from blockident.errors import refuse
+from blockident.numerics.covariance_factor import factorise, read_diagonal
 from blockident.numerics.kernel_types import DIVERGED, Counts, Halt, Matrix, Vector, Work
-from blockident.numerics.vectors import copy, dot
+from blockident.numerics.vectors import copy, dot, multiply
 
 RUNAWAY = "the estimate diverged, or is NaN. Check the recursion and any inputs of its own."
 
@@ -75,11 +85,49 @@ def read_covariance(regression: Regression, P: Matrix, covariance: Matrix) -> No
             covariance[regression.slots[i], regression.slots[j]] = P[i, j]
 
 
-def read_stderr(regression: Regression, P: Matrix, sum_of_squares: Vector, stderr: Vector) -> None:
-    dof = regression.samples[0] - len(P)
+def keep_row(regression: Regression, P: Matrix, estimation_error: EstimationError) -> None:
+    if store_rows(estimation_error, regression):
+        factorise(P, estimation_error.start)
+
+
+def find_gain(
+    regression: Regression,
+    P: Matrix,
+    theta: Work[Vector],
+    sum_of_squares: Vector,
+    estimation_error: EstimationError,
+) -> None:
+    """The gain is P phi, times whatever weight the user's kernel is seen to have given the row."""
+    e, t = estimation_error, place(estimation_error)
+    phi, gain, moved = e.samples.rows[t, 0, :-1], e.samples.gains[t, 0], 0.0
+    multiply(P, phi, gain)
+    for i in range(len(phi)):
+        moved += phi[i] * (theta[i] - regression.theta[i])
+    expected = dot(phi, gain) * regression.innovation[0]
+    if abs(expected) > 0.0:
+        for i in range(len(phi)):
+            gain[i] *= moved / expected
+    order_gains(e)
+    e.start_noise[0] = _noise_variance(regression, sum_of_squares)
+
+
+def _noise_variance(regression: Regression, sum_of_squares: Vector) -> float:
+    dof = regression.samples[0] - regression.n
+    return float(sum_of_squares[0] / dof) if dof > 0 else math.inf
+
+
+def read_stderr(
+    regression: Regression,
+    P: Matrix,
+    sum_of_squares: Vector,
+    estimation_error: EstimationError,
+    stderr: Vector,
+) -> None:
+    e, noise = estimation_error, _noise_variance(regression, sum_of_squares)
+    read_diagonal(e.covariance, e.spare)
     for i in range(len(P)):
-        variance = P[i, i] if dof > 0 else math.inf
-        stderr[regression.slots[i]] = standard_error(sum_of_squares[0] / max(dof, 1), variance)
+        at_first = standard_error(noise, P[i, i]) if noise < math.inf else noise
+        stderr[regression.slots[i]] = math.sqrt(e.spare[i]) if is_running(e) else at_first
 
 
 @functools.lru_cache(maxsize=256)
@@ -116,12 +164,14 @@ class UserLaw(AdaptationLaw):
             raise refuse("", f"nothing moves its estimate. Give it a @bi.kernel, as in {example}.")
 
     def state(self) -> dict[str, bool]:
-        return super().state() | dict.fromkeys([*self.states, "sum_of_squares"], True)
+        own = dict.fromkeys([*self.states, "sum_of_squares"], True)
+        return super().state() | own | (STDERR_STATE if self.readouts() else {})
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         vectors, numbers = [np.zeros(r.n) for r in regressions], [np.zeros(1)] * len(regressions)
         return {
             **super().memory(regressions, max_lag),
+            **(stderr_memory(regressions) if self.readouts() else {}),
             **dict.fromkeys(["phi", "theta"], vectors),
             **dict.fromkeys(["innovation", "takes_row", "sum_of_squares"], numbers),
         }
@@ -131,8 +181,10 @@ class UserLaw(AdaptationLaw):
             n for n, state in self.states.items() if isinstance(state, MatrixState)
         )
         own = [_skipping_gaps(kernel, matrices) for kernel in self.kernels]
-        noise: list[Kernel] = [sum_squared_innovations] if self.readouts() else []
-        return [*noise, copy_row, *own, take_estimate]
+        if not self.readouts():
+            return [copy_row, *own, take_estimate]
+        errors: list[Kernel] = [find_gain, model_residuals, propagate_error]
+        return [sum_squared_innovations, keep_row, copy_row, *own, *errors, take_estimate]
 
     def readouts(self) -> list[Kernel]:
         has_covariance = isinstance(self.states.get("P"), MatrixState)

@@ -12,7 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.blocks.contract.block import Kernel
-from blockident.blocks.estimators.least_squares import Information, LeastSquares
+from blockident.blocks.estimators.least_squares import (
+    Information,
+    LeastSquares,
+    with_standard_errors,
+)
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression
 from blockident.errors import counted, refuse
@@ -119,14 +123,16 @@ class SlidingWindow(LeastSquares):
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         past = [self._new_state(r.n) for r in regressions]
-        return super().memory(regressions, max_lag) | {"past": past}
+        memory = super().memory(regressions, max_lag)
+        errors = [e._replace(white_covariance=e.covariance) for e in memory["estimation_error"]]
+        return memory | {"past": past, "estimation_error": errors}
 
     def _new_state(self, n: int) -> WindowState:
         rows, suffixes = np.zeros((self.window, n + 2)), np.zeros((self.window, n + 3, n + 3))
         return WindowState(rows, suffixes, new_factor(n), np.zeros(n + 1))
 
     def update(self) -> list[Kernel]:
-        return [update_window]
+        return with_standard_errors(update_window)
 
     def effective_samples(self, samples: float) -> float:
         return min(samples, self.window)

@@ -1,0 +1,182 @@
+"""The model of each output's noise, which the standard errors need. The method is our own.
+
+An estimator that forgets follows the slow part of the noise, and so hides it from its own
+residuals. They are therefore taken from a second, slow fit with ten times the memory. The last few
+are worked out afresh with its present estimate, and Burg's lattice fits an autoregression to them.
+
+The estimator's memory is read from its leverage phi' K, whose mean is the number of parameters
+over that memory. So nothing here needs to know how it forgets.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from blockident.blocks.estimators.estimation_error import (
+    DRIFTS_AT_ONCE,
+    FIRST_SAMPLES,
+    ORDER,
+    EstimationError,
+    has_rows,
+    new_estimation_error,
+    place,
+)
+from blockident.blocks.estimators.recursion import FirstValues
+from blockident.blocks.estimators.regression import Regression, is_on
+from blockident.numerics.burg import Lattice, new_lattice, update_lattice
+from blockident.numerics.kernel_types import Counts, Matrix, Vector, Work
+from blockident.numerics.ud_factor import (
+    add_process_noise,
+    givens_update,
+    reset_factor,
+    solve,
+    update_column_scales,
+)
+from blockident.numerics.vectors import clear, copy, dot
+
+MEMORIES = 10.0  # of the estimator, in that of the slow fit
+FLOOR = 1e-6  # of the slow fit's information, against wind-up
+COLOUR_MEMORY, POWER_MEMORY = 500.0, 50.0  # rows, at least
+FEW_ROWS = 100.0  # with fewer than about so many, the lattice keeps only clear correlations
+HIGH_LEVERAGE = 0.2  # at this, a row's own residual and the mean count equally for its variance
+STALE = 100.0  # times the estimator's mean square error: the plant has left the slow fit behind
+MARGIN, MAX_MARGIN = 4.0, 3.0  # the variance is raised by 4 over the independent residuals
+ONSET = 1e12  # times the mean square so far: the rows before this one had no noise at all
+
+# The states that serve `stderr` alone. A reset need not restore them, as `store_rows` notices it.
+STDERR_STATE = {"estimation_error": False, "residual_model": False}
+
+
+class ResidualModel(NamedTuple):
+    row: int  # the output's, in its regression
+    lags: Matrix  # its last ORDER + 1 rows, newest first
+    seen: Counts  # rows, of which those hold the last
+    lattice: Lattice
+    age: Vector  # rows in the lattice, and the sum of their weights
+    power: Vector  # the mean squares of the slow fit's residual and of the estimator's
+    forward: Work[Vector]
+
+
+def stderr_memory(regressions: list[Regression]) -> FirstValues:
+    models = [
+        ResidualModel(
+            row=k,
+            lags=np.zeros((ORDER + 1, regression.n + 1)),
+            seen=np.zeros(1, dtype=int),
+            lattice=new_lattice(ORDER),
+            age=np.zeros(2),
+            power=np.zeros(2),
+            forward=np.zeros(ORDER + 1),
+        )
+        for regression in regressions
+        for k in range(len(regression.rows))
+    ]
+    errors = [new_estimation_error(regression) for regression in regressions]
+    return {"estimation_error": errors, "residual_model": models}
+
+
+def model_residuals(
+    residual_model: ResidualModel,
+    estimation_error: EstimationError,
+    regression: Regression,
+    enable: Vector,
+) -> None:
+    model, e, k, t = residual_model, estimation_error, residual_model.row, place(estimation_error)
+    if e.count[0] == 0 and has_rows(e):
+        model.seen[0], e.mean_variance[k] = 0, 0.0
+        _start_afresh(model, e)
+    if k == 0 and is_on(enable) and model.age[0] > 0.0:
+        _drift(model, e)
+    if not e.samples.is_taken[t, k]:
+        return
+    residuals, leverage = e.samples.residuals[t, k], e.leverage[k]
+    for lag in range(ORDER, 0, -1):
+        copy(model.lags[lag - 1], model.lags[lag])
+    copy(e.samples.rows[t, k], model.lags[0])
+    model.seen[0] = min(model.seen[0], ORDER) + 1
+    rate = leverage / regression.n
+    lam = min(1.0 - rate / MEMORIES, regression.max_forgetting[0])
+    is_new = _update_slow_fit(model, e, lam, residuals)
+    e.samples.own_share[t, k] = 0.0
+    if is_new and model.seen[0] > ORDER:
+        e.samples.own_share[t, k] = HIGH_LEVERAGE / (HIGH_LEVERAGE + leverage)
+        e.must_restart[0] |= model.age[0] > 0.0 and residuals[0] ** 2 > ONSET * model.power[0]
+        error = regression.weight[k] * (1.0 - leverage) * regression.innovation[k] ** 2
+        _learn(model, e, residuals, error, rate * len(regression.rows))
+        if model.age[0] > FIRST_SAMPLES and model.power[0] > STALE * model.power[1]:
+            _start_afresh(model, e)
+
+
+def _start_afresh(model: ResidualModel, e: EstimationError) -> None:
+    clear(e.slow_theta)
+    reset_factor(e.slow_fit, e.slow_theta)
+    e.slow_fit.rows_needed[0] = 0
+    clear(e.a[model.row])
+    clear(model.lattice.cross)
+    clear(model.lattice.energy)
+    clear(model.age)
+    clear(model.power)
+
+
+def _drift(model: ResidualModel, e: EstimationError) -> None:
+    """Stated drift is no noise, so the slow fit follows it, as a Kalman filter for this noise."""
+    turns, g, D = min(len(e.drift), DRIFTS_AT_ONCE), e.spare[:-1], _whitening_gain(e.a[0])
+    for turn in range(turns):
+        direction = e.drift[(e.count[0] * turns + turn) % len(e.drift)]
+        # A fit that followed every row would leave no residual to measure the noise by.
+        noise = max(e.mean_variance[0] / (D * D), dot(direction, model.lags[0]) ** 2)
+        if 0.0 < noise < math.inf:
+            scale = math.sqrt(len(e.drift) / turns / noise)
+            for i in range(len(g)):
+                g[i] = scale * direction[i]
+            add_process_noise(e.slow_fit, g, e.other_spare)
+
+
+def _update_slow_fit(model: ResidualModel, e: EstimationError, lam: float, out: Vector) -> bool:
+    """Take the newest row. Write the residuals from before it, scaled down by their uncertainty.
+
+    Return False if the row was fitted exactly, and so tells nothing of the noise.
+    """
+    fit, n = e.slow_fit, e.slow_fit.n
+    solve(fit, e.slow_theta)
+    for lag in range(ORDER + 1):
+        out[lag] = model.lags[lag, n] - dot(e.slow_theta, model.lags[lag])
+    for i in range(n):
+        fit.d[i] = max(lam * fit.d[i], min(fit.d[i], FLOOR * fit.d_max[i]))
+    copy(model.lags[0], e.spare)
+    update_column_scales(fit, e.spare, lam)
+    normalized = givens_update(fit, e.spare, lam, 1.0)
+    scale = abs(normalized / out[0]) if abs(normalized) < abs(out[0]) else 1.0
+    for lag in range(ORDER + 1):
+        out[lag] *= scale
+    return scale > 0.0
+
+
+def _learn(
+    model: ResidualModel, e: EstimationError, residuals: Vector, error: float, rate: float
+) -> None:
+    """`error` is the estimator's own squared residual, and `rate` is one over its memory."""
+    # The first residuals are poor ones, so they fade even where nothing else is forgotten.
+    lam = 1.0 - max(1.0 / (model.age[0] + 20.0), min(rate / MEMORIES, 1.0 / COLOUR_MEMORY))
+    model.age[0] += 1.0
+    weight = model.age[1] = lam * model.age[1] + 1.0
+    step = max(1.0 / weight, min(rate, 1.0 / POWER_MEMORY))
+    model.power[0] += step * (residuals[0] ** 2 - model.power[0])
+    model.power[1] += step * (error - model.power[1])
+    copy(residuals, model.forward)
+    doubt = 1.0 / weight / (1.0 + (weight / FEW_ROWS) ** 2)
+    unexplained = update_lattice(model.lattice, model.forward, lam, 1.0, 1.0 - 0.5 / weight, doubt)
+    copy(model.lattice.a, e.a[model.row])
+    e.mean_variance[model.row] = unexplained * model.power[0]
+    # The residuals are worth only so many independent ones, and few of those understate the noise.
+    independent = weight * min(_whitening_gain(model.lattice.a) ** 2 / unexplained, 1.0)
+    e.margin[model.row] = 1.0 + MARGIN / max(independent, MARGIN / (MAX_MARGIN - 1.0))
+
+
+def _whitening_gain(a: Vector) -> float:
+    """Give D(1). A long average of the noise is that of v, over this."""
+    gain = 1.0
+    for lag in range(ORDER):
+        gain -= a[lag]
+    return gain
