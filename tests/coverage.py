@@ -29,6 +29,9 @@ NOISES = {
     "AR(0.95) plus white": lambda random, x: (
         autoregression(random, 0.95, len(x)) + random.normal(size=len(x))
     ),
+    "AR(0.99) plus white": lambda random, x: (
+        0.3 * autoregression(random, 0.99, len(x)) + random.normal(size=len(x))
+    ),
     "Uneven": lambda random, x: abs(x) * random.normal(size=len(x)),
     "Student t(3)": lambda random, x: random.standard_t(3, size=len(x)),
 }

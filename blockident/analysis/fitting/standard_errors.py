@@ -7,8 +7,8 @@ P = inverse(Psi' Psi). An autoregression D(q) n = v makes that a sum of uncorrel
     cov(miss) = P sum(v^2 zeta zeta') P
 
 This is the sandwich of White (1980), "A Heteroskedasticity-Consistent Covariance Matrix Estimator
-and a Direct Test for Heteroskedasticity", after prewhitening. Rows with a gap are left out, as if
-the others were consecutive.
+and a Direct Test for Heteroskedasticity", after prewhitening. slow_noise.py adds what D misses.
+Rows with a gap are left out, as if the others were consecutive.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from blockident.arrays import Floats
+from blockident.numerics.slow_noise import slow_gain, slow_pole
 
 MAX_ORDER = 24
 ROWS_PER_LAG = 8  # at least
@@ -83,13 +84,23 @@ def sandwich(gradients: Floats, residuals: Floats) -> Floats:
     # A row that the fit rests on has a small residual whatever its noise, so the mean stands in.
     share = POOLED_LEVERAGE / (POOLED_LEVERAGE + leverage)
     share[:order] = 0
-    squares = lfilter(D, [1], noise) ** 2
+    v = lfilter(D, [1], noise)
+    squares = v**2
     squares *= variance / max(squares[order:].mean(), np.finfo(float).tiny)
     # The noise was under way before the first row too.
     before = min(len(noise), SHORT_RECORD)
     weights = np.append(np.full(before, variance), share * squares + (1 - share) * variance)
-    zeta = lfilter([1], D, np.pad(gradients, [(0, 0), (before, 0)])[:, ::-1])[:, ::-1]
-    return np.asarray((zeta * weights) @ zeta.T)
+    zeta = lfilter([1], D, np.pad(gradients, [(0, 0), (before, 0)])[:, ::-1])  # newest first
+    slow = lfilter(*_slow_part(v[order:]), zeta)
+    return np.asarray((zeta * weights[::-1]) @ zeta.T + variance * slow @ slow.T)
+
+
+def _slow_part(v: Floats) -> tuple[list[float], list[float]]:
+    """Return the filter that makes, from white noise, the slow part that v still has."""
+    pole, energy = slow_pole(len(v)), v @ v
+    average = lfilter([1], [1, -pole], v)
+    gain = slow_gain(average @ average * (1 - pole * pole) / energy) if energy else 0.0
+    return [gain * (1 - pole)], [1, -pole]
 
 
 def _noise_behind(gradients: Floats, residuals: Floats) -> tuple[Floats, Autoregression]:

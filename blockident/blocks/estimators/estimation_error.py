@@ -4,11 +4,14 @@ An estimator moves by its gain K times the innovation, so its error x obeys
 
     x = x + K (n - phi' x)
 
-where n is the noise. That is modelled as n[t] = a[0] n[t-1] + ... + a[7] n[t-8] + v[t], as
-residual_model.py finds it. The joint covariance of x and the last 8 values of n then follows
-exactly, in O(n^2) a sample. Each v gets its own square for a variance, as in White (1980), "A
-Heteroskedasticity-Consistent Covariance Matrix Estimator and a Direct Test for
-Heteroskedasticity". Rows that are passed over are left out, as if the others were consecutive.
+where n is the noise. With m the moving average of slow_noise.py, residual_model.py models that as
+
+    n[t] = a[0] n[t-1] + ... + a[7] n[t-8] + a[8] m[t-1] + v[t]
+
+The joint covariance of x, m and the last 8 values of n then follows exactly, by updates of rank
+one. Each v gets its own square for a variance, as in White (1980), "A Heteroskedasticity-Consistent
+Covariance Matrix Estimator and a Direct Test for Heteroskedasticity". Rows that are passed over
+are left out, as if the others were consecutive.
 
 The recursion is our own. At first little is known of the noise, so the first rows are stored, and
 are gone through again each time that their number has doubled.
@@ -26,6 +29,7 @@ from blockident.numerics.ud_factor import UDFactor, new_factor
 from blockident.numerics.vectors import clear, copy, dot
 
 ORDER = 8  # of the noise's autoregression
+WIDTH = ORDER + 1  # of an output's noise state: the last values, and the moving average
 FIRST_SAMPLES = 30  # beyond those that the parameters take up, before the noise counts as known
 STORED_SAMPLES = 400  # at least
 DRIFTS_AT_ONCE = 4  # more directions of drift take turns, so that the cost stays O(n^2)
@@ -58,14 +62,15 @@ class EstimationError(NamedTuple):
     covariance: Matrix  # of x
     white_covariance: Matrix  # the same under white noise of variance 1; empty but for a window
     prior_noise: Vector  # the variance that `start` is for, or 0 if that is to be estimated
-    # Each output has ORDER places for the last values of its noise, which it fills in turn.
+    # The last values of an output's noise fill their ORDER places in turn.
     newest: Counts
     noise_covariance: Matrix
-    cross_covariance: Matrix  # of x with those values
+    cross_covariance: Matrix  # of x with the noise states
     # residual_model.py keeps these.
     slow_fit: UDFactor
     slow_theta: Vector
     a: Matrix
+    pole: Vector  # of each output's moving average
     mean_variance: Vector  # of each output's v
     margin: Vector  # the factor on that variance, for the doubt about the model
     start_noise: Work[Vector]  # the variance by which to multiply `start`
@@ -96,19 +101,20 @@ def new_estimation_error(regression: Regression) -> EstimationError:
         white_covariance=np.zeros((0, n)),
         prior_noise=np.zeros(1),
         newest=np.zeros(m, dtype=int),
-        noise_covariance=np.zeros((m * ORDER, m * ORDER)),
-        cross_covariance=np.zeros((n, m * ORDER)),
+        noise_covariance=np.zeros((m * WIDTH, m * WIDTH)),
+        cross_covariance=np.zeros((n, m * WIDTH)),
         slow_fit=new_factor(n),
         slow_theta=np.zeros(n),
-        a=np.zeros((m, ORDER)),
+        a=np.zeros((m, WIDTH)),
+        pole=np.zeros(m),
         mean_variance=np.zeros(m),
         margin=np.ones(m),
         start_noise=np.zeros(1),
         leverage=np.zeros(m),
         must_restart=np.zeros(1, dtype=int),
         v=np.zeros(m),
-        rotated_a=np.zeros(ORDER),
-        noise_row=np.zeros(m * ORDER),
+        rotated_a=np.zeros(WIDTH),
+        noise_row=np.zeros(m * WIDTH),
         spare=np.zeros(n + 1),
         other_spare=np.zeros(n + 1),
     )
@@ -207,41 +213,52 @@ def _add_drift(e: EstimationError, steps: float) -> None:
 
 
 def _newest(e: EstimationError, k: int) -> int:
-    return int(k * ORDER + e.newest[k] % ORDER)
+    return int(k * WIDTH + e.newest[k] % ORDER)
 
 
 def _advance_noise(e: EstimationError, t: int) -> None:
     """Move on the noise of each output that has a row. The outputs' v may be correlated."""
-    samples = e.samples
+    is_taken, share, covariance = e.samples.is_taken[t], e.samples.own_share[t], e.noise_covariance
     for k in range(len(e.v)):
-        if samples.is_taken[t, k]:
+        if is_taken[k]:
             _predict_noise(e, k)
-            residuals, share = samples.residuals[t, k], samples.own_share[t, k]
-            pooled = e.margin[k] * (1.0 - share) * e.mean_variance[k]
-            e.v[k] = math.sqrt(e.margin[k] * share) * (residuals[0] - dot(e.a[k], residuals[1:]))
-            e.noise_covariance[_newest(e, k), _newest(e, k)] += pooled
+            e.v[k] = math.sqrt(e.margin[k] * share[k]) * whitened(e.samples.residuals[t, k], e.a[k])
+            new, average, mean = _newest(e, k), k * WIDTH + ORDER, e.margin[k] * e.mean_variance[k]
+            covariance[new, new] += (1.0 - share[k]) * mean
+            covariance[average, average] += (1.0 - e.pole[k]) ** 2 * mean
     for k in range(len(e.v)):
         for j in range(len(e.v)):
-            if samples.is_taken[t, k] and samples.is_taken[t, j]:
-                e.noise_covariance[_newest(e, k), _newest(e, j)] += e.v[k] * e.v[j]
+            if is_taken[k] and is_taken[j]:
+                covariance[_newest(e, k), _newest(e, j)] += e.v[k] * e.v[j]
+
+
+def whitened(residuals: Vector, a: Vector) -> float:
+    v = residuals[0]
+    for lag in range(ORDER):
+        v -= a[lag] * residuals[lag + 1]
+    return float(v)
 
 
 def _predict_noise(e: EstimationError, k: int) -> None:
     """Replace the oldest value of output k's noise by the part of the next that its past gives."""
-    a, row, first = e.rotated_a, e.noise_row, k * ORDER
+    a, row, first, covariance = e.rotated_a, e.noise_row, k * WIDTH, e.noise_covariance
     for q in range(ORDER):
         a[q] = e.a[k, (e.newest[k] - q) % ORDER]
-    e.newest[k] = (e.newest[k] + 1) % ORDER
-    new = _newest(e, k)
+    a[ORDER], e.newest[k] = e.a[k, ORDER], (e.newest[k] + 1) % ORDER
+    new, average, pole = _newest(e, k), first + ORDER, e.pole[k]
     for i in range(len(e.cross_covariance)):
         e.cross_covariance[i, new] = dot(a, e.cross_covariance[i, first:])
+        e.cross_covariance[i, average] *= pole
     clear(row)
-    for q in range(ORDER):
+    for q in range(WIDTH):
         for r in range(len(row)):
-            row[r] += a[q] * e.noise_covariance[first + q, r]
+            row[r] += a[q] * covariance[first + q, r]
     row[new] = max(dot(a, row[first:]), 0.0)
     for r in range(len(row)):
-        e.noise_covariance[new, r] = e.noise_covariance[r, new] = row[r]
+        covariance[new, r] = covariance[r, new] = row[r]
+    for r in range(len(row)):
+        covariance[average, r] *= pole
+        covariance[r, average] *= pole
 
 
 def _take_rows(e: EstimationError, t: int) -> None:

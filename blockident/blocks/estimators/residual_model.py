@@ -21,11 +21,13 @@ from blockident.blocks.estimators.estimation_error import (
     has_rows,
     new_estimation_error,
     place,
+    whitened,
 )
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression, is_on
 from blockident.numerics.burg import Lattice, new_lattice, update_lattice
 from blockident.numerics.kernel_types import Counts, Matrix, Vector, Work
+from blockident.numerics.slow_noise import slow_gain, slow_pole
 from blockident.numerics.ud_factor import (
     add_process_noise,
     givens_update,
@@ -37,15 +39,27 @@ from blockident.numerics.vectors import clear, copy, dot
 
 MEMORIES = 10.0  # of the estimator, in that of the slow fit
 FLOOR = 1e-6  # of the slow fit's information, against wind-up
-COLOUR_MEMORY, POWER_MEMORY = 500.0, 50.0  # rows, at least
+COLOUR_MEMORY, POWER_MEMORY = 1000.0, 50.0  # rows, at least
 FEW_ROWS = 100.0  # with fewer than about so many, the lattice keeps only clear correlations
 HIGH_LEVERAGE = 0.2  # at this, a row's own residual and the mean count equally for its variance
+LEAST_GAIN = 1e-12  # D(1) is positive, but for rounding
 STALE = 100.0  # times the estimator's mean square error: the plant has left the slow fit behind
-MARGIN, MAX_MARGIN = 4.0, 3.0  # the variance is raised by 4 over the independent residuals
+# The lattice is the dearest part. After so many rows it takes only a share of them, which is
+# irrational so as to beat with no period in the noise.
+SETTLED, SHARE_OF_ROWS = 4000.0, (3.0 - math.sqrt(5.0)) / 4.0
 ONSET = 1e12  # times the mean square so far: the rows before this one had no noise at all
 
 # The states that serve `stderr` alone. A reset need not restore them, as `store_rows` notices it.
 STDERR_STATE = {"estimation_error": False, "residual_model": False}
+
+
+class MovingAverage(NamedTuple):
+    """What tells whether the whitened residuals v still have a slow part."""
+
+    rows: Vector
+    value: Vector
+    variance: Vector  # that it would have if they were white
+    sums: Vector  # of the weights, of its square and of that variance
 
 
 class ResidualModel(NamedTuple):
@@ -53,8 +67,12 @@ class ResidualModel(NamedTuple):
     lags: Matrix  # its last ORDER + 1 rows, newest first
     seen: Counts  # rows, of which those hold the last
     lattice: Lattice
-    age: Vector  # rows in the lattice, and the sum of their weights
+    age: Vector  # the rows that the lattice has taken
+    weight: Vector  # the sum of their weights
+    phase: Vector  # how near the next of them is
+    unexplained: Vector  # the variance of v over that of the noise
     power: Vector  # the mean squares of the slow fit's residual and of the estimator's
+    average: MovingAverage
     forward: Work[Vector]
 
 
@@ -65,8 +83,12 @@ def stderr_memory(regressions: list[Regression]) -> FirstValues:
             lags=np.zeros((ORDER + 1, regression.n + 1)),
             seen=np.zeros(1, dtype=int),
             lattice=new_lattice(ORDER),
-            age=np.zeros(2),
+            age=np.zeros(1),
+            weight=np.zeros(1),
+            phase=np.zeros(1),
+            unexplained=np.ones(1),
             power=np.zeros(2),
+            average=MovingAverage(np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(3)),
             forward=np.zeros(ORDER + 1),
         )
         for regression in regressions
@@ -86,7 +108,7 @@ def model_residuals(
     if e.count[0] == 0 and has_rows(e):
         model.seen[0], e.mean_variance[k] = 0, 0.0
         _start_afresh(model, e)
-    if k == 0 and is_on(enable) and model.age[0] > 0.0:
+    if k == 0 and len(e.drift) and is_on(enable) and model.age[0] > 0.0:
         _drift(model, e)
     if not e.samples.is_taken[t, k]:
         return
@@ -103,7 +125,12 @@ def model_residuals(
         e.samples.own_share[t, k] = HIGH_LEVERAGE / (HIGH_LEVERAGE + leverage)
         e.must_restart[0] |= model.age[0] > 0.0 and residuals[0] ** 2 > ONSET * model.power[0]
         error = regression.weight[k] * (1.0 - leverage) * regression.innovation[k] ** 2
-        _learn(model, e, residuals, error, rate * len(regression.rows))
+        rate *= len(regression.rows)
+        _track_power(model, residuals[0], error, rate)
+        _fit_slow_part(model.average, e, k, whitened(residuals, e.a[k]), rate)
+        if _lattice_is_due(model):
+            _fit_colour(model, e, residuals, rate)
+        e.mean_variance[k] = model.unexplained[0] * model.power[0]
         if model.age[0] > FIRST_SAMPLES and model.power[0] > STALE * model.power[1]:
             _start_afresh(model, e)
 
@@ -115,8 +142,10 @@ def _start_afresh(model: ResidualModel, e: EstimationError) -> None:
     clear(e.a[model.row])
     clear(model.lattice.cross)
     clear(model.lattice.energy)
-    clear(model.age)
+    model.age[0] = model.weight[0] = 0.0
     clear(model.power)
+    clear(model.average.sums)
+    model.average.rows[0] = model.average.value[0] = model.average.variance[0] = 0.0
 
 
 def _drift(model: ResidualModel, e: EstimationError) -> None:
@@ -153,25 +182,61 @@ def _update_slow_fit(model: ResidualModel, e: EstimationError, lam: float, out: 
     return scale > 0.0
 
 
-def _learn(
-    model: ResidualModel, e: EstimationError, residuals: Vector, error: float, rate: float
-) -> None:
+def _track_power(model: ResidualModel, residual: float, error: float, rate: float) -> None:
     """`error` is the estimator's own squared residual, and `rate` is one over its memory."""
-    # The first residuals are poor ones, so they fade even where nothing else is forgotten.
-    lam = 1.0 - max(1.0 / (model.age[0] + 20.0), min(rate / MEMORIES, 1.0 / COLOUR_MEMORY))
-    model.age[0] += 1.0
-    weight = model.age[1] = lam * model.age[1] + 1.0
-    step = max(1.0 / weight, min(rate, 1.0 / POWER_MEMORY))
-    model.power[0] += step * (residuals[0] ** 2 - model.power[0])
+    step = max(1.0 / (model.weight[0] + 1.0), min(rate, 1.0 / POWER_MEMORY))
+    model.power[0] += step * (residual * residual - model.power[0])
     model.power[1] += step * (error - model.power[1])
+
+
+def _forgetting(age: float, rate: float) -> float:
+    """The first residuals are poor ones, so they fade even where nothing else is forgotten."""
+    return 1.0 - max(1.0 / (age + 20.0), min(rate / MEMORIES, 1.0 / COLOUR_MEMORY))
+
+
+def _fit_slow_part(
+    average: MovingAverage, e: EstimationError, k: int, v: float, rate: float
+) -> None:
+    lam, sums = _forgetting(average.rows[0], rate), average.sums
+    average.rows[0] += 1.0
+    sums[0] = lam * sums[0] + 1.0
+    pole = e.pole[k] = slow_pole(2.0 * sums[0])  # weights that fade are worth twice their sum
+    average.value[0] = pole * average.value[0] + v
+    average.variance[0] = pole * pole * average.variance[0] + v * v
+    sums[1] = lam * sums[1] + average.value[0] ** 2
+    sums[2] = lam * sums[2] + average.variance[0]
+    e.a[k, ORDER] = slow_gain(sums[1] / sums[2]) if sums[2] > 0.0 else 0.0
+
+
+def _lattice_is_due(model: ResidualModel) -> bool:
+    model.phase[0] += 1.0 if model.age[0] < SETTLED else SHARE_OF_ROWS
+    is_due = model.phase[0] >= 1.0
+    model.phase[0] -= 1.0 * is_due
+    return bool(is_due)
+
+
+def _fit_colour(model: ResidualModel, e: EstimationError, residuals: Vector, rate: float) -> None:
+    lam = _forgetting(model.age[0], rate)
+    model.age[0] += 1.0
+    weight = model.weight[0] = lam * model.weight[0] + 1.0
     copy(residuals, model.forward)
     doubt = 1.0 / weight / (1.0 + (weight / FEW_ROWS) ** 2)
     unexplained = update_lattice(model.lattice, model.forward, lam, 1.0, 1.0 - 0.5 / weight, doubt)
-    copy(model.lattice.a, e.a[model.row])
-    e.mean_variance[model.row] = unexplained * model.power[0]
-    # The residuals are worth only so many independent ones, and few of those understate the noise.
-    independent = weight * min(_whitening_gain(model.lattice.a) ** 2 / unexplained, 1.0)
-    e.margin[model.row] = 1.0 + MARGIN / max(independent, MARGIN / (MAX_MARGIN - 1.0))
+    copy(model.lattice.a, e.a[model.row, :ORDER])
+    model.unexplained[0] = unexplained
+    e.margin[model.row] = _margin(weight, unexplained / _whitening_gain(model.lattice.a) ** 2, rate)
+
+
+def _margin(weight: float, correlation_time: float, rate: float) -> float:
+    """Give the factor on the variance that keeps 95% within two standard errors.
+
+    A model from few independent residuals understates the slow part of the noise. The scatter of
+    the model, and that of the few squares which a short memory holds, also cost coverage, as in
+    Student's t. The numbers come from simulations.
+    """
+    dependence = min(max(correlation_time, 1.0) / weight, 2.0 / 3.0)
+    scatter = 4.0 * ORDER / (weight + 3.0 * FEW_ROWS) + min(2.0 * rate, 0.1)
+    return 1.0 + dependence * (1.0 + 4.0 * dependence) + scatter
 
 
 def _whitening_gain(a: Vector) -> float:
@@ -179,4 +244,4 @@ def _whitening_gain(a: Vector) -> float:
     gain = 1.0
     for lag in range(ORDER):
         gain -= a[lag]
-    return gain
+    return max(gain, LEAST_GAIN)
