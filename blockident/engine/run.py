@@ -4,19 +4,15 @@ import functools
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from blockident.arrays import Floats
-from blockident.blocks.contract.block import Drain, Feed
+from blockident.blocks.contract.block import Drain
 from blockident.blocks.contract.boundary import Inport
-from blockident.blocks.contract.kernels import is_python
-from blockident.compiler.fingerprints import is_own
 from blockident.compiler.loop import ALWAYS, CALL, PAGE, ROWS, TICK
-from blockident.data.time.sample_time import SampleTime
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.graph import End, Seed, Steps
 from blockident.diagrams.plan import Plan
@@ -95,12 +91,6 @@ class Run:
         self._frame_program = self._program(self._recorded, self.decimation)
         self._step_layout = self._layout(self._stepped)
         self._final_layout = self._layout(plan.signals.keys() - left_out)
-        repeatable = {
-            n: o for n, o in self._outputs.items() if o in left_out and _can_repeat(plan, o)
-        }
-        self._repeat = (
-            Repeat(repeatable, single_block, plan.sample_time, options) if repeatable else None
-        )
 
     def _is_readout(self, call: Call) -> bool:
         """Whether a call only computes on-demand outputs that no wire needs."""
@@ -316,40 +306,4 @@ class Run:
             first=first,
             steps=steps,
             decimation=self.decimation,
-            repeat=None if first else self._repeat,
         )
-
-
-def _can_repeat(plan: Plan, output: Terminal) -> bool:
-    """Whether the blocks behind an output can run again without touching the world outside."""
-    part = plan.upstream_of(output.block)
-    in_python = any(is_python(task.kernel) for task in part.tasks if task.block != output.block)
-    own_feeds = all(is_own(type(feed).fill) for feed in part.blocks_of(Feed).values())
-    return own_feeds and not in_python and not part.blocks_of(Drain)
-
-
-@dataclass(frozen=True)
-class Repeat:
-    """A second run from the first sample, for the last value of an output that was left out."""
-
-    outputs: Mapping[str, Terminal]
-    single_block: str | None
-    sample_time: SampleTime | None
-    options: RunOptions
-
-    def __call__(self, result: Result, name: str) -> Any:
-        """Return that value, or None unless every other signal ends as it did in the result."""
-        whole = all(len(frame) == result.steps for frame in result.inputs.values())
-        if name not in self.outputs or result.diagram is None or not whole:
-            return None
-        options = self.options.model_copy(update={"seed": result.seed, "all_finals": True})
-        try:
-            plan = result.diagram.check(self.sample_time).upstream_of(self.outputs[name].block)
-            frames = {n: frame for n, frame in result.inputs.items() if n in plan.blocks}
-            run = Run(result.diagram, self.single_block, [], options, plan)
-            finals = run.advance(frames, result.steps, None).finals
-        except (InputError, RunError):  # a log has gone, for example
-            return None
-        shared = finals.keys() & result.finals.keys()
-        same = all(np.array_equal(finals[n], result.finals[n], equal_nan=True) for n in shared)
-        return finals.get(name) if same else None

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +21,7 @@ from blockident.diagrams.wires import Terminal
 from blockident.engine import checkpoints, input_data
 from blockident.engine.changes import carry_over
 from blockident.engine.recorder import as_list
+from blockident.engine.repeat import Repeat
 from blockident.engine.result import Result, Sample
 from blockident.engine.run import Progress, Run, RunOptions
 from blockident.errors import faults_within, refuse, shown
@@ -37,7 +39,8 @@ class Simulation:
     seed: the seed of the noise. The default is the diagram's.
     record: the signals to keep, besides those wired to sinks. The default is every output but those
         that grow as the square of the parameter count, such as `covariance`. `step` gives those
-        too, so it is faster with a `record` where there are many parameters.
+        too, so it is faster with a `record` where there are many parameters. An estimator's
+        `stderr` is worked out only if it is recorded or wired.
     decimation: n, to keep only every nth sample.
     dt: the sample time of a single block. By default it is that of the block's model or of the
         inputs' pandas index, or else unknown. A diagram has its own.
@@ -251,7 +254,9 @@ class Simulation:
             shapes = {name: frame.shape[1:] for name, frame in frames.items()}
             run = self._run_for(given, shapes, time)
             self._frame = index, self.tick
-            return run.advance(frames, steps or rows or run.natural_length(), progress)
+            result = run.advance(frames, steps or rows or run.natural_length(), progress)
+            repeat = Repeat(self._single_block, self._input_time, self._options)
+            return result if result.first else replace(result, repeat=repeat)
 
     def _note_logs(self, logs: list[Path]) -> None:
         """Note the logs that some inputs came from, and refuse one that a block writes to."""

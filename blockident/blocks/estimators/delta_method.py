@@ -11,6 +11,7 @@ from blockident.blocks.estimators.least_squares import (
     needs_own_variances,
     noise_variance,
     prepare_variances,
+    standard_error,
     stated_error,
     variance,
 )
@@ -46,7 +47,7 @@ def transform_stderr(
             white = variance_along(e.white_covariance, jacobian[i], e.spare)
             stderr[i] = stated_error(e, stderr_inflation[0], noise, stderr[i], actual, white)
         else:
-            stderr[i] = math.sqrt(actual)
+            stderr[i] = standard_error(1.0, actual)
 
 
 def _own_variances(information: Information, jacobian: Matrix, variances: Vector) -> None:

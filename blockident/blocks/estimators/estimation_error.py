@@ -53,7 +53,7 @@ class EstimationError(NamedTuple):
 
     first_samples: int
     drift: Const[Matrix]  # rows g, such that the covariance of theta's step is the sum of g g'
-    count: Counts  # samples with a row, since the recursion started
+    count: Counts  # samples with a row, since the recursion started, until the store is full
     total_rows: Counts  # as the regression last counted them
     turn: Counts  # of the directions of drift
     samples: Samples
@@ -175,7 +175,7 @@ def propagate_error(estimation_error: EstimationError, enable: Vector) -> None:
     """Take this sample or, when that is due, all the stored ones again."""
     e, last, is_new = estimation_error, place(estimation_error), has_rows(estimation_error)
     e.samples.drift_steps[last] += is_on(enable)
-    e.count[0] += is_new
+    e.count[0] = min(e.count[0], len(e.samples.rows)) + is_new
     if is_running(e):
         replays = is_new and _replay_is_due(e)
         if replays:

@@ -70,6 +70,8 @@ def update_kalman(
         _choose_form(information, drift, theta, row, regression.samples[k] if k == 0 else 1)
         if information.covariance_form[0]:
             normalized = _measurement_update(factor.n, information.V, theta, row, w, drift.spare)
+            factor.J[0] += normalized * normalized  # these give the variance of the noise
+            factor.W[0], factor.W[1] = factor.W[0] + w, factor.W[1] + w * w
         else:
             update_column_scales(factor, row, 1.0)
             normalized = givens_update(factor, row, 1.0, w)

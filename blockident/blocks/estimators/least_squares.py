@@ -134,7 +134,7 @@ def noise_variance(information: Information) -> float:
 
 
 def standard_error(noise: float, variance: float) -> float:
-    return math.sqrt(noise * abs(variance)) if variance < math.inf else variance
+    return math.sqrt(noise * abs(variance)) if variance < math.inf else math.inf
 
 
 def read_covariance(
@@ -199,7 +199,7 @@ def stated_error(
         # The recursion cannot take rows out of a window, but it tells how far from white they are.
         return standard_error(actual / white if white > 0.0 else noise, P)
     # A direction that is held may drift unseen, which only the law's own figure leaves room for.
-    return max(math.sqrt(actual), standard_error(noise, P))
+    return max(standard_error(1.0, actual), standard_error(noise, P))
 
 
 def read_stderr(
@@ -222,7 +222,7 @@ def read_stderr(
             stderr[regression.slots[i]] = error
     else:
         for i in range(factor.n):
-            error = math.sqrt(actual[i]) if is_determined(factor, i) else math.inf
+            error = standard_error(1.0, actual[i]) if is_determined(factor, i) else math.inf
             stderr[regression.slots[i]] = error
 
 

@@ -39,14 +39,17 @@ from blockident.numerics.vectors import clear, copy, dot
 
 MEMORIES = 10.0  # of the estimator, in that of the slow fit
 FLOOR = 1e-6  # of the slow fit's information, against wind-up
-COLOUR_MEMORY, POWER_MEMORY = 1000.0, 50.0  # rows, at least
+COLOUR_MEMORY, POWER_MEMORY = 500.0, 50.0  # rows, at least
 FEW_ROWS = 100.0  # with fewer than about so many, the lattice keeps only clear correlations
 HIGH_LEVERAGE = 0.2  # at this, a row's own residual and the mean count equally for its variance
 LEAST_GAIN = 1e-12  # D(1) is positive, but for rounding
-STALE = 100.0  # times the estimator's mean square error: the plant has left the slow fit behind
-# The lattice is the dearest part. After so many rows it takes only a share of them, which is
-# irrational so as to beat with no period in the noise.
-SETTLED, SHARE_OF_ROWS = 4000.0, (3.0 - math.sqrt(5.0)) / 4.0
+# The plant has jumped, and left the slow fit behind, if the estimator's mean square error is so
+# many times below its own peak, and below that of the slow fit.
+RECOVERED, LEFT_BEHIND = 8.0, 3.0
+NOISE_FREE, ONSET = 1e-24, 1e12  # mean squares, over the target's square and over that so far
+# The lattice is the dearest part. With a memory of so many rows it takes only a share of them,
+# which is irrational so as to beat with no period in the noise.
+LONG_MEMORY, SHARE_OF_ROWS = 2000.0, (3.0 - math.sqrt(5.0)) / 4.0
 ONSET = 1e12  # times the mean square so far: the rows before this one had no noise at all
 
 # The states that serve `stderr` alone. A reset need not restore them, as `store_rows` notices it.
@@ -72,6 +75,7 @@ class ResidualModel(NamedTuple):
     phase: Vector  # how near the next of them is
     unexplained: Vector  # the variance of v over that of the noise
     power: Vector  # the mean squares of the slow fit's residual and of the estimator's
+    peak: Vector  # the recent largest value of the latter
     average: MovingAverage
     forward: Work[Vector]
 
@@ -88,6 +92,7 @@ def stderr_memory(regressions: list[Regression]) -> FirstValues:
             phase=np.zeros(1),
             unexplained=np.ones(1),
             power=np.zeros(2),
+            peak=np.zeros(1),
             average=MovingAverage(np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(3)),
             forward=np.zeros(ORDER + 1),
         )
@@ -123,7 +128,7 @@ def model_residuals(
     e.samples.own_share[t, k] = 0.0
     if is_new and model.seen[0] > ORDER:
         e.samples.own_share[t, k] = HIGH_LEVERAGE / (HIGH_LEVERAGE + leverage)
-        e.must_restart[0] |= model.age[0] > 0.0 and residuals[0] ** 2 > ONSET * model.power[0]
+        e.must_restart[0] |= _noise_sets_in(model, residuals[0])
         error = regression.weight[k] * (1.0 - leverage) * regression.innovation[k] ** 2
         rate *= len(regression.rows)
         _track_power(model, residuals[0], error, rate)
@@ -131,7 +136,7 @@ def model_residuals(
         if _lattice_is_due(model):
             _fit_colour(model, e, residuals, rate)
         e.mean_variance[k] = model.unexplained[0] * model.power[0]
-        if model.age[0] > FIRST_SAMPLES and model.power[0] > STALE * model.power[1]:
+        if _has_jumped(model):
             _start_afresh(model, e)
 
 
@@ -142,7 +147,7 @@ def _start_afresh(model: ResidualModel, e: EstimationError) -> None:
     clear(e.a[model.row])
     clear(model.lattice.cross)
     clear(model.lattice.energy)
-    model.age[0] = model.weight[0] = 0.0
+    model.age[0] = model.weight[0] = model.peak[0] = 0.0
     clear(model.power)
     clear(model.average.sums)
     model.average.rows[0] = model.average.value[0] = model.average.variance[0] = 0.0
@@ -152,7 +157,7 @@ def _drift(model: ResidualModel, e: EstimationError) -> None:
     """Stated drift is no noise, so the slow fit follows it, as a Kalman filter for this noise."""
     turns, g, D = min(len(e.drift), DRIFTS_AT_ONCE), e.spare[:-1], _whitening_gain(e.a[0])
     for turn in range(turns):
-        direction = e.drift[(e.count[0] * turns + turn) % len(e.drift)]
+        direction = e.drift[(e.turn[0] + turn) % len(e.drift)]
         # A fit that followed every row would leave no residual to measure the noise by.
         noise = max(e.mean_variance[0] / (D * D), dot(direction, model.lags[0]) ** 2)
         if 0.0 < noise < math.inf:
@@ -187,6 +192,19 @@ def _track_power(model: ResidualModel, residual: float, error: float, rate: floa
     step = max(1.0 / (model.weight[0] + 1.0), min(rate, 1.0 / POWER_MEMORY))
     model.power[0] += step * (residual * residual - model.power[0])
     model.power[1] += step * (error - model.power[1])
+    model.peak[0] = max((1.0 - step / MEMORIES) * model.peak[0], model.power[1])
+
+
+def _has_jumped(model: ResidualModel) -> bool:
+    slow, own = model.power[0], model.power[1]
+    is_known = model.age[0] > FIRST_SAMPLES
+    return bool(is_known and model.peak[0] > RECOVERED * own and slow > LEFT_BEHIND * own)
+
+
+def _noise_sets_in(model: ResidualModel, residual: float) -> bool:
+    """Whether all was still until this row, as a coarse sensor's readings are before a step."""
+    was_still = model.age[0] > 0.0 and model.power[0] <= NOISE_FREE * model.lags[0, -1] ** 2
+    return bool(was_still and residual * residual > ONSET * model.power[0])
 
 
 def _forgetting(age: float, rate: float) -> float:
@@ -209,7 +227,7 @@ def _fit_slow_part(
 
 
 def _lattice_is_due(model: ResidualModel) -> bool:
-    model.phase[0] += 1.0 if model.age[0] < SETTLED else SHARE_OF_ROWS
+    model.phase[0] += 1.0 if model.average.sums[0] < LONG_MEMORY else SHARE_OF_ROWS
     is_due = model.phase[0] >= 1.0
     model.phase[0] -= 1.0 * is_due
     return bool(is_due)

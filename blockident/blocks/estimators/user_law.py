@@ -127,7 +127,7 @@ def read_stderr(
     read_diagonal(e.covariance, e.spare)
     for i in range(len(P)):
         at_first = standard_error(noise, P[i, i]) if noise < math.inf else noise
-        stderr[regression.slots[i]] = math.sqrt(e.spare[i]) if is_running(e) else at_first
+        stderr[regression.slots[i]] = standard_error(1.0, e.spare[i]) if is_running(e) else at_first
 
 
 @functools.lru_cache(maxsize=256)
