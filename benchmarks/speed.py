@@ -42,6 +42,9 @@ def main() -> None:
     def ours() -> None:
         bi.simulate(d, STEPS, record=RECORD)
 
+    def with_stderr() -> None:
+        bi.simulate(d, STEPS, record=[*RECORD, "est.stderr"])
+
     def draw() -> None:
         for _ in range(STEPS // 2000):
             random.standard_normal(4000)
@@ -50,6 +53,7 @@ def main() -> None:
     entries = {
         "blockident": (ours, STEPS),
         "blockident, before it fuses": (unfused, STEPS),
+        "blockident, with `stderr` too": (with_stderr, STEPS),
         "Drawing the noise alone": (draw, STEPS),
     }
     for peer, steps in PEER_STEPS.items():

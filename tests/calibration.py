@@ -53,7 +53,7 @@ def survey(block, plant, seeds, steps=1000):
     rows = []
     for seed in range(seeds):
         data, truth = record(plant, seed, steps)
-        result = bi.simulate(block, inputs=data, record=["error", "normalized_error"])
+        result = bi.simulate(block, inputs=data, record=["error", "normalized_error", "stderr"])
         verdict = bi.validate(result)
         low, high = verdict.estimates.intervals().T
         covered = np.mean((low < truth) & (truth < high)) if len(low) == len(truth) else np.nan

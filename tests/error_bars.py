@@ -5,7 +5,9 @@ and the true parameters, which have a row for each sample if they move.
 """
 
 import numpy as np
-from scipy.signal import lfilter
+import statsmodels.api as sm
+from scipy.io import loadmat
+from scipy.signal import butter, filtfilt, lfilter
 
 import blockident as bi
 
@@ -110,3 +112,15 @@ def offline_scores(experiment, seeds, model, **options):
 
 def coverage(scores):
     return 100 * np.mean(abs(scores) < 1.96)
+
+
+def emps(folder):
+    """The regression of the EMPS benchmark's force on acceleration, speed, its sign and 1."""
+    log = loadmat(folder / "emps" / "DATA_EMPS.mat")
+    speed = np.gradient(filtfilt(*butter(4, 100, fs=1000), log["qm"].ravel()), 1e-3)
+    X = np.column_stack([np.gradient(speed, 1e-3), speed, np.sign(speed), np.ones(len(speed))])
+    return {"regressors": X[50:-50], "y": (log["gtau"] * log["vir"]).ravel()[50:-50]}
+
+
+def newey_west(regressors, y, lags):
+    return sm.OLS(y, regressors).fit(cov_type="HAC", cov_kwds={"maxlags": lags}).bse

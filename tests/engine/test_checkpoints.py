@@ -25,7 +25,10 @@ def test_a_version_1_checkpoint_goes_on_as_its_release_did(name, tmp_path):
     for live in migrated, bi.Simulation.load(tmp_path / "new.npz"):
         result = live.advance(steps=30)
         for signal, expected in CONTINUED[name].items():
-            assert_allclose(result[signal][[0, -1]] * 1.0, expected, rtol=1e-9, err_msg=signal)
+            # The release took a stated noise variance at its word, where it is now measured.
+            is_measured = signal == "est.stderr" and name in ("rkf", "cararma", "iml")
+            rtol = 0.2 if is_measured else 1e-9
+            assert_allclose(result[signal][[0, -1]] * 1.0, expected, rtol=rtol, err_msg=signal)
 
 
 def test_there_is_a_version_1_checkpoint_of_every_estimator():

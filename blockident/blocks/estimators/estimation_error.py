@@ -150,6 +150,9 @@ def store_rows(e: EstimationError, regression: Regression) -> bool:
     starts = bool(taken > 0 and e.count[0] == 0)
     if starts:
         clear(e.samples.drift_steps)
+        e.turn[0] = 0
+        for k in range(len(e.newest)):
+            e.newest[k] = 0
         for q in range(len(e.noise_covariance)):
             clear(e.noise_covariance[q])
     return starts

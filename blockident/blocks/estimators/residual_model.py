@@ -111,7 +111,8 @@ def model_residuals(
 ) -> None:
     model, e, k, t = residual_model, estimation_error, residual_model.row, place(estimation_error)
     if e.count[0] == 0 and has_rows(e):
-        model.seen[0], e.mean_variance[k] = 0, 0.0
+        model.seen[0], model.phase[0], e.mean_variance[k] = 0, 0.0, 0.0
+        e.margin[k], e.pole[k] = 1.0, 0.0
         _start_afresh(model, e)
     if k == 0 and len(e.drift) and is_on(enable) and model.age[0] > 0.0:
         _drift(model, e)

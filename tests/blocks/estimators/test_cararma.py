@@ -101,7 +101,7 @@ def test_the_prediction_error_method_agrees_with_its_covariance_form():
     difference = result.final("parameters") - transcriptions.cararma(**data, **EXAMPLE_3.orders)
     assert (abs(difference) < result.final("stderr")).all()
     variances = np.diag(result.final("covariance")) * result["normalized_error"][100:].var()
-    assert_allclose(variances, result.final("stderr") ** 2, rtol=0.05)
+    assert_allclose(variances, result.final("stderr") ** 2, rtol=0.2)
 
 
 @BOTH

@@ -172,7 +172,10 @@ def test_nist_certified_values_within_a_digit_of_qr(measured, name, least):
     least = max(least, digits(by_qr(X, y), certified[:, 0]) - 1)
     r = fit(bi.RLS(), X, y)
     assert digits(r.final("parameters"), certified[:, 0]) >= least
-    assert_allclose(r.final("stderr"), certified[:, 1], rtol=1e-6)
+    # NIST's standard errors are those for white noise, which `covariance` gives.
+    noise = np.sum(r["normalized_error"] ** 2) / (len(y) - len(certified))
+    assert_allclose(np.sqrt(noise * np.diag(r.final("covariance"))), certified[:, 1], rtol=1e-6)
+    assert (abs(np.log2(r.final("stderr") / certified[:, 1])) < 1).all()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

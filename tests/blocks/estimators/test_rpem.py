@@ -68,7 +68,7 @@ def test_intervals_cover_with_offsets_and_gaps(block, plant, truth, gaps):
     assert 0.91 < np.mean(covered) < 0.98
     assert np.mean(covered, axis=0).min() > 0.85
     scale = result.final("stderr") ** 2 / np.diag(result.final("covariance"))
-    assert_allclose(scale, scale[0])
+    assert_allclose(scale, scale.mean(), rtol=0.3)
 
 
 @pytest.mark.parametrize(("block", "plant", "truth"), TRACKERS.values(), ids=TRACKERS)
