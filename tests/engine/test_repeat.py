@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import blockident as bi
 from blockident.diagrams.wires import Terminal
+from blockident.errors import UnknownName
 from tests.support import command, identification, refused
 
 X, Y = np.split(np.random.default_rng(0).normal(size=(200, 3)), [2], axis=1)
@@ -16,12 +17,12 @@ DATA = {"regressors": X, "y": Y[:, 0]}
 
 def unscoped():
     d = identification()
-    d.remove("scope")
+    d.replace("scope", bi.Scope(bands=False))
     return d
 
 
 def lacks_stderr(name="stderr"):
-    return refused(f"record=['{name}']", error=bi.UnknownName)
+    return refused(f"record=['{name}']", error=UnknownName)
 
 
 def test_a_run_that_does_not_want_it_has_neither_its_kernels_nor_its_memory():
@@ -64,11 +65,8 @@ def test_inputs_that_have_been_overwritten_are_noticed():
     y = Y[:, 0].copy()
     result = bi.simulate(bi.RLS(), inputs={"regressors": X, "y": y}, record=[])
     y[10] = 5
-    if np.shares_memory(result.inputs["y"], y):
-        with lacks_stderr():
-            result.final("stderr")
-    else:
-        assert_array_equal(result.final("stderr"), bi.simulate(bi.RLS(), inputs=DATA)["stderr"][-1])
+    with lacks_stderr():
+        result.final("stderr")
 
 
 def test_nothing_outside_is_touched_twice(tmp_path):

@@ -47,58 +47,52 @@ LEAST_GAIN = 1e-12  # D(1) is positive, but for rounding
 # many times below its own peak, and below that of the slow fit.
 RECOVERED, LEFT_BEHIND = 8.0, 3.0
 NOISE_FREE, ONSET = 1e-24, 1e12  # mean squares, over the target's square and over that so far
-# The lattice is the dearest part. With a memory of so many rows it takes only a share of them,
-# which is irrational so as to beat with no period in the noise.
-LONG_MEMORY, SHARE_OF_ROWS = 2000.0, (3.0 - math.sqrt(5.0)) / 4.0
-ONSET = 1e12  # times the mean square so far: the rows before this one had no noise at all
+# The lattice is the dearest part. Once its memory is long, it takes only a share of the rows, which
+# is irrational so as to beat with no period. It still takes all those near a loud v.
+LONG_MEMORY, SHARE_OF_ROWS, LOUD = 2000.0, (3.0 - math.sqrt(5.0)) / 4.0, 10.0
 
 # The states that serve `stderr` alone. A reset need not restore them, as `store_rows` notices it.
 STDERR_STATE = {"estimation_error": False, "residual_model": False}
 
 
-class MovingAverage(NamedTuple):
-    """What tells whether the whitened residuals v still have a slow part."""
-
-    rows: Vector
-    value: Vector
-    variance: Vector  # that it would have if they were white
-    sums: Vector  # of the weights, of its square and of that variance
-
-
 class ResidualModel(NamedTuple):
     row: int  # the output's, in its regression
     lags: Matrix  # its last ORDER + 1 rows, newest first
-    seen: Counts  # rows, of which those hold the last
-    lattice: Lattice
-    age: Vector  # the rows that the lattice has taken
-    weight: Vector  # the sum of their weights
-    phase: Vector  # how near the next of them is
-    unexplained: Vector  # the variance of v over that of the noise
+    seen: Counts  # how many of those are real
+    age: Vector  # the rows that have told anything of the noise
+    weight: Vector  # the sum of their fading weights
     power: Vector  # the mean squares of the slow fit's residual and of the estimator's
     peak: Vector  # the recent largest value of the latter
-    average: MovingAverage
+    lattice: Lattice
+    unexplained: Vector  # the variance of v over that of the noise
+    phase: Vector  # how near the lattice's next row is
+    loud_lags: Counts  # for how many more rows a loud v is among the lags
+    average: Vector  # a moving sum of v, and the variance that it would have if v were white
+    average_sums: Vector  # of the square of the former, and of the latter
     forward: Work[Vector]
 
 
+def new_residual_model(row: int, n: int) -> ResidualModel:
+    return ResidualModel(
+        row=row,
+        lags=np.zeros((ORDER + 1, n + 1)),
+        seen=np.zeros(1, dtype=int),
+        age=np.zeros(1),
+        weight=np.zeros(1),
+        power=np.zeros(2),
+        peak=np.zeros(1),
+        lattice=new_lattice(ORDER),
+        unexplained=np.ones(1),
+        phase=np.zeros(1),
+        loud_lags=np.zeros(1, dtype=int),
+        average=np.zeros(2),
+        average_sums=np.zeros(2),
+        forward=np.zeros(ORDER + 1),
+    )
+
+
 def stderr_memory(regressions: list[Regression]) -> FirstValues:
-    models = [
-        ResidualModel(
-            row=k,
-            lags=np.zeros((ORDER + 1, regression.n + 1)),
-            seen=np.zeros(1, dtype=int),
-            lattice=new_lattice(ORDER),
-            age=np.zeros(1),
-            weight=np.zeros(1),
-            phase=np.zeros(1),
-            unexplained=np.ones(1),
-            power=np.zeros(2),
-            peak=np.zeros(1),
-            average=MovingAverage(np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(3)),
-            forward=np.zeros(ORDER + 1),
-        )
-        for regression in regressions
-        for k in range(len(regression.rows))
-    ]
+    models = [new_residual_model(k, r.n) for r in regressions for k in range(len(r.rows))]
     errors = [new_estimation_error(regression) for regression in regressions]
     return {"estimation_error": errors, "residual_model": models}
 
@@ -109,34 +103,27 @@ def model_residuals(
     regression: Regression,
     enable: Vector,
 ) -> None:
+    """Work out one output's latest residuals, and bring the model of its noise up to date."""
     model, e, k, t = residual_model, estimation_error, residual_model.row, place(estimation_error)
     if e.count[0] == 0 and has_rows(e):
-        model.seen[0], model.phase[0], e.mean_variance[k] = 0, 0.0, 0.0
-        e.margin[k], e.pole[k] = 1.0, 0.0
+        model.seen[0], e.mean_variance[k], e.margin[k], e.pole[k] = 0, 0.0, 1.0, 0.0
         _start_afresh(model, e)
     if k == 0 and len(e.drift) and is_on(enable) and model.age[0] > 0.0:
         _drift(model, e)
     if not e.samples.is_taken[t, k]:
         return
-    residuals, leverage = e.samples.residuals[t, k], e.leverage[k]
     for lag in range(ORDER, 0, -1):
         copy(model.lags[lag - 1], model.lags[lag])
     copy(e.samples.rows[t, k], model.lags[0])
     model.seen[0] = min(model.seen[0], ORDER) + 1
-    rate = leverage / regression.n
-    lam = min(1.0 - rate / MEMORIES, regression.max_forgetting[0])
-    is_new = _update_slow_fit(model, e, lam, residuals)
+    residuals, leverage = e.samples.residuals[t, k], e.leverage[k]
+    lam = min(1.0 - leverage / regression.n / MEMORIES, regression.max_forgetting[0])
     e.samples.own_share[t, k] = 0.0
-    if is_new and model.seen[0] > ORDER:
+    if _update_slow_fit(model, e, lam, residuals) and model.seen[0] > ORDER:
         e.samples.own_share[t, k] = HIGH_LEVERAGE / (HIGH_LEVERAGE + leverage)
         e.must_restart[0] |= _noise_sets_in(model, residuals[0])
         error = regression.weight[k] * (1.0 - leverage) * regression.innovation[k] ** 2
-        rate *= len(regression.rows)
-        _track_power(model, residuals[0], error, rate)
-        _fit_slow_part(model.average, e, k, whitened(residuals, e.a[k]), rate)
-        if _lattice_is_due(model):
-            _fit_colour(model, e, residuals, rate)
-        e.mean_variance[k] = model.unexplained[0] * model.power[0]
+        _learn(model, e, residuals, error, leverage * len(regression.rows) / regression.n)
         if _has_jumped(model):
             _start_afresh(model, e)
 
@@ -144,14 +131,14 @@ def model_residuals(
 def _start_afresh(model: ResidualModel, e: EstimationError) -> None:
     clear(e.slow_theta)
     reset_factor(e.slow_fit, e.slow_theta)
-    e.slow_fit.rows_needed[0] = 0
+    e.slow_fit.rows_needed[0] = model.loud_lags[0] = 0
+    model.age[0] = model.weight[0] = model.peak[0] = model.phase[0] = 0.0
     clear(e.a[model.row])
+    clear(model.power)
     clear(model.lattice.cross)
     clear(model.lattice.energy)
-    model.age[0] = model.weight[0] = model.peak[0] = 0.0
-    clear(model.power)
-    clear(model.average.sums)
-    model.average.rows[0] = model.average.value[0] = model.average.variance[0] = 0.0
+    clear(model.average)
+    clear(model.average_sums)
 
 
 def _drift(model: ResidualModel, e: EstimationError) -> None:
@@ -188,12 +175,10 @@ def _update_slow_fit(model: ResidualModel, e: EstimationError, lam: float, out: 
     return scale > 0.0
 
 
-def _track_power(model: ResidualModel, residual: float, error: float, rate: float) -> None:
-    """`error` is the estimator's own squared residual, and `rate` is one over its memory."""
-    step = max(1.0 / (model.weight[0] + 1.0), min(rate, 1.0 / POWER_MEMORY))
-    model.power[0] += step * (residual * residual - model.power[0])
-    model.power[1] += step * (error - model.power[1])
-    model.peak[0] = max((1.0 - step / MEMORIES) * model.peak[0], model.power[1])
+def _noise_sets_in(model: ResidualModel, residual: float) -> bool:
+    """Whether all was still until this row, as a coarse sensor's readings are before a step."""
+    was_still = model.age[0] > 0.0 and model.power[0] <= NOISE_FREE * model.lags[0, -1] ** 2
+    return bool(was_still and residual * residual > ONSET * model.power[0])
 
 
 def _has_jumped(model: ResidualModel) -> bool:
@@ -202,48 +187,52 @@ def _has_jumped(model: ResidualModel) -> bool:
     return bool(is_known and model.peak[0] > RECOVERED * own and slow > LEFT_BEHIND * own)
 
 
-def _noise_sets_in(model: ResidualModel, residual: float) -> bool:
-    """Whether all was still until this row, as a coarse sensor's readings are before a step."""
-    was_still = model.age[0] > 0.0 and model.power[0] <= NOISE_FREE * model.lags[0, -1] ** 2
-    return bool(was_still and residual * residual > ONSET * model.power[0])
-
-
-def _forgetting(age: float, rate: float) -> float:
-    """The first residuals are poor ones, so they fade even where nothing else is forgotten."""
-    return 1.0 - max(1.0 / (age + 20.0), min(rate / MEMORIES, 1.0 / COLOUR_MEMORY))
-
-
-def _fit_slow_part(
-    average: MovingAverage, e: EstimationError, k: int, v: float, rate: float
+def _learn(
+    model: ResidualModel, e: EstimationError, residuals: Vector, error: float, rate: float
 ) -> None:
-    lam, sums = _forgetting(average.rows[0], rate), average.sums
-    average.rows[0] += 1.0
-    sums[0] = lam * sums[0] + 1.0
-    pole = e.pole[k] = slow_pole(2.0 * sums[0])  # weights that fade are worth twice their sum
-    average.value[0] = pole * average.value[0] + v
-    average.variance[0] = pole * pole * average.variance[0] + v * v
-    sums[1] = lam * sums[1] + average.value[0] ** 2
-    sums[2] = lam * sums[2] + average.variance[0]
-    e.a[k, ORDER] = slow_gain(sums[1] / sums[2]) if sums[2] > 0.0 else 0.0
-
-
-def _lattice_is_due(model: ResidualModel) -> bool:
-    model.phase[0] += 1.0 if model.average.sums[0] < LONG_MEMORY else SHARE_OF_ROWS
-    is_due = model.phase[0] >= 1.0
-    model.phase[0] -= 1.0 * is_due
-    return bool(is_due)
-
-
-def _fit_colour(model: ResidualModel, e: EstimationError, residuals: Vector, rate: float) -> None:
-    lam = _forgetting(model.age[0], rate)
+    """`error` is the estimator's own squared residual, and `rate` is one over its memory."""
+    # The first residuals are poor ones, so they fade even where nothing else is forgotten.
+    k, fading = model.row, max(1.0 / (model.age[0] + 20.0), min(rate / MEMORIES, 1 / COLOUR_MEMORY))
     model.age[0] += 1.0
-    weight = model.weight[0] = lam * model.weight[0] + 1.0
-    copy(residuals, model.forward)
-    doubt = 1.0 / weight / (1.0 + (weight / FEW_ROWS) ** 2)
-    unexplained = update_lattice(model.lattice, model.forward, lam, 1.0, 1.0 - 0.5 / weight, doubt)
-    copy(model.lattice.a, e.a[model.row, :ORDER])
-    model.unexplained[0] = unexplained
-    e.margin[model.row] = _margin(weight, unexplained / _whitening_gain(model.lattice.a) ** 2, rate)
+    weight = model.weight[0] = (1.0 - fading) * model.weight[0] + 1.0
+    step = max(1.0 / weight, min(rate, 1.0 / POWER_MEMORY))
+    model.power[0] += step * (residuals[0] ** 2 - model.power[0])
+    model.power[1] += step * (error - model.power[1])
+    model.peak[0] = max((1.0 - step / MEMORIES) * model.peak[0], model.power[1])
+    v = whitened(residuals, e.a[k])
+    e.pole[k] = slow_pole(2.0 * weight)  # weights that fade are worth twice their sum
+    e.a[k, ORDER] = slow_gain(_slow_power_ratio(model, v, e.pole[k], 1.0 - fading))
+    rows = _rows_for_lattice(model, v * v > LOUD * e.mean_variance[k])
+    if rows > 0.0:
+        copy(residuals, model.forward)
+        limit, doubt = 1.0 - 0.5 / weight, 1.0 / weight / (1.0 + (weight / FEW_ROWS) ** 2)
+        share = update_lattice(
+            model.lattice, model.forward, 1.0 - rows * fading, rows, limit, doubt
+        )
+        copy(model.lattice.a, e.a[k, :ORDER])
+        model.unexplained[0] = share
+        e.margin[k] = _margin(weight, share / _whitening_gain(e.a[k]) ** 2, rate)
+    e.mean_variance[k] = model.unexplained[0] * model.power[0]
+
+
+def _slow_power_ratio(model: ResidualModel, v: float, pole: float, lam: float) -> float:
+    """Give the power of a moving average of v, over what it would be if v were white."""
+    average, sums = model.average, model.average_sums
+    average[0], average[1] = pole * average[0] + v, pole * pole * average[1] + v * v
+    sums[0], sums[1] = lam * sums[0] + average[0] * average[0], lam * sums[1] + average[1]
+    return float(sums[0] / sums[1]) if sums[1] > 0.0 else 1.0
+
+
+def _rows_for_lattice(model: ResidualModel, is_loud: bool) -> float:
+    """Give the number of rows that this one stands for in the lattice, which may be none."""
+    model.loud_lags[0] = ORDER + 1 if is_loud else max(model.loud_lags[0] - 1, 0)
+    if model.weight[0] < LONG_MEMORY or model.loud_lags[0] > 0:
+        return 1.0
+    model.phase[0] += SHARE_OF_ROWS
+    if model.phase[0] < 1.0:
+        return 0.0
+    model.phase[0] -= 1.0
+    return 1.0 / SHARE_OF_ROWS
 
 
 def _margin(weight: float, correlation_time: float, rate: float) -> float:
