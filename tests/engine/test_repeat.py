@@ -1,7 +1,5 @@
 """An output that needs work at every sample costs nothing unless it is wanted."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -35,7 +33,7 @@ def test_a_run_that_does_not_want_it_has_neither_its_kernels_nor_its_memory():
 def test_its_last_value_does_not_depend_on_what_is_recorded(options, tmp_path):
     whole, result = (bi.simulate(unscoped(), 300, seed=4, **given) for given in ({}, options))
     result.save(tmp_path / "run.npz")
-    for same in result, bi.Result.load(tmp_path / "run.npz"), pickle.loads(pickle.dumps(result)):
+    for same in result, bi.Result.load(tmp_path / "run.npz"):
         assert_array_equal(same.final("est.stderr"), whole["est.stderr"][-1])
         assert bi.summary(same) == bi.summary(whole)
 

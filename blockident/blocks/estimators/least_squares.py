@@ -127,10 +127,9 @@ def variance(information: Information, i: int, j: int) -> float:
 
 def noise_variance(information: Information) -> float:
     """Give the number that turns P into the covariance of the estimate, if the noise is white."""
-    factor = information.factor
-    if information.noise > 0.0 and factor.W[0] < factor.n + FEW_RESIDUALS:
-        return information.noise
-    return variance_scale(factor)
+    factor, measured = information.factor, variance_scale(information.factor)
+    is_measured = factor.W[0] >= factor.n + FEW_RESIDUALS and measured < math.inf
+    return measured if is_measured or information.noise == 0.0 else information.noise
 
 
 def standard_error(noise: float, variance: float) -> float:
