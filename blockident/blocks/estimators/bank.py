@@ -50,6 +50,7 @@ from blockident.blocks.estimators.least_squares import (
 )
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression, has_row, is_on
+from blockident.blocks.estimators.residual_model import STDERR_STATE
 from blockident.numerics.kernel_types import Const, Counts, Matrices, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
@@ -387,7 +388,10 @@ class BankLaw(LeastSquares):
     tunes_itself: ClassVar[bool] = True
 
     def state(self) -> dict[str, bool]:
-        return super().state() | dict.fromkeys(["bank", "levels", "colour", "excitation"], True)
+        state = {
+            name: resets for name, resets in super().state().items() if name not in STDERR_STATE
+        }
+        return state | dict.fromkeys(["bank", "levels", "colour", "excitation"], True)
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         return super().memory(regressions, max_lag) | {

@@ -21,6 +21,7 @@ from blockident.blocks.estimators.arx_predictor import shift_lags
 from blockident.blocks.estimators.bank import Bank, load_member, store_member, transform_bank_stderr
 from blockident.blocks.estimators.bank_noise import NoiseLevels
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
+from blockident.blocks.estimators.estimation_error import EstimationError
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
     START_INFLATION,
@@ -323,11 +324,13 @@ def read_stderr(
     sizes: IMLSizes,
     regression: Regression,
     information: Information,
+    estimation_error: EstimationError,
+    stderr_inflation: Vector,
     J: Work[Matrix],
     stderr: Vector,
 ) -> None:
     _differentiate_normalisation(sizes, regression.theta, J)
-    transform_stderr(information, J, stderr)
+    transform_stderr(information, estimation_error, stderr_inflation, J, stderr)
 
 
 def read_bank_stderr(

@@ -20,7 +20,12 @@ import numpy as np
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.covariances import square_root, submatrix
-from blockident.blocks.estimators.least_squares import Information, LeastSquares, check_unlinked
+from blockident.blocks.estimators.least_squares import (
+    Information,
+    LeastSquares,
+    check_unlinked,
+    with_standard_errors,
+)
 from blockident.blocks.estimators.recursion import FirstValues, check_covariance
 from blockident.blocks.estimators.regression import Regression, is_on
 from blockident.numerics.kernel_types import Const, Matrix, Unrolled, Vector, Work
@@ -83,6 +88,8 @@ def update_kalman(
         _choose_form(information, drift, theta, row, regression.samples[k] if k == 0 else 1)
         if information.covariance_form[0]:
             normalized = _measurement_update(factor.n, information.V, theta, row, w, drift.spare)
+            factor.J[0] += normalized * normalized  # these give the variance of the noise
+            factor.W[0], factor.W[1] = factor.W[0] + w, factor.W[1] + w * w
         else:
             update_column_scales(factor, row, 1.0)
             normalized = givens_update(factor, row, 1.0, w)
@@ -175,17 +182,19 @@ class Kalman(LeastSquares):
         memory = super().memory(regressions, max_lag)
         pairs = zip(regressions, memory["information"], strict=True)
         Qs = (submatrix(self.process_noise, r.slots.astype(int)) / own.noise for r, own in pairs)
-        return memory | {
-            "drift": [new_process_noise(Q, self.keeps_factor) for Q in Qs],
-            "precision": [R.mean() / R for R in map(self.given_noise, regressions)],
-        }
+        drifts = [new_process_noise(Q, self.keeps_factor) for Q in Qs]
+        parts = zip(memory["estimation_error"], drifts, memory["information"], strict=True)
+        errors = [e._replace(drift=d.directions * math.sqrt(own.noise)) for e, d, own in parts]
+        precision = [R.mean() / R for R in map(self.given_noise, regressions)]
+        return memory | {"drift": drifts, "estimation_error": errors, "precision": precision}
 
     def compare(self) -> list[Kernel]:
         kernels = super().compare()
         return [*kernels, weigh_equations] if self.measurement_noise.ndim else kernels
 
     def update(self) -> list[Kernel]:
-        return [update_kalman, restore_units] if self.measurement_noise.ndim else [update_kalman]
+        kernels = with_standard_errors(update_kalman)
+        return [*kernels, restore_units] if self.measurement_noise.ndim else kernels
 
     def effective_samples(self, samples: float) -> float:
         return math.inf  # the noise variance is given

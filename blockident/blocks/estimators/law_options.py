@@ -200,8 +200,12 @@ class Adaptive(Estimator):
         before, now = (block.adaptation_law() for block in (old, self))
         if not (isinstance(before, LeastSquares) and isinstance(now, LeastSquares)):
             return
-        for information, regression in zip(state["information"], state["regression"], strict=True):
-            reorder(information, regression, before.ordered(np.sort(regression.slots)))
+        for i, regression in enumerate(state["regression"]):
+            information, slots = state["information"][i], before.ordered(np.sort(regression.slots))
+            if not np.array_equal(slots, regression.slots):
+                reorder(information, regression, slots)
+                if "estimation_error" in state:  # which then starts again from the factor
+                    state["estimation_error"][i].count[0] = 0
             if isinstance(before, Kalman) and isinstance(now, Kalman):
                 # The covariance is held over the measurement noise, and must not change with it.
                 ratio = now.given_noise(regression).mean() / before.given_noise(regression).mean()

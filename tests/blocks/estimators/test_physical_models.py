@@ -66,6 +66,7 @@ def test_factors_that_are_set_during_a_run_keep_what_has_been_learnt():
     result = live.advance({"regressors": X[200:], "y": y[200:]})
     assert_allclose(result["parameters"], run(bi.RLS(), regressors=X, y=y)["parameters"][200:])
     assert_allclose(result["error"], run(bi.RLS(), regressors=X, y=y)["error"][200:], atol=1e-7)
+    assert_allclose(result["stderr"], run(bi.RLS(), regressors=X, y=y)["stderr"][200:], rtol=0.3)
 
 
 def motor(seed=0, steps=600):
