@@ -412,10 +412,13 @@ class AutoForgetting(BankLaw):
     def forgets(self) -> bool:
         return True
 
+    @property
+    def usual_memory(self) -> float:
+        return float(1 / RATES[WATCHED])
+
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         banks = [new_bank(r, 1 - RATES, 0 * RATES) for r in regressions]
-        own = {"bank": banks, "usual_forgetting": 1 - RATES[WATCHED]}
-        return super().memory(regressions, max_lag) | own
+        return super().memory(regressions, max_lag) | {"bank": banks}
 
     def update(self) -> list[Kernel]:
         return [open_bank, judge_members, discount_rests, update_bank, read_forgetting]

@@ -39,8 +39,6 @@ FirstValues = dict[str, Any]
 class Recursion(ABC):
     """All that an estimator does at each sample."""
 
-    forgets_at_start: ClassVar[bool] = False  # whatever the forgetting factor is
-
     @abstractmethod
     def structure(self, inputs: Signals) -> Structure:
         """The model structure whose parameters it estimates."""
@@ -87,6 +85,11 @@ class AdaptationLaw(ABC):
     def forgets(self) -> bool:
         """Whether it tracks change by forgetting, at a fixed factor or at one that it finds."""
         return self.forgetting < 1
+
+    @property
+    def usual_memory(self) -> float:
+        """The samples by which a predictor tells that a rest is long."""
+        return 1 / (1 - self.forgetting) if self.forgets else np.inf
 
     def ordered(self, slots: Counts) -> Counts:
         """Put the parameters of one regression in the order in which the law needs them."""

@@ -15,12 +15,13 @@ from blockident.blocks.contract.block import Kernel
 from blockident.blocks.estimators.least_squares import (
     Information,
     LeastSquares,
+    start_least_squares,
     with_standard_errors,
 )
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression
 from blockident.errors import counted, refuse
-from blockident.numerics.kernel_types import Matrices, Matrix, Vector, Work
+from blockident.numerics.kernel_types import Counts, Matrices, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
     givens_update,
@@ -40,24 +41,29 @@ class WindowState(NamedTuple):
     rows: Matrix  # the present block, as [phi, target, weight]
     suffixes: Matrices  # the packed factors of the last block's suffixes
     recent: UDFactor  # the factor of the present block
+    taken: Counts  # rows, which are fewer than the samples if a start-up kept the first ones
     spare: Work[Vector]
 
 
+def start_window(
+    information: Information, regression: Regression, past: WindowState, theta0: Vector, P0: Vector
+) -> None:
+    if regression.fresh[0]:
+        past.taken[0] = 0
+    start_least_squares(information, regression, theta0, P0, 0)
+
+
 def update_window(information: Information, regression: Regression, past: WindowState) -> None:
-    count = 0  # of all the equations' rows before this sample
-    for k in range(len(regression.rows)):
-        count += regression.samples[k] - (regression.weight[k] > 0.0)
     for k in range(len(regression.rows)):
         if regression.weight[k] > 0.0:
-            count += 1
-            normalized = _slide(information.factor, regression, k, count, past)
-            regression.normalized_innovation[k] = normalized
+            regression.normalized_innovation[k] = _slide(information.factor, regression, k, past)
     regression.determined[0] = solve(information.factor, regression.theta)
 
 
-def _slide(f: UDFactor, regression: Regression, k: int, count: int, past: WindowState) -> float:
+def _slide(f: UDFactor, regression: Regression, k: int, past: WindowState) -> float:
     """Take the newest row in and the oldest out, and return the normalised innovation."""
-    length = len(past.rows)
+    past.taken[0] += 1
+    length, count = len(past.rows), past.taken[0]
     place = (count - 1) % length
     if place == 0:
         reset_factor(past.recent, f.initial)
@@ -122,7 +128,10 @@ class SlidingWindow(LeastSquares):
 
     def _new_state(self, n: int, length: int) -> WindowState:
         rows, suffixes = np.zeros((length, n + 2)), np.zeros((length, n + 3, n + 3))
-        return WindowState(rows, suffixes, new_factor(n), np.zeros(n + 1))
+        return WindowState(rows, suffixes, new_factor(n), np.zeros(1, dtype=int), np.zeros(n + 1))
+
+    def start(self) -> Kernel:
+        return start_window
 
     def update(self) -> list[Kernel]:
         return with_standard_errors(update_window)
