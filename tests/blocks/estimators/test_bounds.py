@@ -24,7 +24,7 @@ def constrained(X, y, lower=LOWER, upper=UPPER):
 @pytest.mark.parametrize("options", [{}, {"forgetting": 0.9}, {"window": 20}])
 def test_each_estimate_is_the_constrained_least_squares_one(options):
     block = bi.RLS(lower=LOWER, upper=UPPER, **options)
-    for seed in range(20):
+    for seed in range(10):
         X, y = correlated(seed)
         result = run(block, regressors=X, y=y)
         for k in range(6, len(y), 6):

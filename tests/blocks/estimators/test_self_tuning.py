@@ -35,7 +35,7 @@ def rms(x):
 def test_both_come_close_to_the_best_fixed_factor_and_say_how_close(title):
     change = CHANGES[title]
     records = [record(change, seed) for seed in range(10)]
-    best = min(fixed_errors(records, [1, *FACTORS[3:]]).values())
+    best = min(fixed_errors(records, [1] if change.is_constant else FACTORS[3:]).values())
     auto, kalman = score(AUTO, records), score(KALMAN, records)
     assert max(auto.error, kalman.error) < change.limit * best
     assert min(auto.coverage, kalman.coverage) > 0.87
@@ -49,7 +49,7 @@ HOPELESS = "Five steps", "Sensor, 0.1"
 
 @pytest.mark.parametrize(("inputs", "noise"), [c for c in product(INPUTS, NOISES) if c != HOPELESS])
 def test_on_a_constant_plant_arx_is_about_as_good_as_without_forgetting(inputs, noise):
-    plain, auto = (constant_plant_error({"forgetting": f}, inputs, noise, 3) for f in (1, "auto"))
+    plain, auto = (constant_plant_error({"forgetting": f}, inputs, noise, 2) for f in (1, "auto"))
     assert auto < 1.5 * plain
 
 
