@@ -41,6 +41,7 @@ class RunOptions(Settings):
     decimation: Steps = 1
     chunk: int | None = Field(default=None, ge=1, le=1_000_000)
     compiled: bool = True
+    all_finals: bool = False
     progress: Progress | None = None
 
 
@@ -70,24 +71,26 @@ class Run:
         self._recorded = outputs_to_record(plan, asked)
         # A single sample is small, so without `record` it holds the large outputs too.
         self._stepped = set(plan.signals if record is None else self._recorded)
+        self._wired = set(plan.sources.values())
+        optional = set() if options.all_finals else set(plan.optional_states.values())
+        left_out = optional - self._stepped - self._wired
 
-        self.memory = memory = Memory(plan, self.decimation)
+        self.memory = memory = Memory(plan, self.decimation, left_out)
         self.input_buffer = InputBuffer(memory, self.seed, options.chunk)
         self.drains, self._chunk_size = plan.blocks_of(Drain), 1
         self.tick, self._cursor = 0, np.zeros(ROWS + len(memory.periods) + 1, dtype=np.int64)
-        self._inports = {n: memory.slices[Terminal(n, "y")] for n in diagram.blocks_of(Inport)}
+        self._inports = {n: memory.slices[Terminal(n, "y")] for n in plan.blocks_of(Inport)}
         self._end_of_data = min(plan.lengths.values(), default=np.inf)
         self._no_log = Recorder(memory, [], 0, 0, 1).arguments
         self._failure: RunError | None = None
         self._flushed = False  # the drains are empty, and their files were in order when last seen
 
         self._new_program = CompiledProgram if options.compiled else Program
-        self._wired = set(plan.sources.values())
         readouts = list(filter(self._is_readout, memory.calls))
         self._readout_program = self._new_program(readouts, [(ALWAYS, ALWAYS)] * len(readouts))
         self._frame_program = self._program(self._recorded, self.decimation)
         self._step_layout = self._layout(self._stepped)
-        self._final_layout = self._layout(plan.signals)
+        self._final_layout = self._layout(plan.signals.keys() - left_out)
 
     def _is_readout(self, call: Call) -> bool:
         """Whether a call only computes on-demand outputs that no wire needs."""

@@ -145,6 +145,23 @@ def reset_factor(f: UDFactor, theta: Vector) -> None:
     f.rows_needed[0] = f.n + 1  # exactly n rows fit the noise exactly, and can give any estimate
 
 
+def pack(f: UDFactor, store: Matrix) -> None:
+    """Save what the rows have brought in the first n + 3 rows and columns of `store`."""
+    n = f.n
+    for i in range(n):
+        copy(f.U[i], store[i, : n + 1])
+        store[n, i], store[n + 1, i], store[n + 2, i] = f.d[i], f.d_max[i], f.column_scale[i]
+    store[n, n], store[n, n + 1], store[n, n + 2] = f.J[0], f.W[0], f.W[1]
+
+
+def unpack(store: Matrix, f: UDFactor) -> None:
+    n = f.n
+    for i in range(n):
+        copy(store[i], f.U[i])
+        f.d[i], f.d_max[i], f.column_scale[i] = store[n, i], store[n + 1, i], store[n + 2, i]
+    f.J[0], f.W[0], f.W[1] = store[n, n], store[n, n + 1], store[n, n + 2]
+
+
 def set_prior(f: UDFactor, theta: Vector, P: Matrix) -> None:
     """Start from the mean theta and the covariance P, which it overwrites.
 
@@ -206,6 +223,21 @@ def solve(f: UDFactor, theta: Vector) -> bool:
         else:
             theta[i], valid = f.initial[i], False
     return valid
+
+
+def times_covariance(f: UDFactor, phi: Vector, x: Vector) -> None:
+    """Set x = P phi, over the parameters that have any information."""
+    copy(phi, x)
+    for i in range(f.n):
+        xi = x[i] if f.d_max[i] > 0.0 and f.d[i] > NEGLIGIBLE else 0.0
+        for k in range(i + 1, f.n):
+            x[k] -= f.U[i, k] * xi
+        x[i] = xi / f.d[i] if xi != 0.0 else 0.0
+    for i in range(f.n - 1, -1, -1):
+        value = x[i]
+        for k in range(f.n - 1, i, -1):
+            value -= f.U[i, k] * x[k]
+        x[i] = value if f.d_max[i] > 0.0 else 0.0
 
 
 def invert(f: UDFactor, V: Matrix) -> None:

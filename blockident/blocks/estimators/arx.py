@@ -6,6 +6,7 @@ from pydantic import Field
 
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.estimators.arx_predictor import ARXPredictor, AtRest
+from blockident.blocks.estimators.bounds import Lower, Upper
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.orders import Delays, Intercept, OrderOfA, OrdersOfB
@@ -42,6 +43,7 @@ class RecursiveARX(WithGradients):
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         at_rest: take the signals as zero before the start.
@@ -59,6 +61,8 @@ class RecursiveARX(WithGradients):
     intercept: Intercept = False
     at_rest: AtRest = None
     structure: Coupling = "mimo"
+    lower: Lower = None
+    upper: Upper = None
     na: OrderOfA
     nb: OrdersOfB
     nk: Delays = 1
@@ -87,6 +91,7 @@ class RecursiveAR(WithGradients):
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         at_rest: take the signals as zero before the start.
@@ -102,6 +107,8 @@ class RecursiveAR(WithGradients):
     intercept: Intercept = False
     at_rest: AtRest = None
     structure: Coupling = "mimo"
+    lower: Lower = None
+    upper: Upper = None
     na: OrderOfA
     dt: OwnSampleTime = None
 

@@ -18,7 +18,10 @@ from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import Structural
 from blockident.blocks.contract.ports import Output, Signal, Signals, expect
 from blockident.blocks.estimators.arx_predictor import shift_lags
+from blockident.blocks.estimators.bank import Bank, load_member, store_member, transform_bank_stderr
+from blockident.blocks.estimators.bank_noise import NoiseLevels
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
+from blockident.blocks.estimators.estimation_error import EstimationError
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
     NoiseWeighted,
@@ -141,13 +144,36 @@ def advance_predictor(
     if regression.samples[0] == PIN_AFTER and dot(pinned, pinned) == 0.0:  # it had a prior
         copy(theta, pinned)
     if information.forgetting < 1.0 and regression.weight[0] > 0.0:
-        # What has been forgotten of the pin is put back, and it must outweigh even exact data.
-        share = (1.0 - information.forgetting) * max(noise.power[0] / noise_of(noise, 0), 1.0)
+        share = _forgotten_pin(information.forgetting, noise)
         _pin_scales(sizes, pinned, theta, share, factor, regression.rows[0])
     note_parameters(p)
     _load_parameters(sizes, p, theta)
     correct_residuals(p)
     update_history(p, waiting[0] > 0, rejected)
+
+
+def _forgotten_pin(lam: float, noise: OutputNoise) -> float:
+    """What has been forgotten of the pin is put back, and it must outweigh even exact data."""
+    return (1.0 - lam) * max(float(noise.power[0]) / noise_of(noise, 0), 1.0)
+
+
+def pin_members(
+    sizes: IMLSizes,
+    regression: Regression,
+    information: Information,
+    bank: Bank,
+    noise: OutputNoise,
+    pinned: Vector,
+) -> None:
+    """Under forgetting="auto", each member of the bank forgets a pin of its own."""
+    if bank.is_running[0] and regression.weight[0] > 0.0:
+        store_member(information, bank.members[bank.leader[0]])
+        for m in range(len(bank.members)):
+            load_member(bank.members[m], information)
+            share = _forgotten_pin(bank.factors[max(m, 1)], noise)  # even one that never forgets
+            _pin_scales(sizes, pinned, regression.theta, share, information.factor, bank.row)
+            store_member(information, bank.members[m])
+        load_member(bank.members[bank.leader[0]], information)
 
 
 def _load_parameters(s: IMLSizes, p: PredictorState, theta: Vector) -> None:
@@ -317,11 +343,27 @@ def read_stderr(
     sizes: IMLSizes,
     regression: Regression,
     information: Information,
+    estimation_error: EstimationError,
+    stderr_inflation: Vector,
     J: Work[Matrix],
     stderr: Vector,
 ) -> None:
     _differentiate_normalisation(sizes, regression.theta, J)
-    transform_stderr(information, J, stderr)
+    transform_stderr(information, estimation_error, stderr_inflation, J, stderr)
+
+
+def read_bank_stderr(
+    sizes: IMLSizes,
+    regression: Regression,
+    information: Information,
+    bank: Bank,
+    levels: NoiseLevels,
+    member: Work[UDFactor],
+    J: Work[Matrix],
+    stderr: Vector,
+) -> None:
+    _differentiate_normalisation(sizes, regression.theta, J)
+    transform_bank_stderr(bank, levels, information, member, J, stderr)
 
 
 def _differentiate_normalisation(s: IMLSizes, theta: Vector, J: Matrix) -> None:
@@ -401,8 +443,11 @@ class HammersteinPredictor(WeightedPredictor):
         return take_rank_one_estimate
 
     def kernels(self) -> list[Kernel]:
-        outputs = publish_normalised, read_covariance, read_stderr, read_gamma
-        return [*self.weighted_kernels(linearise, advance_predictor), *outputs]
+        learning = self.weighted_kernels(linearise, advance_predictor)
+        stderr: Kernel = read_stderr
+        if self.law.tunes_itself:
+            learning, stderr = [*learning, pin_members], read_bank_stderr
+        return [*learning, publish_normalised, read_covariance, stderr, read_gamma]
 
     def shift_kernel(self) -> Kernel:
         return shift_features

@@ -30,6 +30,7 @@ from blockident.blocks.estimators.regression import Regression, new_regression
 from blockident.blocks.estimators.rpem_predictor import PredictorState, gap_variance
 from blockident.blocks.estimators.startup.regression_pass import noise_variance
 from blockident.blocks.estimators.startup.replay import Progress, Replay
+from blockident.errors import refuse
 from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
 from blockident.numerics.missing import or_missing
 from blockident.structures.polynomial import PolynomialStructure
@@ -137,7 +138,7 @@ class WeightedPredictor(PredictionErrorPredictor):
     ) -> FirstValues:
         m = structure.y.size
         given = np.full(m, 0.0 if self.measurement_noise is None else self.measurement_noise)
-        noise = OutputNoise(given, self.law.forgetting < 1, *np.zeros((4, m)))
+        noise = OutputNoise(given, self.law.forgets, *np.zeros((4, m)))
         return super().predictor_memory(structure, regressions) | {"noise": noise}
 
     def start_up_kernels(self) -> list[Kernel]:
@@ -162,8 +163,15 @@ class NoiseWeighted(Adaptive):
 
     has_covariance: ClassVar[bool] = True
     has_factor: ClassVar[bool] = True
+    finds_noise: ClassVar[bool] = False
 
     def adaptation_law(self) -> AdaptationLaw:
         """With forgetting, the variance of the rows is left for the law to correct."""
         law = cast(LeastSquares, super().adaptation_law())
-        return replace(law, measurement_noise=None if self.forgetting < 1 else np.ones(()))
+        return replace(law, measurement_noise=None if law.forgets else np.ones(()))
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if (self.process_noise is None) != (self.measurement_noise is None):
+            problem = "Kalman tracking needs both process_noise and measurement_noise here."
+            raise refuse("", f'{problem} To give neither, use forgetting="auto".')

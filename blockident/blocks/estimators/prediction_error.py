@@ -52,7 +52,7 @@ class PredictionErrorPredictor(ARXPredictor):
         memory = 1 / (1 - lam) if lam < 1 else np.inf
         return {
             "predictor": new_predictor(structure, self.columns(structure, plant)),
-            "watch": new_input_watch(plant, m, memory),
+            "watch": new_input_watch(plant, m, self.law.usual_memory),
             "replay": new_replay(plant, structure.orders, m, memory),
             "progress": new_progress(),
             "slots": theta_slots(structure),

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from blockident.blocks.contract.covariances import Covariance
 from blockident.blocks.contract.parameters import Array, Positive
+from blockident.blocks.estimators.bounds import Lower, Upper
 from blockident.blocks.estimators.law_options import Adaptive, WindowLength, WithGradients
 from blockident.blocks.estimators.recursion import Recursion, WiredPredictor
 
@@ -15,6 +16,14 @@ Mask = Annotated[
         kw_only=True,
         description="For each output, a row of 1 and 0 that says which regressors it uses. By "
         "default it uses them all.",
+    ),
+]
+Labels = Annotated[
+    tuple[str, ...] | None,
+    Field(
+        kw_only=True,
+        description="A name for the parameter of each regressor, or of each column of a matrix of "
+        "them. By default a vector's own labels serve.",
     ),
 ]
 
@@ -31,14 +40,19 @@ class RLS(WithGradients):
     It is worked out on a UD factor (see least_squares.py), and so needs no initial P. Source:
     Ljung and Söderström (1983), "Theory and Practice of Recursive Identification".
 
+    With a matrix of regressors, a row for each output, the outputs share one theta.
+
     Parameters:
-        forgetting, forgetting_floor: track change by discounting old rows.
+        forgetting, forgetting_floor: track change by discounting old rows, at a rate that is
+            given for all, given for each parameter, or "auto".
         process_noise, measurement_noise: track change by the Kalman filter instead.
         window: track change by least squares on the latest rows instead.
         method, gain, bias: use a gradient law instead.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         mask: which regressors each output uses.
+        labels: a name for the parameter of each regressor.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:
@@ -50,6 +64,9 @@ class RLS(WithGradients):
 
     window: WindowLength = None
     mask: Mask = None
+    labels: Labels = None
+    lower: Lower = None
+    upper: Upper = None
 
     leading: ClassVar[tuple[str, ...]] = (
         "forgetting",
@@ -59,7 +76,7 @@ class RLS(WithGradients):
     )
 
     def recursion(self) -> Recursion:
-        return WiredPredictor(self.adaptation_law(), self.mask)
+        return WiredPredictor(self.adaptation_law(), self.mask, self.labels)
 
 
 class RKF(Adaptive):
@@ -72,14 +89,18 @@ class RKF(Adaptive):
         theta = theta + K (y - phi' theta)
         P = P - K phi' P
 
+    Whichever of Q and R is not given is found from the data (see kalman_bank.py). With a matrix of
+    regressors, a row for each output, the outputs share one theta, and each counts by its own R.
     Source: Kalman (1960), "A new approach to linear filtering and prediction problems".
 
     Parameters:
         process_noise: the variance of each parameter's step.
         measurement_noise: the variance of the noise on y.
+        lower, upper: bounds on the parameters.
         outlier_threshold: pass over rows whose error is this many standard deviations.
         initial_parameters, initial_covariance: the first estimate, and a prior about it.
         mask: which regressors each output uses.
+        labels: a name for the parameter of each regressor.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:
@@ -90,11 +111,18 @@ class RKF(Adaptive):
     """
 
     mask: Mask = None
-    process_noise: Covariance
-    """The variance of each parameter's step: one for all, one each, or a matrix."""
-    measurement_noise: Positive
-    """The variance of the noise on y: one for all outputs, or one each."""
+    labels: Labels = None
+    lower: Lower = None
+    upper: Upper = None
+    process_noise: Covariance | None = None
+    """The variance of each parameter's step: one for all, one each, or a matrix. By default it is
+    found from the data."""
+    measurement_noise: Positive | None = None
+    """The variance of the noise on y: one for all outputs, or one each. By default it is found from
+    the data."""
 
+    is_kalman: ClassVar[bool] = True
+    finds_forgetting: ClassVar[bool] = False
     leading: ClassVar[tuple[str, ...]] = (
         "process_noise",
         "measurement_noise",
@@ -103,4 +131,4 @@ class RKF(Adaptive):
     )
 
     def recursion(self) -> Recursion:
-        return WiredPredictor(self.adaptation_law(), self.mask)
+        return WiredPredictor(self.adaptation_law(), self.mask, self.labels)

@@ -22,6 +22,7 @@ from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.parameters import OwnSampleTime
 from blockident.blocks.contract.ports import Signals, expect
 from blockident.blocks.estimators.arx_predictor import AtRest
+from blockident.blocks.estimators.bank import transform_bank_stderr
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
 from blockident.blocks.estimators.least_squares import Information, new_information
@@ -154,7 +155,8 @@ class RPEMPredictor(PredictionErrorPredictor):
     def kernels(self) -> list[Kernel]:
         learning = self.learning_kernels([linearise, read_output], [], advance_predictor)
         if self._is_centred:
-            return [*learning, publish_centred, transform_covariance, transform_stderr]
+            stderr = transform_bank_stderr if self.law.tunes_itself else transform_stderr
+            return [*learning, publish_centred, transform_covariance, stderr]
         return [*learning, publish, *self.law.readouts()]
 
     def history_kernels(self) -> list[Kernel]:
