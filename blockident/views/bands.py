@@ -8,23 +8,27 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from blockident.arrays import Floats
-from blockident.data.time.sample_time import time_unit
 from blockident.errors import counted, refuse
 from blockident.studies.case import Case
 from blockident.studies.run_table import Key
 from blockident.studies.study import Study
 from blockident.studies.sweeps import describe_settings
-from blockident.views.pictures import MAX_PANELS, Picture, add_legend, picture, style_of
+from blockident.views.grouping import groups_by_size
+from blockident.views.legends import add_legend, make_room
+from blockident.views.pictures import MAX_PANELS, Picture, picture, style_of, tick_evenly
 from blockident.views.thinning import limits, start_up
+from blockident.views.time_axis import label_time
 
 QUANTILES = [0.1, 0.5, 0.9]
 MAX_BANDS = 200
+WHOLE_HEIGHT, PART_HEIGHT = 3.0, 1.8  # inches, of a panel and of each part of a divided one
 
 
 class BandPanel(NamedTuple):
     title: str
     bands: dict[str, Floats]  # by label: a row for each of the quantiles
     is_error: bool
+    divisible: bool = False  # its bands are an estimator's parameters
 
 
 def has_curves(study: Study) -> bool:
@@ -40,11 +44,15 @@ def plot_study(study: Study, signals: list[str], show: bool = False) -> Picture:
     if len(panels) > MAX_PANELS or any(len(panel.bands) > MAX_BANDS for panel in panels):
         rule = f"a figure has at most {MAX_PANELS} panels, of {MAX_BANDS} bands each."
         raise refuse("plot", f"{rule} Pick a setting with at(), or name fewer signals.")
-    with picture(8, 0.9 + 2.8 * len(panels), show) as figure:
-        column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
-        for axes, panel in zip(column, panels, strict=True):
-            _draw(axes, study.time, panel)
-        column[-1].set_xlabel(f"Time ({time_unit(study.dt)})")
+    divided = [_divided(panel, MAX_PANELS // len(panels)) for panel in panels]
+    rows = [part for parts in divided for part in parts]
+    with picture(8, WHOLE_HEIGHT, show) as figure:
+        column = figure.subplots(len(rows), sharex=True, squeeze=False)[:, 0]
+        time = study.time / label_time(column[-1], study.time, study.dt)
+        for axes, part in zip(column, rows, strict=True):
+            _draw(axes, time, part)
+        heights = [PART_HEIGHT if parts[1:] else WHOLE_HEIGHT for parts in divided for _ in parts]
+        make_room(figure, heights)
         runs = min(case.run_table.finished for case in study.cases)
         caption = f"The median of {counted(runs, 'run')}, with a band from 10% to 90% of them"
         figure.supxlabel(caption, fontsize=8, color="#555")
@@ -91,7 +99,8 @@ def _signal_panels(study: Study, name: str) -> Iterator[BandPanel]:
             scalars[_labelled(case, describe_settings(case.settings) or signal.name)] = channels[0]
         else:
             bands = dict(zip(signal.captions(), channels, strict=True))
-            yield BandPanel(_labelled(case, case.title(signal.name)), bands, is_error=False)
+            title = _labelled(case, case.title(signal.name))
+            yield BandPanel(title, bands, is_error=False, divisible=signal.has_transient)
     yield BandPanel(signal.name, scalars, is_error=False)
 
 
@@ -105,18 +114,32 @@ def _quantiles(case: Case, rows: Floats) -> Floats:
     return np.quantile(rows[case.run_table.succeeded or [0]], QUANTILES, axis=0, method="nearest")
 
 
+def _divided(panel: BandPanel, most: int) -> list[BandPanel]:
+    """Give parameters of different sizes their own axes, with the title over the first."""
+    labelled, skip = list(panel.bands.items()), _start_up(panel)
+    settled = [band[:, skip:] for _, band in labelled]
+    groups = groups_by_size(settled, most if panel.divisible else 1)
+    first, *others = (panel._replace(bands=dict(labelled[i] for i in group)) for group in groups)
+    return [first, *(part._replace(title="") for part in others)]
+
+
+def _start_up(panel: BandPanel) -> int:
+    return start_up(np.concatenate(list(panel.bands.values())).T[::5])
+
+
 def _draw(axes: Axes, time: Floats, panel: BandPanel) -> None:
     lines = {}
     for i, (label, (low, median, high)) in enumerate(panel.bands.items()):
         [lines[label]] = axes.plot(time, median, linewidth=1.3, **style_of(i))
         axes.fill_between(time, low, high, color=lines[label].get_color(), alpha=0.18, linewidth=0)
     axes.set_title(panel.title)
+    tick_evenly(axes)
     add_legend(axes, lines)
     values = np.concatenate(list(panel.bands.values())).T
     if panel.is_error:
         axes.set_ylabel("|estimate − truth| / |truth|")  # noqa: RUF001 (a minus sign)
         _in_percent(axes, values)
-    elif span := limits([values[(skip := start_up(values[::5])) :]], [values[:skip]]):
+    elif span := limits([values[(skip := _start_up(panel)) :]], [values[:skip]]):
         axes.set_ylim(*span)
 
 

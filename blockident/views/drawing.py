@@ -64,7 +64,7 @@ def draw(diagram: Diagram, show: bool = False) -> Picture:
     is a matplotlib Figure, whose `save` writes it as .png, .svg or .pdf.
 
     diagram: the diagram, with up to 200 blocks, and up to 400 wires and open inputs.
-    show: whether to open the figure in a window.
+    show: whether to show the figure at once, in a window or in the notebook.
 
     Example:
         >>> d = bi.Diagram()

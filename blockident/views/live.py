@@ -17,6 +17,7 @@ from blockident.views.scopes import draw_panels, panels_of
 
 FRAME_SECONDS = 0.1
 UNPACED_FRAMES = 50
+MAX_AXES = 5  # that dividing the panels may lead to, so that the window fits on a screen
 
 
 class WatchOptions(Settings):
@@ -54,7 +55,10 @@ def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Resu
         raise refuse("", f"expected {wanted}; got {shown(simulation)}.")
     options = WatchOptions(steps=steps, speed=speed)
     dt = tick_length(simulation.dt)
+    end = np.array([(simulation.tick + options.steps - 1) * dt])
     so_far = None
+    # Loading a notebook's backend turns on interactive mode, which leaving `ion` must not undo.
+    pyplot.switch_backend(pyplot.get_backend())
     with pyplot.ion(), picture(8, 6, show=False, window=True) as figure:
         began, done = time.monotonic(), 0
         while done < options.steps:
@@ -67,7 +71,7 @@ def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Resu
                 so_far = _concatenated(so_far, simulation.advance(steps=count))
                 done += count
                 figure.clear()
-                draw_panels(figure, so_far, panels_of(so_far, []))
+                draw_panels(figure, so_far, panels_of(so_far, []), end, MAX_AXES)
                 make_printable(figure)
                 figure.canvas.draw_idle()
                 wait = began + done * dt / options.speed - time.monotonic() if options.speed else 0

@@ -1,15 +1,15 @@
 """The look that all figures share."""
 
 import io
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends import BackendFilter, backend_registry
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from blockident.data.files import PathLike
@@ -20,13 +20,13 @@ from blockident.errors import printable
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
 DASHES = ["-", ":", "-.", (0, (7, 1))]  # for when the colours run out
 MAX_PANELS = 50
-MAX_LABELS = 30
-LEGEND_ROWS = 10
+FOR_FILES = BackendFilter.NON_INTERACTIVE  # backends that show nothing
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "lines.linewidth": 1.0,
     "text.parse_math": False,  # a label such as $x_ is the user's text
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -47,18 +47,32 @@ def style_of(line: int) -> dict[str, Any]:
     return {"color": COLOURS[colour], "linestyle": DASHES[turn % len(DASHES)]}
 
 
-def add_legend(axes: Axes, lines: Mapping[str, Artist], keys: Mapping[str, Artist] = {}) -> None:
-    """Put a legend beside the axes. `keys` explain other marks, and are never left out."""
-    entries = [*lines.items()][:MAX_LABELS]
-    if unnamed := len(lines) - len(entries):
-        entries.append((f"and {unnamed} more", Line2D([], [], alpha=0)))
-    labels, handles = zip(*entries, *keys.items(), strict=True)
-    columns = -(-len(labels) // LEGEND_ROWS)
-    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+def tick_evenly(axes: Axes) -> None:
+    """Give the y axis about five round ticks. Ticks that follow its height upset the layout."""
+    axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
+
+
+def _running_cell() -> int | None:
+    """The number of the cell that IPython is running, or None outside IPython."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return shell.execution_count if shell else None
 
 
 class Picture(Figure):
     """A matplotlib Figure that a notebook shows without pyplot."""
+
+    shown_in_cell: int | None = None
+
+    @property
+    def _ipython_display_(self) -> Callable[[], None]:
+        """Display nothing as the value of the cell that has just shown the figure.
+
+        IPython ignores every other way to display an object that has this method, so at all other
+        times the figure must lack it.
+        """
+        if self.shown_in_cell is None or self.shown_in_cell != _running_cell():
+            raise AttributeError("_ipython_display_")
+        return lambda: None
 
     def _repr_png_(self, dpi: float | None = None) -> bytes:
         image = io.BytesIO()
@@ -87,17 +101,20 @@ def picture(
 ) -> Iterator[Picture]:
     """A figure in the shared style, with its size in inches.
 
-    `show` opens it in a window once it is drawn, and `window` does so at once.
+    `show` puts it in a window or a notebook once it is drawn, and `window` opens one at once.
     """
     options: dict[str, Any] = {"figsize": (width, height), "layout": "constrained"}
-    with mpl.rc_context(STYLE):
-        if show or window:
-            from matplotlib import pyplot
+    if show or window:
+        from matplotlib import pyplot
 
-            figure: Any = pyplot.figure(FigureClass=Picture, **options)
-        else:
-            figure = Picture(**options)
+        # A notebook's first figure turns on interactive mode, which `rc_context` must not undo.
+        figure: Any = pyplot.figure(FigureClass=Picture, **options)
+    else:
+        figure = Picture(**options)
+    with mpl.rc_context(STYLE):
         yield figure
         make_printable(figure)
     if show:
         pyplot.show()
+        if mpl.get_backend().lower() not in backend_registry.list_builtin(FOR_FILES):
+            figure.shown_in_cell = _running_cell()

@@ -16,7 +16,7 @@ def plot_stages(fit: Fit, show: bool = False) -> Picture:
     """Plot what each stage of `fit_hammerstein_wiener` found, beside the polished model.
 
     fit: what `fit_hammerstein_wiener` returned.
-    show: whether to open the picture in a window.
+    show: whether to show the picture at once, in a window or in the notebook.
 
     Example:
         >>> random = np.random.default_rng(0)
@@ -37,11 +37,12 @@ def plot_stages(fit: Fit, show: bool = False) -> Picture:
 
 
 def _taps(axes: Axes, fit: Fit) -> None:
-    taps, stderr, *_ = fit.censored
+    taps, stderr, bandwidth, _ = fit.censored
     lags = np.arange(len(taps))
     axes.errorbar(lags, taps, 2 * stderr, fmt="o", color=STAGED, label="±2 standard errors")
     axes.plot(lags, fit.impulse_response, "x", color=POLISHED, label="polished", zorder=3)
-    axes.set(title="1. Impulse response", xlabel="Lag", ylabel="Tap", xticks=lags, xmargin=0.1)
+    title = f"1. Impulse response, from |u| ≤ {bandwidth:.2g}"
+    axes.set(title=title, xlabel="Lag", ylabel="Tap", xticks=lags, xmargin=0.1)
 
 
 def _grid(axes: Axes, fit: Fit) -> None:

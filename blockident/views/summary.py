@@ -2,20 +2,51 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.sinks import Display
 from blockident.engine.result import Result, check_result
-from blockident.errors import counted, printable
+from blockident.errors import UnknownName, counted, printable
+from blockident.views.pages import render
+from blockident.views.skipped import skipped_samples
 
-UNDETERMINED = "The data do not determine every parameter: too few rows, or too little excitation."
+NOT_VALID = (
+    "Either the data do not determine every parameter (too few rows, or too little excitation), "
+    "or the estimate has not settled yet."
+)
 HELD = "Forgetting is being held back, as the latest data do not excite every parameter."
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[list[str]]
+    notes: list[str]
+    has_header: bool = True
+
+    def as_text(self) -> str:
+        return "\n".join([self.title, *table(self.rows), *(f"  {note}" for note in self.notes)])
+
+
+class Summary(str):
+    """Text that a prompt shows as it prints, and that a notebook shows as tables."""
+
+    headline: str
+    sections: list[Section]
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return render("summary.html", False, headline=self.headline, sections=self.sections)
 
 
 def summary(result: Result) -> str:
     """Return each estimator's final parameters and standard errors, and each Display's value.
+
+    The text is a str, which a notebook shows as tables.
 
     result: the run to describe.
 
@@ -30,14 +61,12 @@ def summary(result: Result) -> str:
           b1           2.00000  ...
     """
     check_result(result)
-    parts = [counted(result.steps, "sample") + _spacing(result)]
-    for name, estimator in result.blocks(Estimator).items():
-        title = f"{name} ({type(estimator).__name__})"
-        parts.append("\n".join([title, *_estimates(result, name, estimator)]))
-    for name in result.blocks(Display):
-        values = (f"{v:.6g}" if isinstance(v, float) else str(v) for v in _cells(result, name))
-        parts.append("\n".join([name, *table(list(zip(result.labels(name), values, strict=True)))]))
-    return printable("\n\n".join(parts))
+    headline = counted(result.steps, "sample") + _spacing(result)
+    sections = [_estimates(result, *named) for named in result.blocks(Estimator).items()]
+    sections += [_display(result, name) for name in result.blocks(Display)]
+    text = Summary(printable("\n\n".join([headline, *map(Section.as_text, sections)])))
+    text.headline, text.sections = headline, sections
+    return text
 
 
 def _spacing(result: Result) -> str:
@@ -59,23 +88,37 @@ def _cells(result: Result, name: str) -> list[float]:
     return list(np.ravel(result.final(name)).tolist())
 
 
-def _estimates(result: Result, name: str, estimator: Estimator) -> Iterator[str]:
-    # A stored result lacks any output that the estimator has gained since.
-    ports = (port for port in estimator.outputs if f"{name}.{port}" in result.names.aliases)
-    finals = {port: _cells(result, f"{name}.{port}") for port in ports}
+def _display(result: Result, name: str) -> Section:
+    values = (f"{v:.6g}" if isinstance(v, float) else str(v) for v in _cells(result, name))
+    rows = [list(row) for row in zip(result.labels(name), values, strict=True)]
+    return Section(name, rows, [], has_header=False)
+
+
+def _estimates(result: Result, name: str, estimator: Estimator) -> Section:
+    notes = list(_notes(result, name, estimator))
     columns = [
         ["parameter", *result.labels(f"{name}.parameters")],
-        ["estimate", *(f"{value:#.6g}" for value in finals["parameters"])],
+        ["estimate", *(f"{value:#.6g}" for value in _cells(result, f"{name}.parameters"))],
     ]
-    if "stderr" in finals:
-        errors = (f"{e:.3g}" if math.isfinite(e) else "unknown" for e in finals["stderr"])
-        columns.append(["standard error", *errors])
-    yield from table(list(zip(*columns, strict=True)))
-    used = int(min(finals["samples"]))
-    total = len(range(0, result.first + result.steps, result.signal(f"{name}.samples").period))
-    if used < total:
-        yield f"  From {used:,} of {total:,} samples. The others had a gap, or no past yet."
-    if not all(finals.get("valid", [])):
-        yield f"  {UNDETERMINED}"
-    if any(finals.get("held", [])):
-        yield f"  {HELD}"
+    if _has(result, stderr := f"{name}.stderr"):
+        try:
+            errors = [f"{e:.3g}" if math.isfinite(e) else "unknown" for e in _cells(result, stderr)]
+            columns.append(["standard error", *errors])
+        except UnknownName:
+            notes.append(f"To see standard errors, run with record=[{result.names[stderr]!r}].")
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return Section(f"{name} ({type(estimator).__name__})", rows, notes)
+
+
+def _notes(result: Result, name: str, estimator: Estimator) -> Iterator[str]:
+    if skipped := skipped_samples(result, name, estimator):
+        yield skipped
+    if _has(result, valid := f"{name}.valid") and not all(_cells(result, valid)):
+        yield NOT_VALID
+    if _has(result, held := f"{name}.held") and any(_cells(result, held)):
+        yield HELD
+
+
+def _has(result: Result, output: str) -> bool:
+    # The block cannot tell: a stored result lacks any output that the estimator has gained since.
+    return output in result.names.aliases

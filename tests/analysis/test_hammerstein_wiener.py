@@ -25,6 +25,17 @@ def test_accuracy_on_the_papers_example():
     assert (polished <= [3e-6, 3e-5, 3e-5]).all()
 
 
+@pytest.mark.parametrize(("noise", "steps"), [(0.5, 2000), (0.005, 20_000)])
+def test_the_cross_validated_bandwidth_is_near_the_best(noise, steps):
+    """Noise calls for a wide one, and without noise the curvature calls for a narrow one."""
+    records = [hammerstein_wiener(seed, steps, noise=noise) for seed in range(10)]
+    chosen, *fixed = (
+        np.median([squared_errors(fit(record, bandwidth=h).staged)[0] for record in records])
+        for h in (None, 0.5, 1)
+    )
+    assert chosen < 1.5 * min(fixed) < max(fixed)
+
+
 def test_each_stage_can_be_read_and_drawn():
     experiments = hammerstein_wiener(0)
     model = fit(experiments)
@@ -91,8 +102,8 @@ def test_random_plants(seed):
         ({"levels": (0, 0.5, 1)}, {}, ["active", "binary", "0.5"]),
         ({"levels": (1,)}, {}, ["active", "binary"]),
         ({"mu": [1, -1]}, {}, ["active", "same at both levels"]),
-        ({}, {"memory": 20}, ["passive", "memory is too long"]),
-        ({}, {"memory": 20, "bandwidth": 1}, ["active", "memory is too long"]),
+        ({}, {"memory": 20, "bandwidth": 0.66}, ["passive", "memory is too long", "bandwidth"]),
+        ({}, {"memory": 20}, ["active", "memory is too long"]),
         ({}, {"memory": -1}, ["memory", "-1"]),
         ({}, {"memory": 0}, ["output_degree", "distinct values"]),
     ],

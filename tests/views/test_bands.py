@@ -49,3 +49,13 @@ def test_the_page_keeps_names_as_text(tmp_path):
         assert "&lt;script&gt;" in page
         assert "<script>" not in page
         assert "data:image/png" in page
+
+
+def test_estimates_of_different_sizes_get_their_own_axes_with_time_in_its_unit():
+    d = bi.Diagram(dt=60)
+    u = d.add("u", bi.WhiteNoise(std=1000))
+    y = d.add("y", bi.ARX([1, -0.9], [0, 1e-3]), u=u, e=d.add("e", bi.WhiteNoise(std=0.1)))
+    d.add("est", bi.RecursiveARX(1, 1), u=u, y=y)
+    top, bottom = bi.plot(bi.monte_carlo(d, 3, 601, record="est.parameters"), "est.parameters").axes
+    assert (legend(top), legend(bottom), bottom.get_xlabel()) == (["a1"], ["b1"], "Time (h)")
+    assert_allclose(bottom.lines[0].get_xydata()[-1], [10, 1e-3], rtol=0.05)

@@ -72,3 +72,99 @@ def test_a_selected_estimate_keeps_its_own_band():
     result = bi.simulate(d, 100, record=[])
     assert result.stderr_of("b2")[-1] == result.final("est.stderr")[3]
     assert len(bi.plot(result).axes[0].collections) == 1
+
+
+def regression(theta, scope=None, labels=None, steps=1000, **options):
+    """A run of RLS in which each parameter is found to a few percent of itself, or better."""
+    random, d = np.random.default_rng(0), bi.Diagram(**options)
+    X = random.normal(size=(steps, len(theta))) / theta
+    y = d.add("y", bi.FromArray(X @ theta + 0.1 * random.normal(size=steps)))
+    est = d.add("est", bi.RLS(), regressors=d.add("X", bi.FromArray(X, labels=labels)), y=y)
+    d.add("scope", scope or bi.Scope(truth=theta), u=est.parameters)
+    return bi.simulate(d)
+
+
+def named(axes):
+    return [label for label in legend(axes) if label not in ("true", "±2 standard errors")]
+
+
+def test_parameters_of_different_sizes_get_their_own_axes():
+    theta, labels = [1e-4, -1.9, 0.9, 300], ["b", "f1", "f2", "intercept"]
+    column = bi.plot(regression(theta, labels=labels)).axes
+    assert [named(axes) for axes in column] == [["b"], ["f1", "f2"], ["intercept"]]
+    assert [axes.get_title("left") for axes in column] == ["scope", "", ""]
+    for axes, truth in zip(column, [[1e-4], [-1.9, 0.9], [300]], strict=True):
+        low, high = axes.get_ylim()
+        assert low < min(truth) <= max(truth) < high < low + 3 * np.abs(truth).max()
+        assert [line.get_ydata()[-1] for line in axes.lines[len(truth) :]] == truth
+        assert len(axes.collections) == len(truth)
+    assert len(bi.plot(regression(theta, bi.Scope(limits=(-2, 2)))).axes) == 1
+    assert len(bi.plot(run(bi.FromArray(np.tile(theta, (9, 1))))).axes) == 1
+
+
+def test_parameters_of_nearly_one_size_stay_together():
+    column = bi.plot(regression([-1.5, 0.7, 0.16, 0.14], labels=[*"abcd"])).axes
+    assert [named(axes) for axes in column] == [["a", "b"], ["c", "d"]]
+
+
+@pytest.mark.parametrize("n", [12, 64])
+def test_each_of_many_parameters_is_named_and_has_its_own_colour(n):
+    column = bi.plot(regression(np.linspace(1, 3, n))).axes
+    assert [label for axes in column for label in named(axes)] == [
+        f"theta{i + 1}" for i in range(n)
+    ]
+    for axes in column:
+        estimates = axes.lines[: len(named(axes))]
+        assert len({line.get_color() for line in estimates}) == len(estimates)
+
+
+@pytest.mark.parametrize("label", ["x", "the pressure after feed pump ", "W" * 300])
+def test_a_long_legend_leaves_room_for_the_plot(label):
+    labels = [f"{label}{i}" for i in range(40)]
+    figure = bi.plot(run(bi.FromArray(np.eye(40), labels=labels)))
+    figure.draw_without_rendering()
+    [axes] = figure.axes
+    assert (axes.bbox.size / figure.dpi > [5, 1.8]).all()
+    assert all(figure.bbox.contains(*p) for p in axes.get_legend().get_window_extent().corners())
+    assert len(set(legend(axes))) == 31
+
+
+def test_limits_leave_out_a_long_start_up_but_not_a_real_change():
+    k, (x, e) = np.arange(3000), np.random.default_rng(0).normal(size=(2, 3000))
+    faint = np.where(k < 900, 1e-4, 1) * x
+    result = run(bi.RLS(), regressors=faint, y=2 * faint + 0.1 * e)
+    assert abs(result["parameters"][100:900]).max() > 50
+    assert np.ptp(bi.plot(result).axes[0].get_ylim()) < 1
+    changed = run(bi.RLS(forgetting=0.98), regressors=x, y=np.where(k < 300, 9, 2) * x + 0.1 * e)
+    assert bi.plot(changed).axes[0].get_ylim()[1] > 9
+
+
+def test_limits_leave_out_the_start_up_after_a_reset():
+    k, (x, e) = np.arange(1000), np.random.default_rng(0).normal(size=(2, 1000))
+    x[700:703] *= 1e-5
+    result = run(bi.RLS(reset_on="rising"), regressors=x, y=2 * x + 0.1 * e, reset=k >= 700)
+    assert abs(result["parameters"][700:]).max() > 100
+    assert np.ptp(bi.plot(result).axes[0].get_ylim()) < 1
+
+
+@pytest.mark.parametrize(
+    ("dt", "unit", "end"),
+    [
+        (2e-6, "µs", 200),
+        (1e-3, "ms", 100),
+        (2, "s", 200),
+        (30, "min", 50),
+        (360, "h", 10),
+        (8640, "days", 10),
+    ],
+)
+def test_time_is_in_the_unit_that_reads_best(dt, unit, end):
+    [axes] = bi.plot(regression([1.0], steps=101, dt=dt)).axes
+    assert axes.get_xlabel() == f"Time ({unit})"
+    assert axes.get_xlim() == pytest.approx((0, end))
+
+
+def test_zooming_restores_the_detail_in_any_unit():
+    [axes] = bi.plot(bi.simulate(bi.FromArray(np.arange(36_000.0)), dt=1)).axes
+    axes.set_xlim(2, 2.01)
+    assert np.isin(np.arange(7200, 7237), axes.lines[0].get_ydata()).all()

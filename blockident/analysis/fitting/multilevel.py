@@ -8,6 +8,7 @@ Experiment":
 The stages measure x so that the active input's two levels, held long enough, give 0 and 1.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from blockident.analysis.models.model import listed
 from blockident.analysis.records import Record, checked_record
 from blockident.arrays import Floats
 from blockident.data.time.sample_time import agreed, seconds_of, stated
-from blockident.errors import refuse, shown
+from blockident.errors import InputError, refuse, shown
 from blockident.settings import Settings
 from blockident.structures.hammerstein_wiener import HammersteinWienerStructure
 from blockident.structures.lags import complete_rows, lagged
@@ -32,7 +33,8 @@ from blockident.structures.nonlinearity import POWERS, Nonlinearity, basis_funct
 from blockident.structures.polynomial import Orders
 from blockident.structures.structure import Channels, Scaling
 
-BANDWIDTH = 0.66  # of the largest input. Narrower is noisier; wider, more biased
+SHARES = 0.5 ** np.arange(8)  # of the passive rows, within each bandwidth that is tried
+CHANCE = 4  # noise variances, by which a sum of squares may exceed the least and be as good
 ROWS_PER_TAP = 10
 ROWS_PER_PATTERN = 2  # on average; without repeats there is no noise to see
 SIGNIFICANT = 5  # standard errors
@@ -114,6 +116,23 @@ class CensoredFit(NamedTuple):
     rows: int
 
 
+class Patterns(NamedTuple):
+    """The active experiment, as each pattern of its two levels that occurs."""
+
+    levels: tuple[float, float]
+    bits: Floats  # a row for each pattern, with 1 for the upper level
+    counts: Floats
+    means: Floats  # of y
+    noise: Floats  # each y, less the mean of its pattern
+
+    def fit_eta(self, gamma: Floats, degree: int) -> tuple[Nonlinearity, float]:
+        """Return the eta that goes best with these taps, and the sum of squares that it adds."""
+        x, weights = self.bits @ gamma, np.sqrt(self.counts)
+        X, y = weights[:, None] * polyvander(x, degree), weights * self.means
+        coefficients = least_squares(X, y)
+        return _polynomial(coefficients), float(np.sum((y - X @ coefficients) ** 2))
+
+
 class BinaryGrid(NamedTuple):
     """Stage 2: the mean output for each binary pattern seen, and the scatter about the means."""
 
@@ -159,7 +178,8 @@ def fit_hammerstein_wiener(
     memory: the last lag of the impulse response, which has memory + 1 taps.
     input_degree: the degree of the polynomial mu.
     output_degree: the degree of the polynomial eta.
-    bandwidth: the largest input that stage 1 uses. The default is 0.66 of the largest there is.
+    bandwidth: the largest input that stage 1 uses. By default it is cross-validated: taps from
+        the passive experiment are judged by how well they explain the active one.
 
     Example:
         >>> def experiment(u):
@@ -178,9 +198,11 @@ def fit_hammerstein_wiener(
     second, binary = _experiment("active", active, options.memory)
     times = stated(first.dt, "the passive experiment"), stated(second.dt, "the active one")
     dt = seconds_of(agreed(times, "Resample one of them."))
-    censored = censor(free, options.bandwidth)
+    candidates = [censor(free, options.bandwidth)] if options.bandwidth else censor_each(free)
+    patterns = average_patterns(binary)
+    censored = cross_validate(candidates, patterns, options.output_degree)
     taps = censored.impulse_response
-    grid = average_patterns(binary, taps, options.output_degree)
+    grid = fit_grid(patterns, taps, options.output_degree)
     mu = mu_by_output_error(free, taps, grid, options.input_degree)
     if filtered := filter_output(free, grid, mu(free.u) @ taps):
         mu = mu_by_regression(free, filtered, options.input_degree)
@@ -218,17 +240,16 @@ def _polynomial(coefficients: Floats) -> Nonlinearity:
     return Nonlinearity(coefficients[1:], float(coefficients[0]))
 
 
-def censor(passive: LaggedRows, bandwidth: float | None) -> CensoredFit:
+def censor(passive: LaggedRows, bandwidth: float) -> CensoredFit:
     """Stage 1: estimate gamma from the rows near the origin, where the plant is nearly linear."""
-    sizes, taps = abs(passive.u).max(axis=1), passive.u.shape[1]
-    bandwidth = bandwidth or BANDWIDTH * float(sizes.max())
-    near = sizes <= bandwidth
+    near, taps = abs(passive.u).max(axis=1) <= bandwidth, passive.u.shape[1]
     X, y = np.column_stack([passive.u[near], np.ones(near.sum())]), passive.y[near]
     if len(X) < ROWS_PER_TAP * (taps + 1) or not is_determined(X):
         wanted = f"{taps} varied inputs in a row within ±{bandwidth:.3g}"
         problem = f"only {len(X):,} rows have {wanted}."
         cure = "The memory is too long for this record, or u does not vary freely around zero."
-        raise refuse("passive", f"{problem} {cure} A larger bandwidth admits more.")
+        wider = "" if near.all() else " A larger bandwidth admits more."
+        raise refuse("passive", f"{problem} {cure}{wider}")
     fit = least_squares(X, y)
     variance = max(np.var(y - X @ fit), (ROUNDING * abs(y).max()) ** 2)
     slopes, covariance = fit[:taps], variance * unit_covariance(X)[:taps, :taps]
@@ -242,32 +263,59 @@ def censor(passive: LaggedRows, bandwidth: float | None) -> CensoredFit:
     return CensoredFit(slopes / slopes.sum(), stderr / abs(slopes.sum()), bandwidth, len(X))
 
 
-def average_patterns(active: LaggedRows, gamma: Floats, degree: int) -> BinaryGrid:
-    """Stage 2: fit eta. Whatever mu is, each pattern of a binary input puts x at a known point."""
+def censor_each(passive: LaggedRows) -> list[CensoredFit]:
+    """Run stage 1 at each bandwidth that the data allow, from the widest down."""
+    bandwidths = np.quantile(abs(passive.u).max(axis=1), SHARES, method="higher").tolist()
+    fits = []
+    for bandwidth in dict.fromkeys(bandwidths):
+        with suppress(InputError):
+            fits.append(censor(passive, bandwidth))
+    return fits or [censor(passive, bandwidths[0])]  # which says why there are none
+
+
+def cross_validate(candidates: list[CensoredFit], active: Patterns, degree: int) -> CensoredFit:
+    """Choose the widest bandwidth whose taps explain the active experiment as well as any.
+
+    The error of predicting passive rows would not do, as it is mostly the plant's curvature.
+    """
+    losses = np.array([active.fit_eta(fit.impulse_response, degree)[1] for fit in candidates])
+    rounding = (ROUNDING * abs(active.means).max()) ** 2 * len(active.noise)
+    as_good = losses <= losses.min() + max(CHANCE * np.var(active.noise), rounding)
+    return candidates[int(as_good.argmax())]
+
+
+def average_patterns(active: LaggedRows) -> Patterns:
+    """Stage 2: average y over the rows that have the same pattern of levels."""
     low, high = float(active.u.min()), float(active.u.max())
     bits = active.u > (low + high) / 2
     misses = abs(active.u - np.where(bits, high, low))
     if low == high or (misses > LEVEL_SLACK * (high - low)).any():
         values = shown(np.unique(active.u).round(4).tolist())
         raise refuse("active", f"u must be binary, with two levels, but takes {values}.")
-    codes = bits @ (1 << np.arange(len(gamma)))
+    codes = bits @ (1 << np.arange(taps := active.u.shape[1]))
     _, firsts, pattern, counts = np.unique(
         codes, return_index=True, return_inverse=True, return_counts=True
     )
     if len(codes) < ROWS_PER_PATTERN * len(counts):
-        problem = f"its {len(codes):,} rows hardly repeat any of the {2 ** len(gamma):,} patterns."
+        problem = f"its {len(codes):,} rows hardly repeat any of the {2**taps:,} patterns."
         raise refuse("active", f"{problem} The memory is too long. Shorten it, or record more.")
-    x, means = bits[firsts] @ gamma, np.bincount(pattern, active.y) / counts
+    means = np.bincount(pattern, active.y) / counts
+    levels = float(active.u[~bits].mean()), float(active.u[bits].mean())
+    return Patterns(levels, 1.0 * bits[firsts], 1.0 * counts, means, active.y - means[pattern])
+
+
+def fit_grid(active: Patterns, gamma: Floats, degree: int) -> BinaryGrid:
+    """Stage 2: fit eta. Whatever mu is, each pattern of a binary input puts x at a known point."""
+    levels, bits, counts, means, noise = active
+    x = bits @ gamma
     if len(np.unique(x.round(9))) <= degree:
         needs = f"{degree} needs {degree + 1} distinct values of x"
         problem = f"{needs}, and the binary input gave fewer."
         raise refuse("output_degree", f"{problem} Lower it, or switch the input more freely.")
-    eta = _polynomial(least_squares(polyvander(x[pattern], degree), active.y))
-    noise = active.y - means[pattern]
-    chance = max(np.std(noise) * np.sqrt(degree / len(codes)), ROUNDING * abs(means).max())
-    if np.std(eta(x[pattern])) <= SIGNIFICANT * chance:
+    eta, _ = active.fit_eta(gamma, degree)
+    chance = max(np.std(noise) * np.sqrt(degree / len(noise)), ROUNDING * abs(means).max())
+    if np.sqrt(np.cov(eta(x), aweights=counts, ddof=0)) <= SIGNIFICANT * chance:
         raise refuse("active", "y is the same at both levels of u. Choose other levels.")
-    levels = float(active.u[~bits].mean()), float(active.u[bits].mean())
     return BinaryGrid(levels, x, means, eta, noise)
 
 
