@@ -106,14 +106,15 @@ def print_row(title, values, form):
 
 
 def draw_figure_3(time, estimates, truth, printed):
-    """Draw the parameters of each output, which share c and d, with the paper's table as dots."""
-    figure, panels = plt.subplots(1, 2, figsize=(12, 5), sharex=True, layout="constrained")
-    for axes, output in zip(panels, "12", strict=True):
-        for name in (name for name in printed if name[0] in "cd" or name[1] == output):
+    """Draw the estimates of Example 1 against k, with the paper's table as dots."""
+    figure, panels = plt.subplots(1, 3, figsize=(12, 4.5), sharex=True, layout="constrained")
+    titles = {"a": "the entries of A", "b": "the entries of B", "cd": "the noise model"}
+    for axes, (letters, title) in zip(panels, titles.items(), strict=True):
+        for name in (name for name in printed if name[0] in letters):
             [line] = axes.plot(time, estimates[name], label=name)
             axes.plot(ROWS, printed[name], "o", color=line.get_color(), markersize=4)
             axes.axhline(truth[name], color=line.get_color(), linestyle="--", linewidth=0.7)
-        axes.set(title=f"Example 1: the parameters of output {output}", xlabel="k", xlim=(0, None))
+        axes.set(title=f"Example 1: {title}", xlabel="k", xlim=(0, None))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     figure.supxlabel("Lines: our median. Dots: the paper's table. Dashes: the truth.", size=10)
     figure.savefig("miesg_estimates.png")

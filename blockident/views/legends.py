@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -28,8 +29,8 @@ def add_legend(axes: Axes, lines: Mapping[str, Artist], keys: Mapping[str, Artis
     if unnamed := len(lines) - len(entries):
         entries.append((f"and {unnamed} more", Line2D([], [], alpha=0)))
     labels, handles = zip(*entries, *keys.items(), strict=True)
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    axes.legend(handles, map(_wrapped, labels), ncols=columns, labelspacing=0.3, **place)
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "labelspacing": 0.3}
+    axes.legend(handles, [_wrapped(label) for label in labels], ncols=columns, **place)
 
 
 def _wrapped(label: str) -> str:
@@ -52,4 +53,5 @@ def make_room(figure: Figure, heights: Sequence[float]) -> None:
 
 
 def _legend_size(axes: Axes) -> Floats:
-    return legend.get_window_extent().size if (legend := axes.get_legend()) else np.zeros(2)
+    legend = axes.get_legend()
+    return np.array(legend.get_window_extent().size if legend else (0.0, 0.0))

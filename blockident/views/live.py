@@ -12,11 +12,13 @@ from blockident.engine.result import Result
 from blockident.engine.simulation import Simulation
 from blockident.errors import Interrupted, RunError, refuse, shown
 from blockident.settings import Settings
+from blockident.views.legends import make_room
 from blockident.views.pictures import make_printable, picture
 from blockident.views.scopes import draw_panels, panels_of
 
 FRAME_SECONDS = 0.1
 UNPACED_FRAMES = 50
+SHARED_HEIGHT = 5.5  # inches, of all the axes. Only their legends make the window taller
 MAX_AXES = 5  # that dividing the panels may lead to, so that the window fits on a screen
 
 
@@ -71,7 +73,8 @@ def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Resu
                 so_far = _concatenated(so_far, simulation.advance(steps=count))
                 done += count
                 figure.clear()
-                draw_panels(figure, so_far, panels_of(so_far, []), end, MAX_AXES)
+                heights = draw_panels(figure, so_far, panels_of(so_far, []), end, MAX_AXES)
+                make_room(figure, [SHARED_HEIGHT * own / sum(heights) for own in heights])
                 make_printable(figure)
                 figure.canvas.draw_idle()
                 wait = began + done * dt / options.speed - time.monotonic() if options.speed else 0

@@ -8,7 +8,6 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.backends import BackendFilter, backend_registry
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -20,7 +19,7 @@ from blockident.errors import printable
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"]
 DASHES = ["-", ":", "-.", (0, (7, 1))]  # for when the colours run out
 MAX_PANELS = 50
-FOR_FILES = BackendFilter.NON_INTERACTIVE  # backends that show nothing
+FILE_BACKENDS = {"agg", "cairo", "pdf", "pgf", "ps", "svg"}  # these show nothing
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "lines.linewidth": 1.0,
@@ -116,5 +115,5 @@ def picture(
         make_printable(figure)
     if show:
         pyplot.show()
-        if mpl.get_backend().lower() not in backend_registry.list_builtin(FOR_FILES):
+        if mpl.get_backend().lower() not in FILE_BACKENDS:
             figure.shown_in_cell = _running_cell()

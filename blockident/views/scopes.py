@@ -27,7 +27,7 @@ from blockident.views.time_axis import label_time
 
 MAX_LINES = 1000
 BAND = 2  # standard errors either side
-WHOLE_HEIGHT, PART_HEIGHT = 2.3, 1.6  # inches, of a panel and of each part of a divided one
+WHOLE_HEIGHT, PART_HEIGHT = 2.3, 1.6  # inches, of a panel, and of a part of one or a flag
 TRUTH: dict[str, Any] = {"linestyle": (0, (4, 3)), "linewidth": 0.8, "zorder": 3}
 TRUTH_SHADE = 0.55  # of its channel's colour
 
@@ -77,14 +77,17 @@ def plot(result: Result | Study, *signals: object, show: bool = False) -> Pictur
     check_result(result)
     panels = panels_of(result, flattened(signals))
     with picture(8, WHOLE_HEIGHT, show) as figure:
-        draw_panels(figure, result, panels, result.time, MAX_PANELS)
+        make_room(figure, draw_panels(figure, result, panels, result.time, MAX_PANELS))
     return figure
 
 
 def draw_panels(
     figure: Picture, result: Result, panels: list[ScopePanel], span: Floats, most_axes: int
-) -> None:
-    """Draw the panels on a column of axes, with time in the unit that suits the `span`."""
+) -> list[float]:
+    """Draw the panels on a column of axes, and return the height in inches that suits each.
+
+    The unit of time is the one that suits the times in `span`.
+    """
     channels = [list(_channels(result, panel)) for panel in panels]
     groups = [
         _groups(panel, own, most_axes // len(panels))
@@ -92,6 +95,7 @@ def draw_panels(
     ]
     column = figure.subplots(sum(map(len, groups)), sharex=True, squeeze=False)[:, 0]
     unit, free = label_time(column[-1], span, result.dt), iter(column)
+    heights = []
     for panel, own, parts in zip(panels, channels, groups, strict=True):
         for part in parts:
             # Each channel keeps a colour of its own for as long as there are enough.
@@ -103,9 +107,12 @@ def draw_panels(
             if len(own) > 1 or keys:
                 add_legend(axes, lines, keys if part is parts[0] else {})
             axes.set_ylabel(_ylabel(panel, [own[i] for i in part]))
-    heights = [PART_HEIGHT if parts[1:] else WHOLE_HEIGHT for parts in groups for _ in parts]
-    make_room(figure, heights)
+            is_flag = all(own[i].signal.kind == "boolean" for i in part)
+            if is_flag:
+                axes.set_yticks([0, 1], ["false", "true"])
+            heights.append(PART_HEIGHT if parts[1:] or is_flag else WHOLE_HEIGHT)
     figure.align_ylabels()
+    return heights
 
 
 def panels_of(result: Result, signals: list[str]) -> list[ScopePanel]:
@@ -202,8 +209,6 @@ def _draw(
     if span := given_limits or limits([channel.shown for channel in drawn], everything):
         axes.set_ylim(*span)
     tick_evenly(axes)
-    if all(channel.signal.kind == "boolean" for channel in drawn):
-        axes.set_yticks([0, 1], ["false", "true"])
     return lines, keys
 
 

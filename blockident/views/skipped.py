@@ -13,13 +13,14 @@ from blockident.diagrams.flatten import flatten
 from blockident.engine.result import Result
 
 # What became of some samples, as it reads after "The others" and after "1".
-RESET = "came before the last reset", "came before the last reset"
+RESET = ("came before the last reset",) * 2
 STOPPED = "were disabled with the subsystem", "was disabled with the subsystem"
 DISABLED = "were disabled", "was disabled"
 REJECTED = "were rejected as outliers", "was rejected as an outlier"
-GAP = "had a gap, or no past yet", "had a gap, or no past yet"
-NO_PAST = "had no past yet", "had no past yet"
-UNUSED = "were not used", "was not used"
+RESTARTED = ("came before a spike made it start again",) * 2
+AFTER_OUTLIER = ("followed an outlier",) * 2
+GAP = ("had a gap, or no past yet",) * 2
+NO_PAST = ("had no past yet",) * 2
 
 Cause = tuple[str, str]
 Rows = NDArray[np.bool_]
@@ -40,7 +41,7 @@ def skipped_samples(result: Result, name: str, estimator: Estimator) -> str:
         elif count := min(int(np.sum(rows & ~explained)), left):
             counts[(cause,)], left, explained = count, left - count, explained | rows
     if left:
-        counts[tuple(possible or [UNUSED])] = left
+        counts[tuple(possible)] = left
     return f"From {used:,} of {len(ticks):,} samples. {_in_words(counts)}"
 
 
@@ -83,10 +84,14 @@ def _causes(
     if estimator.rejects_outliers:
         rejected = whole(f"{name}.rejected")
         yield REJECTED, None if rejected is None else rejected[:, output] > 0
+        if (samples := whole(f"{name}.samples")) is not None:
+            drops = np.flatnonzero(np.diff(samples[:, output], prepend=0) < 0)
+            yield RESTARTED, np.arange(len(ticks)) < drops.max(initial=0)
+        if estimator.letters and rejected is not None and rejected.any():
+            yield AFTER_OUTLIER, None
     data = (whole(f"{name}.{port}") for port in {"u", "y", "regressors"} & {*estimator.inputs})
     complete = all(values is not None and np.isfinite(values).all() for values in data)
-    error = whole(f"{name}.error")
-    yield NO_PAST if complete else GAP, None if error is None else np.isnan(error[:, output])
+    yield NO_PAST if complete else GAP, None
 
 
 def _before_last_reset(reset: Floats, trigger: Trigger, running: Rows) -> Rows:

@@ -25,7 +25,7 @@ def test_accuracy_on_the_papers_example():
     assert (polished <= [3e-6, 3e-5, 3e-5]).all()
 
 
-@pytest.mark.parametrize(("noise", "steps"), [(0.5, 2000), (0.005, 20_000)])
+@pytest.mark.parametrize(("noise", "steps"), [(0.5, 5000), (0.005, 5000)])
 def test_the_cross_validated_bandwidth_is_near_the_best(noise, steps):
     """Noise calls for a wide one, and without noise the curvature calls for a narrow one."""
     records = [hammerstein_wiener(seed, steps, noise=noise) for seed in range(10)]

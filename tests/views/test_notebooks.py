@@ -51,9 +51,12 @@ def kernel(monkeypatch):
     monkeypatch.setitem(sys.modules, "mock_inline", backend)
     switch = pyplot.switch_backend
     pyplot.close("all")
-    monkeypatch.setattr(
-        pyplot, "switch_backend", lambda name: (switch(name), mpl.interactive(True))
-    )
+
+    def load(name):
+        switch(name)
+        mpl.interactive(True)
+
+    monkeypatch.setattr(pyplot, "switch_backend", load)
     monkeypatch.setattr(pyplot, "_backend_mod", None)
     mpl.rcParams["backend"] = "module://mock_inline"
     yield kernel

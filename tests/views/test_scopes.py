@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import blockident as bi
 from tests.support import THETA, identification, refused, run
@@ -168,3 +169,12 @@ def test_zooming_restores_the_detail_in_any_unit():
     [axes] = bi.plot(bi.simulate(bi.FromArray(np.arange(36_000.0)), dt=1)).axes
     axes.set_xlim(2, 2.01)
     assert np.isin(np.arange(7200, 7237), axes.lines[0].get_ydata()).all()
+
+
+def test_live_scopes_are_divided_and_take_the_unit_of_the_whole_run():
+    d = regression([1e-4, 300], dt=60).diagram
+    bi.watch(bi.Simulation(d), 1000, speed=1e9)
+    figure = pyplot.gcf()
+    pyplot.close("all")
+    assert [axes.get_xlabel() for axes in figure.axes] == ["", "Time (h)"]
+    assert figure.get_figheight() == pytest.approx(6)

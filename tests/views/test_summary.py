@@ -63,6 +63,11 @@ def test_a_reset_accounts_for_all_before_it(trigger, last):
     assert line == f"From {500 - last} of 500 samples. The others came before the last reset."
 
 
+def test_a_restart_after_an_early_spike_is_named():
+    line = said(bi.RecursiveARX(2, 2, outlier_threshold=6), y=Y + 1e9 * (K == 10))
+    assert "came before a spike made it start again" in line
+
+
 def test_a_disabled_subsystem_is_named_as_the_cause():
     rig = bi.Diagram()
     u, y = rig.add("u", bi.Inport()), rig.add("y", bi.Inport())

@@ -18,7 +18,7 @@ from numpy.polynomial.polynomial import polyvander
 from pydantic import Field
 
 from blockident.analysis.fitting.fit import Fit
-from blockident.analysis.fitting.optimiser import minimise
+from blockident.analysis.fitting.optimiser import Solution, minimise
 from blockident.analysis.fitting.prediction_error import Candidate
 from blockident.analysis.linalg import is_determined, least_squares, rank_one, unit_covariance
 from blockident.analysis.models.model import listed
@@ -42,6 +42,10 @@ LEVEL_SLACK = 0.02  # of the gap between the levels
 ROUNDING = 1e-13
 FILTER_DEGREE = 5
 QUANTILES = (np.arange(400) + 0.5) / 400
+NO_GAIN = (
+    "the impulse response sums to about zero, and this method scales it to 1. It needs a plant "
+    "with a steady-state gain."
+)
 
 
 class MultilevelOptions(Settings):
@@ -256,8 +260,7 @@ def censor(passive: LaggedRows, bandwidth: float) -> CensoredFit:
     stderr = np.sqrt(np.diag(covariance))
     if not abs(slopes.sum()) > SIGNIFICANT * np.sqrt(covariance.sum()):
         if (abs(slopes) > SIGNIFICANT * stderr).any():
-            problem = "the impulse response sums to about zero, and this method scales it to 1."
-            raise refuse("passive", f"{problem} It needs a plant with a steady-state gain.")
+            raise refuse("passive", NO_GAIN)
         problem = "y shows no slope against u at the origin, where this method needs one."
         raise refuse("passive", f"{problem} Measure u from another point, or record more.")
     return CensoredFit(slopes / slopes.sum(), stderr / abs(slopes.sum()), bandwidth, len(X))
@@ -301,7 +304,8 @@ def average_patterns(active: LaggedRows) -> Patterns:
         raise refuse("active", f"{problem} The memory is too long. Shorten it, or record more.")
     means = np.bincount(pattern, active.y) / counts
     levels = float(active.u[~bits].mean()), float(active.u[bits].mean())
-    return Patterns(levels, 1.0 * bits[firsts], 1.0 * counts, means, active.y - means[pattern])
+    noise = active.y - means[pattern]
+    return Patterns(levels, bits[firsts].astype(float), counts.astype(float), means, noise)
 
 
 def fit_grid(active: Patterns, gamma: Floats, degree: int) -> BinaryGrid:
@@ -379,4 +383,15 @@ def polish(staged: FiniteMemoryModel, rows: LaggedRows, unit: float) -> dict[str
         return y - g(f(u) @ theta[: len(taps)])
 
     solution = minimise(errors, [np.r_[taps * f[0] * slope, f[1:] / f[0], g[1:]]])
+    _check_gain(solution, len(taps))
     return Candidate(structure, solution).in_real_units(scaling)
+
+
+def _check_gain(solution: Solution, count: int) -> None:
+    """Refuse taps that sum to about zero. Within a wide bandwidth, curvature hides that."""
+    taps, covariance = solution.theta[:count], solution.covariance[:count, :count]
+    if np.isfinite(covariance).all():
+        gradient = 1 - taps.sum() * taps / (taps @ taps)  # of the sum, at a fixed length of taps
+        variance = max(solution.variance, ROUNDING) * gradient @ covariance @ gradient
+        if taps.sum() ** 2 < SIGNIFICANT**2 * variance:
+            raise refuse("passive", NO_GAIN)
