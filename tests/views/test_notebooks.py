@@ -61,8 +61,8 @@ def kernel(monkeypatch):
     mpl.rcParams["backend"] = "module://mock_inline"
     yield kernel
     pyplot.close("all")
-    pyplot.ioff()
     switch("agg")
+    pyplot.ioff()  # which also unhooks pyplot from the kernel
 
 
 DRAWINGS = {
