@@ -145,6 +145,7 @@ def open_bank(
     regression: Regression,
 ) -> None:
     """Take the leader as the predictor has left it. At the first row, all start from that."""
+    bank.is_running[0] &= not regression.is_starting[0]
     if bank.is_running[0]:
         store_member(information, bank.members[bank.leader[0]])
     elif has_row(regression):
@@ -246,7 +247,7 @@ def update_bank(
     if bank.is_running[0] and (has_rows or (len(bank.drift) > 0 and is_on(enable))):
         for m in range(len(bank.weights)):
             load_member(bank.members[m], information)
-            lam = min(bank.factors[m], regression.max_forgetting[0]) if has_rows else 1.0
+            lam = bank.factors[m] if has_rows else 1.0
             own = _update_member(bank, m, information, regression, lam, inputs_at_rest[0] > 0)
             is_held |= own and (m == bank.leader[0] or m == WATCHED)
             store_member(information, bank.members[m])

@@ -50,7 +50,6 @@ def linearise(
         place_gradient(predictor, i, regression.rows[i])
         linearise_row(regression.theta, prediction[i], regression.rows[i])
         regression.weight[i] = waiting[0] == 0
-    regression.max_forgetting[0] = 1.0
 
 
 def advance_predictor(

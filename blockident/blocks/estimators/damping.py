@@ -1,9 +1,9 @@
-"""Keeping enough information on C, D and F under forgetting. The rule is our own.
+"""Keeping enough information on each F for its linearisation to hold. The rule is our own.
 
-The recursion linearises about the last estimate, which holds only while each step in C, D and F is
-small beside the polynomial itself. A memory that is short for the plant allows steps that are not,
-and the estimate bursts. So whenever the standard error of a polynomial at z = 1 passes a share of
-its value, a row that confirms the present value brings it back, as in Levenberg's method.
+The recursion linearises about the last estimate, which holds only while each step in F is small
+beside F itself. A memory that is short for the plant, or a pole that the data hardly show, allows
+steps that are not, and the estimate bursts. So whenever the standard error of F(1) passes a share
+of its value, a row that confirms that value brings it back, as in Levenberg's method.
 """
 
 import math
@@ -11,6 +11,8 @@ import math
 from blockident.blocks.estimators.least_squares import Information, noise_variance
 from blockident.blocks.estimators.regression import Regression
 from blockident.blocks.estimators.rpem_predictor import PredictorState
+from blockident.blocks.estimators.startup.columns import OF_F
+from blockident.blocks.estimators.startup.state import Progress
 from blockident.numerics.kernel_types import Vector
 from blockident.numerics.ud_factor import rotate, variance_along
 from blockident.numerics.vectors import clear, dot
@@ -18,12 +20,19 @@ from blockident.numerics.vectors import clear, dot
 MAX_ERROR = 0.1  # the standard error of F(1), over its value
 
 
-def damp(information: Information, regression: Regression, predictor: PredictorState) -> None:
-    if information.forgetting == 1.0 or regression.weight[0] == 0.0:
+def damp(
+    information: Information,
+    regression: Regression,
+    predictor: PredictorState,
+    progress: Progress,
+    tracks_change: bool,
+) -> None:
+    is_at_risk = tracks_change or progress.is_rough[0]
+    if not is_at_risk or regression.weight[0] == 0.0 or information.covariance_form[0]:
         return
     factor, row, bounds = information.factor, regression.rows[0], predictor.bounds
     noise = noise_variance(information)
-    for k in range(2, len(bounds) - 1):
+    for k in range(OF_F, len(bounds) - 1):
         value = 1.0 + _select(bounds[k], bounds[k + 1], regression.theta, row)
         limit = (value * MAX_ERROR) ** 2
         variance = noise * variance_along(factor, row, bounds[k], factor.n)

@@ -47,10 +47,11 @@ from blockident.blocks.estimators.rpem_predictor import (
     update_history,
 )
 from blockident.blocks.estimators.startup.hand_over import write_estimate
-from blockident.blocks.estimators.startup.replay import Progress, Replay
+from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.numerics.basis import Basis, expand, new_basis
 from blockident.numerics.kernel_types import Const, Counts, Indices, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
+    NEGLIGIBLE,
     UDFactor,
     add_information,
     new_factor,
@@ -124,7 +125,7 @@ def linearise(
     _chain_rule(sizes, theta, p.psi[0, 0], row)
     copy(p.psi[0, 0, p.x.shape[1] :], row[p.bounds[0] : p.bounds[1]])
     linearise_row(theta, prediction[0], row)
-    regression.weight[0], regression.max_forgetting[0] = waiting[0] == 0, 1.0
+    regression.weight[0] = waiting[0] == 0
 
 
 def advance_predictor(
@@ -245,7 +246,7 @@ def take_rank_one_estimate(
     s, p, theta, factor = sizes, predictor, regression.theta, information.factor
     write_estimate(replay, progress, free.slots, free.theta, free.factor, True)
     copy(free.theta[len(free.weights) :], p.last_theta[p.bounds[0] : p.bounds[1]])
-    solve(free.factor, free.theta)
+    is_determined = solve(free.factor, free.theta)
     is_afresh = replay.challenger.position[0] == 0  # between two passes
     if is_afresh:
         _cut_to_rank_one(s, free, theta)
@@ -255,6 +256,8 @@ def take_rank_one_estimate(
         _multiply_out(s, theta, weights)
         copy(free.theta[len(weights) :], theta[p.bounds[0] : p.bounds[1]])
         reset_factor(factor, theta)
+        for i in range(len(theta) if is_determined else 0):  # however ill conditioned the rows are
+            factor.d_max[i] = NEGLIGIBLE
         for i in range(free.factor.n):
             gradient = free.factor.U[i]
             _chain_rule(s, theta, gradient, row)

@@ -41,6 +41,7 @@ from blockident.numerics.ud_factor import (
 from blockident.numerics.vectors import clear, copy, dot
 
 ENTER, LEAVE = 1e2, 1e3  # the cancellation at which the covariance form takes over and hands back
+ASSUMED_MEMORY = 200.0  # samples. The true one depends on the data as well as on Q and R
 ENTRY_INTERVAL = 32  # samples between tries, each of which costs O(n^3)
 
 
@@ -80,7 +81,7 @@ def update_kalman(
 ) -> None:
     factor, theta = information.factor, regression.theta
     if is_on(enable):
-        _time_update(information, drift, regression.max_forgetting[0])
+        _time_update(information, drift)
     for k in range(len(regression.rows)):
         row, w = regression.rows[k], regression.weight[k]
         if w == 0.0:
@@ -97,17 +98,14 @@ def update_kalman(
     regression.determined[0] = information.covariance_form[0] != 0 or solve(factor, theta)
 
 
-def _time_update(information: Information, drift: ProcessNoise, lam: float) -> None:
-    """P <- P / lam + Q."""
+def _time_update(information: Information, drift: ProcessNoise) -> None:
+    """P <- P + Q."""
     factor, P = information.factor, information.V
     if information.covariance_form[0]:
-        growth = 1.0 / lam
         for i in range(factor.n):
             for k in range(factor.n):
-                P[i, k] = P[i, k] * growth + drift.Q[i, k]
+                P[i, k] += drift.Q[i, k]
     else:
-        for i in range(factor.n):
-            factor.d[i] *= lam
         for j in range(len(drift.directions)):
             add_process_noise(factor, drift.directions[j], drift.spare)
 
@@ -191,6 +189,10 @@ class Kalman(LeastSquares):
     def compare(self) -> list[Kernel]:
         kernels = super().compare()
         return [*kernels, weigh_equations] if self.measurement_noise.ndim else kernels
+
+    @property
+    def tracking_memory(self) -> float:
+        return ASSUMED_MEMORY if self.process_noise.any() else math.inf
 
     def update(self) -> list[Kernel]:
         kernels = with_standard_errors(update_kalman)

@@ -30,7 +30,11 @@ from blockident.blocks.estimators.bank import (
 )
 from blockident.blocks.estimators.bank_noise import FIRST_ROWS, NoiseLevels, mean_noise, noise_of
 from blockident.blocks.estimators.excitation import Excitation, direction
-from blockident.blocks.estimators.kalman import check_process_noise, drift_directions
+from blockident.blocks.estimators.kalman import (
+    ASSUMED_MEMORY,
+    check_process_noise,
+    drift_directions,
+)
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression
@@ -101,6 +105,10 @@ def read_given_drift(
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AutoKalman(BankLaw):
     process_noise: Floats | None
+
+    @property
+    def tracking_memory(self) -> float:
+        return ASSUMED_MEMORY
 
     def check(self, regressions: list[Regression]) -> None:
         if self.process_noise is not None:

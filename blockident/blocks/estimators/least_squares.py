@@ -73,7 +73,7 @@ def update_least_squares(
     inputs_at_rest: Const[Counts],
     held: Vector,
 ) -> None:
-    factor, lam = information.factor, min(information.forgetting, regression.max_forgetting[0])
+    factor, lam = information.factor, information.forgetting
     forgets = lam < 1.0 and has_row(regression)
     is_held = forgets and discount(information, regression, lam, inputs_at_rest[0] > 0)
     for k in range(len(regression.rows)):

@@ -29,7 +29,7 @@ from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, c
 from blockident.blocks.estimators.regression import Regression, new_regression
 from blockident.blocks.estimators.rpem_predictor import PredictorState, gap_variance
 from blockident.blocks.estimators.startup.regression_pass import noise_variance
-from blockident.blocks.estimators.startup.replay import Progress, Replay
+from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.errors import refuse
 from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
 from blockident.numerics.missing import or_missing

@@ -22,12 +22,8 @@ from blockident.blocks.estimators.startup.hand_over import (
     theta_slots,
     withhold_validity,
 )
-from blockident.blocks.estimators.startup.replay import (
-    new_progress,
-    new_replay,
-    replay_rows,
-    restart_replay,
-)
+from blockident.blocks.estimators.startup.replay import replay_rows, restart_replay
+from blockident.blocks.estimators.startup.state import new_progress, new_replay
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
 
 
@@ -48,13 +44,13 @@ class PredictionErrorPredictor(ARXPredictor):
     def predictor_memory(
         self, structure: PolynomialStructure, regressions: list[Regression]
     ) -> FirstValues:
-        plant, m, lam = self.plant(structure), structure.y.size, self.law.forgetting
-        memory = 1 / (1 - lam) if lam < 1 else np.inf
+        plant, m, memory = self.plant(structure), structure.y.size, self.law.tracking_memory
         return {
             "predictor": new_predictor(structure, self.columns(structure, plant)),
             "watch": new_input_watch(plant, m, self.law.usual_memory),
             "replay": new_replay(plant, structure.orders, m, memory),
             "progress": new_progress(),
+            "tracks_change": memory < np.inf,
             "slots": theta_slots(structure),
             "has_unit_noise": self.has_unit_noise,
         }
@@ -73,8 +69,8 @@ class PredictionErrorPredictor(ARXPredictor):
         recursion = [*weigh, *self.law.update(), advance]
         if not self.law.is_diffuse:
             return [*rows, *recursion]
-        recursion += [damp, withhold_validity]
-        return [restart_replay, *rows, *self.start_up_kernels(), *recursion]
+        recursion += [damp] if "F" in self.orders.letters else []
+        return [restart_replay, *rows, *self.start_up_kernels(), *recursion, withhold_validity]
 
     def history_kernels(self) -> list[Kernel]:
         kernels = super().history_kernels()

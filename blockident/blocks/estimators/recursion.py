@@ -91,6 +91,11 @@ class AdaptationLaw(ABC):
         """The samples by which a predictor tells that a rest is long."""
         return 1 / (1 - self.forgetting) if self.forgets else np.inf
 
+    @property
+    def tracking_memory(self) -> float:
+        """About how many samples the estimate rests on. It is infinite if nothing is tracked."""
+        return self.usual_memory
+
     def ordered(self, slots: Counts) -> Counts:
         """Put the parameters of one regression in the order in which the law needs them."""
         return slots

@@ -37,7 +37,7 @@ class Regression(NamedTuple):
     rows: Work[Matrix]
     weight: Work[Vector]  # a row of weight 0 is passed over
     innovation: Work[Vector]
-    max_forgetting: Work[Vector]  # below 1 if the predictor wants earlier rows to fade
+    is_starting: Counts  # whether a start-up takes the rows, and writes theta and the information
     # The law writes these.
     normalized_innovation: Work[Vector]
     determined: Counts
@@ -54,7 +54,7 @@ def new_regression(slots: Counts, first_output: int = 0, outputs: int = 1) -> Re
         rows=np.zeros((outputs, len(slots) + 1)),
         weight=np.ones(outputs),
         innovation=np.zeros(outputs),
-        max_forgetting=np.ones(1),
+        is_starting=np.zeros(1, dtype=int),
         normalized_innovation=np.zeros(outputs),
         determined=np.zeros(1, dtype=int),
     )
@@ -106,7 +106,7 @@ def predict_row(
         row[i] = regressors[columns[i]]
         total += regression.theta[i] * row[i]
     prediction[regression.first_output + k] = total
-    row[regression.n], regression.weight[k], regression.max_forgetting[0] = 0.0, 1.0, 1.0
+    row[regression.n], regression.weight[k] = 0.0, 1.0
 
 
 def compare(

@@ -117,7 +117,7 @@ def model_residuals(
     copy(e.samples.rows[t, k], model.lags[0])
     model.seen[0] = min(model.seen[0], ORDER) + 1
     residuals, leverage = e.samples.residuals[t, k], e.leverage[k]
-    lam = min(1.0 - leverage / regression.n / MEMORIES, regression.max_forgetting[0])
+    lam = 1.0 - leverage / regression.n / MEMORIES
     e.samples.own_share[t, k] = 0.0
     if _update_slow_fit(model, e, lam, residuals) and model.seen[0] > ORDER:
         e.samples.own_share[t, k] = HIGH_LEVERAGE / (HIGH_LEVERAGE + leverage)

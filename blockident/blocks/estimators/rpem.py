@@ -94,7 +94,6 @@ def linearise(
     linearise_row(theta, prediction[0], row)
     gap += gap_variance(p.gap_response[0])
     regression.weight[0] = 0.0 if waiting[0] > 0 else _weight_after_gap(gap, information.factor)
-    regression.max_forgetting[0] = 1.0
 
 
 def read_output(predictor: PredictorState, paths: InputPaths, y: Vector) -> None:

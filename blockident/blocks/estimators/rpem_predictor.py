@@ -191,6 +191,14 @@ def gap_variance(gap_response: Vector) -> float:
     return LOST_RESIDUAL * dot(gap_response, gap_response)
 
 
+def is_just_after_gap(p: PredictorState, i: int) -> bool:
+    """Tell whether one of the residuals that C multiplies was lost."""
+    lost = 0
+    for lag in range(len(p.c)):
+        lost += p.gap_response[i, lag] == 1.0
+    return lost > 0
+
+
 def propagate_gap(gap_response: Vector, coefficients: Vector, lost: bool) -> None:
     newest = 1.0 if lost else -dot(coefficients, gap_response)
     push_one(gap_response, newest if abs(newest) > FADED else 0.0)

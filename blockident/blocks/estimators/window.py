@@ -130,6 +130,10 @@ class SlidingWindow(LeastSquares):
         rows, suffixes = np.zeros((length, n + 2)), np.zeros((length, n + 3, n + 3))
         return WindowState(rows, suffixes, new_factor(n), np.zeros(1, dtype=int), np.zeros(n + 1))
 
+    @property
+    def tracking_memory(self) -> float:
+        return self.window
+
     def start(self) -> Kernel:
         return start_window
 

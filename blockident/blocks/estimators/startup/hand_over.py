@@ -16,9 +16,9 @@ from blockident.blocks.estimators.startup.regression_pass import (
     noise_variance,
     path_output,
 )
-from blockident.blocks.estimators.startup.replay import Progress, Replay
+from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.numerics.kernel_types import Indices, Matrix, Vector
-from blockident.numerics.ud_factor import UDFactor, reset_factor, rotate, set_estimate, sustain
+from blockident.numerics.ud_factor import UDFactor, reset_factor, rotate, sustain
 from blockident.numerics.vectors import clear, copy, dot
 from blockident.structures.polynomial import PolynomialStructure
 
@@ -40,19 +40,26 @@ def take_estimate(
     predictor: PredictorState,
 ) -> None:
     if progress.has_news[0]:
-        write_estimate(replay, progress, slots, regression.theta, information.factor, has_unit_noise)
+        write_estimate(
+            replay, progress, slots, regression.theta, information.factor, has_unit_noise
+        )
         information.covariance_form[0] = 0
         copy(regression.theta, predictor.last_theta)
 
 
 def write_estimate(
-    replay: Replay, progress: Progress, slots: Indices, theta: Vector, f: UDFactor, has_unit_noise: bool
+    replay: Replay,
+    progress: Progress,
+    slots: Indices,
+    theta: Vector,
+    f: UDFactor,
+    has_unit_noise: bool,
 ) -> None:
     """Write theta and its factor, which is the incumbent's after the pulses, in theta's order."""
     own, row, first = replay.incumbent.factor, replay.incumbent.row, replay.columns.pulses
     noise = noise_variance(replay.incumbent, replay.columns, 0)
     unit = noise if has_unit_noise else 1.0
-    # At the end, the factor's solution includes the Gauss-Newton step that is left, if that is safe.
+    # At the end, the factor's solution takes the Gauss-Newton step that is left, if it is safe.
     takes_step = progress.is_over[0] and not progress.is_rough[0]
     for n in range(f.n):
         theta[slots[n]] = replay.theta[first + n]

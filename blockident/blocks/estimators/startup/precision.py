@@ -31,11 +31,8 @@ def response_error(p: Pass, columns: Columns, store: RowStore, theta: Vector) ->
             for j in range(inputs):
                 squares += _gain(columns, store, theta, i, j, 1.0 + 1.0 / samples, p.row) ** 2
                 variances += _variance(p, columns, p.row)
-            size, variance, samples = (
-                max(size, squares),
-                max(variance, variances),
-                samples / HORIZON,
-            )
+            size, variance = max(size, squares), max(variance, variances)
+            samples /= HORIZON
         worst = max(worst, math.sqrt(variance / size) if size > 0.0 else math.inf)
     return worst
 

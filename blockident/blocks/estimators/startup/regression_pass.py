@@ -25,7 +25,7 @@ from blockident.blocks.estimators.startup.columns import (
     input_paths,
     order,
 )
-from blockident.blocks.estimators.startup.store import RowStore
+from blockident.blocks.estimators.startup.store import CAPACITY, RowStore
 from blockident.numerics.kernel_types import Counts, Matrices, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
@@ -62,6 +62,9 @@ class Pass(NamedTuple):
     smooth_cost: Vector  # of the squares of `smoothed`, the residuals after a low-pass filter
     smoothed: Vector
     row: Work[Vector]
+
+    def is_sound(self) -> bool:
+        return bool(self.position[0] <= CAPACITY)
 
 
 def new_pass(columns: Columns, orders: Orders) -> Pass:

@@ -1,107 +1,41 @@
-"""The start-up: replay the stored rows with another C, D and F, and keep the better model.
-
-On a slow plant the first linearisations are far from the truth, and a recursion that forgets them
-throws away the few steps that there are. So two passes run over the stored rows. The incumbent
-takes each new row, and is the estimate. The challenger starts from the first row with another C, D
-and F, and takes many rows a sample. When it has caught up, the one with the lower cost is the
-incumbent. This method is our own.
-"""
+"""The start-up's work at each sample: store the row, and move both passes on."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from blockident.blocks.estimators.regression import Regression
-from blockident.blocks.estimators.rpem_predictor import PredictorState
-from blockident.blocks.estimators.startup.columns import RESIDUAL, Columns, input_paths, new_columns
-from blockident.blocks.estimators.startup.precision import (
-    is_determined,
-    is_nearly_linear,
-    response_error,
-    start_has_faded,
-)
+from blockident.blocks.estimators.regression import Regression, has_row
+from blockident.blocks.estimators.rpem_predictor import PredictorState, is_just_after_gap
+from blockident.blocks.estimators.startup.challenger import challenge
+from blockident.blocks.estimators.startup.columns import RESIDUAL
 from blockident.blocks.estimators.startup.regression_pass import (
-    Pass,
     begin_pass,
-    copy_pass,
     inflation,
-    is_stale,
-    new_pass,
     noise_variance,
     solve_linear,
     take_row,
 )
-from blockident.blocks.estimators.startup.steps import CYCLE, LAG, STEIGLITZ_MCBRIDE, propose
+from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.blocks.estimators.startup.store import (
-    RowStore,
     accept_row,
     begin_segment,
     is_far_out,
     make_room,
-    new_store,
 )
-from blockident.numerics.kernel_types import Const, Counts, Vector, Work
-from blockident.numerics.ud_factor import UDFactor, new_factor
-from blockident.numerics.vectors import clear, copy, dot
-from blockident.structures.polynomial import Coefficient, Orders
+from blockident.numerics.kernel_types import Const, Counts, Vector
+from blockident.numerics.vectors import clear, copy
 
-FIRST_ROWS = 4  # for each parameter, from when an input moves until the first challenger
-URGENT_PASS = 64  # samples: the longest that a pass takes while each brings a clear gain
-HURRIED, LEISURELY = 16, 3  # the challenger's rows a sample; twice the first for several paths
-KNOWN, ROUGHLY_KNOWN = 0.05, 0.15  # the standard error of the response, over its size
-PATIENCE = 5.0  # memories of an estimator that tracks change: more rows would not help it
-FADING_ROWS = 1000  # and so many more, for the initial state to die away
-LEAST_STORE = 1024  # rows. A tracking estimator stores no more than twice its patience, or this
-SURPRISE = 1.25  # a rise in the mean square residual, during one pass
-FAR_OUT = 10.0  # times the range that an input has had
-LAGS = (10.0, 30.0, 100.0, 3.0)  # the time constants from which challengers start afresh
-
-
-class Progress(NamedTuple):
-    has_begun: Counts
-    is_settled: Counts
-    is_over: Counts  # the adaptation law has taken over
-    is_rough: Counts  # it took over from a rough estimate
-    was_full: Counts  # the store
-    active_rows: Counts  # since an input first moved
-    kind: Counts  # of the challenger's step
-    is_repeat: Counts  # the challenger is the incumbent again, and will replace it
-    fresh_starts: Counts
-    losses: Counts  # challengers in a row that were not clearly better
-    calm_passes: Counts  # since one changed the response by much
-    rows_to_settle: Counts  # that the adaptation law has still to take
-    has_news: Work[Counts]  # this sample has changed the estimate
-
-
-class Replay(NamedTuple):
-    columns: Columns
-    memory: float  # of the adaptation law, in samples
-    store: RowStore
-    incumbent: Pass
-    challenger: Pass
-    theta: Vector  # the incumbent's estimate, in the order of its factor
-    step: Work[UDFactor]
-    noise: Work[Vector]
-
-
-def new_progress() -> Progress:
-    return Progress(*np.zeros((len(Progress._fields), 1), dtype=int))
-
-
-def new_replay(plant: list[Coefficient], orders: Orders, m: int, memory: float) -> Replay:
-    columns = new_columns(plant, orders, m)
-    x = [plant[n] for n in columns.regressors]
-    store = new_store([c.source or 0 if c.letter == "a" else -1 for c in x], m)
-    incumbent, challenger = new_pass(columns, orders), new_pass(columns, orders)
-    step = new_factor(columns.estimated - columns.linear)
-    return Replay(columns, memory, store, incumbent, challenger, incumbent.theta, step, np.zeros(m))
+FAR_OUT = 10.0  # times the range that an input had during the start-up
 
 
 def restart_replay(regression: Regression, progress: Progress) -> None:
     if regression.fresh[0]:
-        progress.has_begun[0] = progress.is_settled[0] = progress.is_over[0] = 0
-        progress.rows_to_settle[0] = 0
+        _reopen(progress)
+        progress.has_begun[0] = progress.turn[0] = progress.fresh_starts[0] = 0
+
+
+def _reopen(progress: Progress) -> None:
+    progress.active_rows[0] = progress.was_full[0] = progress.is_overdue[0] = 0
+    progress.losses[0] = progress.calm_passes[0] = progress.rows_to_settle[0] = 0
+    progress.is_settled[0] = progress.is_over[0] = 0
 
 
 def replay_rows(
@@ -111,19 +45,18 @@ def replay_rows(
     predictor: PredictorState,
     waiting: Counts,
     rejected: Const[Vector],
+    stderr_inflation: Vector,
 ) -> None:
-    """Keep this sample's rows from the adaptation law, store them, and move both passes on."""
-    progress.has_news[0] = False
+    """Until the start-up is over, take this sample's rows in place of the adaptation law."""
+    best, columns, store = replay.incumbent, replay.columns, replay.store
     if progress.is_over[0] and progress.is_rough[0] and _input_is_far_out(replay, predictor):
-        progress.is_over[0] = progress.is_settled[0] = progress.active_rows[0] = 0
-        progress.was_full[0] = progress.losses[0] = progress.calm_passes[0] = 0
-        progress.rows_to_settle[0] = 0
-        begin_segment(replay.store)
+        _reopen(progress)  # as for an input that had not moved yet
+        begin_segment(store)
+    progress.has_news[0], regression.is_starting[0] = False, not progress.is_over[0]
     if progress.is_over[0] or waiting[0] > 0:
         return
     if not progress.has_begun[0]:
         _begin(replay, progress, predictor)
-    best, columns, store = replay.incumbent, replay.columns, replay.store
     best.position[0] = k = store.length[0]
     if not _store_row(replay, regression, predictor, rejected):
         return
@@ -134,12 +67,13 @@ def replay_rows(
             regression.normalized_innovation[i], is_usable = best.signals[i, RESIDUAL], True
     if best.factor.W[0] > columns.estimated:
         solve_linear(best.factor, columns, columns.linear, replay.theta)
-        _challenge(replay, progress, is_usable)
-        progress.has_news[0] = is_usable
-    if store.length[0] >= min(max(2 * PATIENCE * replay.memory, LEAST_STORE), len(store.x)):
-        make_room(store, replay.memory < math.inf)
-        progress.was_full[0] = progress.is_repeat[0] = True
-        replay.challenger.position[0] = 0
+        challenge(replay, progress, is_usable)
+        progress.has_news[0], stderr_inflation[0] = is_usable, inflation(best)
+    if store.length[0] >= replay.capacity:
+        make_room(store, replay.patience < math.inf)
+        progress.was_full[0], progress.is_overdue[0] = True, progress.calm_passes[0] > 0
+        # No challenger can be compared with an incumbent that has seen other rows.
+        progress.is_repeat[0], replay.challenger.position[0] = True, 0
 
 
 def _input_is_far_out(replay: Replay, p: PredictorState) -> bool:
@@ -154,8 +88,6 @@ def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
     """Empty the store, and make the predictor's initial parameters the incumbent."""
     columns, best, theta = replay.columns, replay.incumbent, replay.theta
     replay.store.length[0] = replay.store.gap[0] = replay.challenger.position[0] = 0
-    progress.was_full[0] = progress.active_rows[0] = progress.fresh_starts[0] = 0
-    progress.kind[0] = progress.losses[0] = progress.calm_passes[0] = 0
     progress.has_begun[0] = progress.is_repeat[0] = True
     clear(theta)
     for i in range(len(p.plant)):
@@ -169,117 +101,16 @@ def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
 
 
 def _store_row(replay: Replay, regression: Regression, p: PredictorState, rejected: Vector) -> bool:
+    """Move this sample's rows from the regression to the store, and return whether it kept them."""
     store, k, is_rejected = replay.store, replay.store.length[0], False
-    if k == 0 and dot(regression.weight, regression.weight) == 0.0:
+    if k == 0 and not has_row(regression):
         return False
     for n in range(store.x.shape[1]):
         store.x[k, n] = p.x[0, replay.columns.regressors[n]]
     for i in range(len(rejected)):
         store.y[k, i] = math.nan if rejected[i] else p.y[0, i]
-        # Just after a gap, C still holds the error of bridging it.
-        is_clean = True
-        for lag in range(len(p.c)):
-            is_clean &= p.gap_response[i, lag] != 1.0
-        store.is_usable[k, i], regression.weight[i] = regression.weight[i] > 0.0 and is_clean, 0.0
+        store.is_usable[k, i] = regression.weight[i] > 0.0 and not is_just_after_gap(p, i)
+        regression.weight[i] = 0.0
         replay.noise[i] = noise_variance(replay.incumbent, replay.columns, i)
         is_rejected |= rejected[i] != 0.0
     return accept_row(store, replay.noise, is_rejected)
-
-
-def _challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
-    columns, best, challenger = replay.columns, replay.incumbent, replay.challenger
-    is_active = not input_paths(columns)
-    for n in range(len(columns.source)):
-        is_active |= columns.source[n] >= 0 and best.factor.d_max[columns.pulses + n] > 0.0
-    progress.active_rows[0] += is_active and is_usable
-    if progress.active_rows[0] * len(best.rows) < FIRST_ROWS * columns.estimated:
-        return
-    if challenger.position[0] == 0:
-        _choose_challenger(replay, progress)
-    for i in range(len(replay.noise)):
-        if replay.noise[i] > SURPRISE * challenger.noise[i]:  # the incumbent's wins are out of date
-            progress.losses[0] = progress.calm_passes[0] = progress.is_settled[0] = 0
-    for _ in range(min(_pace(replay, progress), replay.store.length[0] - challenger.position[0])):
-        take_row(challenger, columns, replay.store)
-    if is_usable and challenger.position[0] == replay.store.length[0]:  # else the estimate is held
-        _take_stock(replay, progress, _keep_the_better(replay, progress))
-        challenger.position[0] = 0
-
-
-def _pace(replay: Replay, progress: Progress) -> int:
-    """Choose the challenger's rows a sample, by how much there is to gain."""
-    f, columns, expected = replay.incumbent.factor, replay.columns, 0.0
-    for n in range(columns.linear, columns.estimated):  # from a Gauss-Newton step
-        expected += f.d[n] * f.U[n, f.n] ** 2 / replay.noise[0]
-    is_promising = expected > _clear_gain(replay) or progress.is_repeat[0] != 0
-    usual = 2 * HURRIED if input_paths(columns) > 1 else HURRIED
-    if not progress.is_settled[0] and (progress.losses[0] < len(CYCLE) or is_promising):
-        return int(max(usual, replay.store.length[0] // URGENT_PASS))
-    is_idle = progress.losses[0] >= len(CYCLE) and not is_promising
-    return LEISURELY if is_idle and (progress.is_settled[0] or progress.was_full[0]) else usual
-
-
-def _clear_gain(replay: Replay) -> float:
-    """Give the rise in twice the log likelihood that is more than the noise would bring."""
-    return (2 + replay.step.n) * inflation(replay.incumbent)
-
-
-def _choose_challenger(replay: Replay, progress: Progress) -> None:
-    columns, challenger, kind = replay.columns, replay.challenger, CYCLE[progress.kind[0]]
-    follows_on = kind == STEIGLITZ_MCBRIDE and not progress.is_repeat[0]
-    if follows_on:  # from the last challenger, whether it won or not
-        solve_linear(challenger.factor, columns, columns.linear, challenger.theta)
-    else:
-        copy(replay.theta, challenger.theta)
-    copy(replay.noise, challenger.noise)
-    if not progress.is_repeat[0]:
-        lag = LAGS[progress.fresh_starts[0] % len(LAGS)]
-        last = challenger if follows_on else replay.incumbent
-        propose(kind, lag, last, columns, replay.store, replay.step, challenger.theta)
-        progress.fresh_starts[0] += kind == LAG
-    begin_pass(challenger, columns)
-
-
-def _keep_the_better(replay: Replay, progress: Progress) -> float:
-    """Choose the next kind of step too, and return the challenger's gain, as `_clear_gain` is."""
-    columns, best, challenger, gain = replay.columns, replay.incumbent, replay.challenger, 0.0
-    for i in range(len(best.rows)):
-        ratio = noise_variance(best, columns, i) / noise_variance(challenger, columns, i)
-        gain += best.rows[i] * math.log(ratio)
-    if gain > 0.0 or progress.is_repeat[0]:
-        copy_pass(challenger, best)
-        copy(best.theta[columns.linear :], replay.theta[columns.linear :])
-        solve_linear(best.factor, columns, columns.linear, replay.theta)
-    if progress.is_repeat[0]:
-        progress.is_repeat[0] = False
-        return 0.0
-    has_won = gain > _clear_gain(replay)
-    progress.losses[0] = 0 if has_won else progress.losses[0] + 1
-    progress.calm_passes[0] += 1
-    if not has_won or CYCLE[progress.kind[0]] == LAG:  # a step that has paid is taken again
-        progress.kind[0] = (progress.kind[0] + 1) % len(CYCLE)
-        progress.is_repeat[0] = is_stale(best, columns)
-    return gain if has_won else 0.0
-
-
-def _take_stock(replay: Replay, progress: Progress, gain: float) -> None:
-    """Decide whether the estimate has settled, and whether the adaptation law can take it over."""
-    best, columns = replay.incumbent, replay.columns
-    error = response_error(best, columns, replay.store, replay.theta)
-    limit = ROUGHLY_KNOWN if progress.was_full[0] else KNOWN
-    # The root of the gain is about how many standard errors the estimate has just moved.
-    if not (error < ROUGHLY_KNOWN and error * math.sqrt(gain / inflation(best)) < limit):
-        progress.calm_passes[0] = 0
-    if is_stale(best, columns):
-        progress.is_settled[0] &= progress.calm_passes[0] > 0
-        return
-    is_calm = error < limit and progress.calm_passes[0] >= len(CYCLE)
-    progress.is_settled[0] = is_calm and error < KNOWN and is_determined(best, columns)
-    progress.is_rough[0] = not (error < KNOWN and is_nearly_linear(best, columns))
-    waited = progress.active_rows[0] - PATIENCE * replay.memory
-    is_ready = start_has_faded(best, columns) and (waited > 0 or not progress.is_rough[0])
-    is_ready &= progress.losses[0] >= len(CYCLE)
-    if is_calm and (is_ready or waited > FADING_ROWS or progress.was_full[0]):
-        progress.is_over[0] = progress.is_settled[0] = True
-        # The variance falls as one over the rows.
-        progress.rows_to_settle[0] = best.rows[0] * max((error / (2 * KNOWN)) ** 2 - 1.0, 0.0)

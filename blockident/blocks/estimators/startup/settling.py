@@ -1,0 +1,45 @@
+"""Deciding when the start-up's estimate has settled, and when the adaptation law takes it over.
+
+It has settled once its response is known closely, and a whole cycle of challengers has left that
+response much as it was. The law takes over once linearising about the estimate loses little, or
+once waiting cannot help: because the law would forget the rows, or because the store is full.
+"""
+
+import math
+
+from blockident.blocks.estimators.startup.precision import (
+    is_determined,
+    is_nearly_linear,
+    response_error,
+    start_has_faded,
+)
+from blockident.blocks.estimators.startup.regression_pass import inflation, is_stale
+from blockident.blocks.estimators.startup.state import Progress, Replay
+from blockident.blocks.estimators.startup.steps import CYCLE
+
+# The standard error of the response, over its size.
+KNOWN = 0.05
+ROUGHLY_KNOWN = 0.15  # enough to hand over from a full store
+KNOWN_LATER = 0.1  # which such an estimate must then reach
+FADING_ROWS = 1000  # the longest that a law that tracks change waits for the initial state to fade
+
+
+def take_stock(replay: Replay, progress: Progress, gain: float) -> None:
+    """Judge the incumbent after a pass that brought this gain."""
+    best, columns = replay.incumbent, replay.columns
+    error = response_error(best, columns, replay.store, replay.theta)
+    limit = ROUGHLY_KNOWN if progress.is_overdue[0] else KNOWN
+    move = error * math.sqrt(gain / inflation(best))  # the most that the response has just moved
+    if not (error < ROUGHLY_KNOWN and move < limit):
+        progress.calm_passes[0] = progress.is_settled[0] = 0
+    if is_stale(best, columns):
+        return
+    is_calm = error < limit and progress.calm_passes[0] >= len(CYCLE)
+    progress.is_settled[0] = is_calm and error < KNOWN and is_determined(best, columns)
+    progress.is_rough[0] = not (error < KNOWN and is_nearly_linear(best, columns))
+    waited = progress.active_rows[0] - replay.patience
+    has_converged = progress.losses[0] >= len(CYCLE) and start_has_faded(best, columns)
+    is_ready = has_converged and (waited > 0 or not progress.is_rough[0])
+    if is_calm and (is_ready or waited > FADING_ROWS or progress.is_overdue[0]):
+        progress.is_over[0] = progress.is_settled[0] = True
+        progress.rows_to_settle[0] = best.rows[0] * max((error / KNOWN_LATER) ** 2 - 1.0, 0.0)
