@@ -74,8 +74,9 @@ def test_a_version_1_checkpoint_resumes():
     whole = bi.simulate(bi.Diagram.load(SAMPLES / "diagram-1.json"))
     resumed = bi.Simulation.load(SAMPLES / "checkpoint-1.npz").advance(steps=15)
     for name in whole:
-        rtol = 0.3 if name == "est.stderr" else 1e-9  # whose recursion starts afresh
-        assert_allclose(resumed[name], whole[name][25:], rtol=rtol, atol=1e-12)
+        # The recursion of the standard errors starts afresh, and so later than in the whole run.
+        rows = slice(5 if name.endswith("stderr") else None)
+        assert_allclose(resumed[name][rows], whole[name][25:][rows], rtol=1e-9, atol=1e-12)
 
 
 def test_one_block_with_its_own_class_resumes_when_it_is_passed(tmp_path):

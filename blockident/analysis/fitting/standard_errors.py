@@ -61,10 +61,13 @@ def robust_variances(
         gradients = np.array(changes) / (2 * step)
     if not np.isfinite(gradients).all():
         return variances
+    # Around gaps, the likelihood also counts the errors' scale. Take that part out.
+    residuals = residuals[rows]
+    gradients -= np.outer(gradients @ residuals / (residuals @ residuals or 1.0), residuals)
     effects, turns = np.linalg.eigh(gradients @ gradients.T)
     whitening = turns.T[effects > LEAST_EFFECT] / np.sqrt(effects[effects > LEAST_EFFECT, None])
     axes = whitening @ axes[:, known]
-    robust = np.sum(axes * (sandwich(whitening @ gradients, residuals[rows]) @ axes), axis=0)
+    robust = np.sum(axes * (sandwich(whitening @ gradients, residuals) @ axes), axis=0)
     white = np.sum(axes**2, axis=0)
     variances[known] = unit[known] * np.divide(robust, white, noise + 0 * white, where=white > 0)
     return variances

@@ -20,7 +20,9 @@ SEEDS = range(3)
 
 def fit(block, X, y):
     inputs = {"regressors": X, "y": y}
-    return bi.simulate(block, inputs=inputs, record=["parameters", "valid", "held"])
+    return bi.simulate(
+        block, inputs=inputs, record=["parameters", "valid", "held", "normalized_error"]
+    )
 
 
 def misses(result, truth):

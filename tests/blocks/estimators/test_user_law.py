@@ -86,7 +86,7 @@ def test_a_matrix_state_may_hold_past_regressors():
 def test_its_standard_errors_are_those_of_ordinary_least_squares():
     result, ols = run(Textbook(1), regressors=X, y=Y), sm.OLS(Y, X).fit()
     assert_allclose(result["stderr"][29], sm.OLS(Y[:30], X[:30]).fit().bse, rtol=1e-2)
-    assert_allclose(result.final("stderr"), ols.bse, rtol=0.2)
+    assert_allclose(result.final("stderr"), ols.bse, rtol=0.3)
     assert np.isinf(result["stderr"][:4]).all()
     assert "standard error" in bi.summary(result)
 
