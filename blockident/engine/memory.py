@@ -67,6 +67,8 @@ class Memory:
         self.allocator = Allocator()
         self.unchecked: set[str] = set()  # what kernels without bounds checks work on
         unused = {state for state, output in plan.optional_states.items() if output in left_out}
+        for task in plan.tasks:
+            _check_optional(plan, task)
         tasks = (t for t in plan.tasks if unused.isdisjoint(_named_by(t)))
         self.calls = [call for task in tasks for call in self._bind(task)]
         for name, block in plan.blocks.items():
@@ -225,6 +227,17 @@ class SignalBuffer:
 
 def _named_by(task: Task) -> Iterator[Terminal]:
     return (Terminal(task.block, argument) for argument in arguments(task.kernel))
+
+
+def _check_optional(plan: Plan, task: Task) -> None:
+    """Refuse a kernel that a run might leave out although something else needs it."""
+    for state in plan.optional_states.keys() & set(_named_by(task)):
+        port, outputs = plan.optional_states[state].port, plan.blocks[task.block].outputs
+        if port not in outputs:
+            raise unknown(str(state), "output", port, outputs)
+        for other in sorted({*task.writes} - {port}):
+            problem = f"is only for {port}, but {task.kernel.__name__} writes {other} too."
+            raise refuse(str(state), f"{problem} Write that in another kernel.")
 
 
 def _first_view(block: Block, name: str) -> View | None:

@@ -9,6 +9,8 @@ import pytest
 
 import blockident as bi
 from blockident.blocks.catalogue import BLOCK_TYPES, FAMILIES
+from blockident.blocks.estimators.estimation_error import propagate_error
+from blockident.diagrams.schedule import arguments
 from blockident.diagrams.schema import diagram_schema
 from blockident.engine.memory import Memory
 from tests.blocks.cases import CASES, STEPS, diagram_of, inputs_of, outputs_of
@@ -99,3 +101,10 @@ def test_scratch_carries_nothing_from_one_tick_to_the_next(diagram):
         sample = live.step(**inputs_of(diagram, tick))
     for name in whole:
         np.testing.assert_array_equal(sample[name], whole[name][-1], err_msg=name)
+
+
+def test_no_standard_errors_are_read_out_without_their_recursion(diagram):
+    """They would silently stay those for white noise."""
+    names = [arguments(kernel) for kernel in diagram["it"].kernels()]
+    if any("estimation_error" in own for own in names):
+        assert propagate_error in diagram["it"].kernels()

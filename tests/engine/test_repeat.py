@@ -91,3 +91,17 @@ def test_the_command_line_prints_it_without_a_second_run(tmp_path, monkeypatch):
     unscoped().save(tmp_path / "d.json")
     monkeypatch.setattr("blockident.engine.repeat.Repeat.__call__", None)
     assert "standard error" in command(f"run {tmp_path / 'd.json'} --steps 100").stdout
+
+
+@pytest.mark.parametrize(("output", "phrase"), [("totl", "total"), ("total", "writes last too")])
+def test_a_state_that_serves_more_than_it_says_is_refused(output, phrase):
+    class Counter(bi.Block):
+        total, last = bi.Output(), bi.Output()
+        n = bi.State(only_for=output)
+
+        @bi.kernel
+        def count(n, total, last):
+            last[0], total[0] = n[0], n[0] + 1
+
+    with refused("Counter.n", phrase):
+        bi.simulate(Counter(), 1, compiled=False)
