@@ -100,9 +100,9 @@ def sandwich(gradients: Floats, residuals: Floats) -> Floats:
 
 def _slow_part(v: Floats) -> tuple[list[float], list[float]]:
     """Return the filter that makes, from white noise, the slow part that v still has."""
-    pole, energy = slow_pole(len(v)), v @ v
+    pole, energy = slow_pole(len(v)), float(v @ v)
     average = lfilter([1], [1, -pole], v)
-    gain = slow_gain(average @ average * (1 - pole * pole) / energy) if energy else 0.0
+    gain = slow_gain(float(average @ average) * (1 - pole * pole) / energy) if energy else 0.0
     return [gain * (1 - pole)], [1, -pole]
 
 

@@ -53,7 +53,7 @@ class EstimationError(NamedTuple):
 
     first_samples: int
     drift: Const[Matrix]  # rows g, such that the covariance of theta's step is the sum of g g'
-    count: Counts  # samples with a row, since the recursion started, until the store is full
+    sample_count: Counts  # samples with a row, since the recursion started, until the store is full
     total_rows: Counts  # as the regression last counted them
     turn: Counts  # of the directions of drift
     samples: Samples
@@ -92,7 +92,7 @@ def new_estimation_error(regression: Regression) -> EstimationError:
     return EstimationError(
         first_samples=first,
         drift=np.zeros((0, n)),
-        count=np.zeros(1, dtype=int),
+        sample_count=np.zeros(1, dtype=int),
         total_rows=np.zeros(1, dtype=int),
         turn=np.zeros(1, dtype=int),
         samples=Samples(*(np.zeros((stored + 1, *shape)) for shape in shapes)),
@@ -122,7 +122,7 @@ def new_estimation_error(regression: Regression) -> EstimationError:
 
 def place(e: EstimationError) -> int:
     """Give the place of the present sample in `samples`."""
-    return int(min(e.count[0], len(e.samples.rows) - 1))
+    return int(min(e.sample_count[0], len(e.samples.rows) - 1))
 
 
 def has_rows(e: EstimationError) -> bool:
@@ -132,7 +132,7 @@ def has_rows(e: EstimationError) -> bool:
 
 def is_running(e: EstimationError) -> bool:
     """Whether `covariance` holds anything. Until then, only the law's own P can serve."""
-    return bool(e.count[0] >= e.first_samples)
+    return bool(e.sample_count[0] >= e.first_samples)
 
 
 def store_rows(e: EstimationError, regression: Regression) -> bool:
@@ -141,13 +141,13 @@ def store_rows(e: EstimationError, regression: Regression) -> bool:
     for k in range(len(regression.rows)):
         total, taken = total + regression.samples[k], taken + (regression.weight[k] > 0.0)
     if total - taken < e.total_rows[0]:  # the estimator has been reset
-        e.count[0] = 0
+        e.sample_count[0] = 0
     e.total_rows[0], e.must_restart[0], t = total, False, place(e)
     for k in range(len(regression.rows)):
         e.samples.is_taken[t, k], root = regression.weight[k] > 0.0, math.sqrt(regression.weight[k])
         for i in range(regression.n + 1):
             e.samples.rows[t, k, i] = root * regression.rows[k, i] if root > 0.0 else 0.0
-    starts = bool(taken > 0 and e.count[0] == 0)
+    starts = bool(taken > 0 and e.sample_count[0] == 0)
     if starts:
         clear(e.samples.drift_steps)
         e.turn[0] = 0
@@ -178,7 +178,7 @@ def propagate_error(estimation_error: EstimationError, enable: Vector) -> None:
     """Take this sample or, when that is due, all the stored ones again."""
     e, last, is_new = estimation_error, place(estimation_error), has_rows(estimation_error)
     e.samples.drift_steps[last] += is_on(enable)
-    e.count[0] = min(e.count[0], len(e.samples.rows)) + is_new
+    e.sample_count[0] = min(e.sample_count[0], len(e.samples.rows)) + is_new
     if is_running(e):
         replays = is_new and _replay_is_due(e)
         if replays:
@@ -188,14 +188,14 @@ def propagate_error(estimation_error: EstimationError, enable: Vector) -> None:
             _advance_noise(e, t)
             _take_rows(e, t)
     if e.must_restart[0]:
-        e.count[0] = 0
+        e.sample_count[0] = 0
 
 
 def _replay_is_due(e: EstimationError) -> bool:
     due = e.first_samples
-    while due < min(e.count[0], len(e.samples.rows) - 1):
+    while due < min(e.sample_count[0], len(e.samples.rows) - 1):
         due *= 2
-    return bool(due == e.count[0])
+    return bool(due == e.sample_count[0])
 
 
 def _rewind(e: EstimationError) -> None:

@@ -105,7 +105,7 @@ def model_residuals(
 ) -> None:
     """Work out one output's latest residuals, and bring the model of its noise up to date."""
     model, e, k, t = residual_model, estimation_error, residual_model.row, place(estimation_error)
-    if e.count[0] == 0 and has_rows(e):
+    if e.sample_count[0] == 0 and has_rows(e):
         model.seen[0], e.mean_variance[k], e.margin[k], e.pole[k] = 0, 0.0, 1.0, 0.0
         _start_afresh(model, e)
     if k == 0 and len(e.drift) and is_on(enable) and model.age[0] > 0.0:

@@ -179,7 +179,7 @@ def test_a_start_up_may_raise_it_and_the_recursion_goes_on_from_there():
     live = bi.Simulation(bi.RLS())
     live.advance({"regressors": X, "y": X @ THETA + np.random.default_rng(0).normal(size=2000)})
     state = live._run.state()
-    state["RLS.estimation_error[0].count"][:], state["RLS.stderr_inflation"][:] = 0, 9
+    state["RLS.estimation_error[0].sample_count"][:], state["RLS.stderr_inflation"][:] = 0, 9
     noise = np.random.default_rng(1).normal(size=100)
     result = live.advance({"regressors": X[:100], "y": X[:100] @ THETA + noise})
     white = np.sqrt(np.diag(result.final("covariance")))
