@@ -61,10 +61,13 @@ def robust_variances(
         gradients = np.array(changes) / (2 * step)
     if not np.isfinite(gradients).all():
         return variances
+    # Around gaps, the likelihood also counts the errors' scale. Take that part out.
+    residuals = residuals[rows]
+    gradients -= np.outer(gradients @ residuals / (residuals @ residuals or 1.0), residuals)
     effects, turns = np.linalg.eigh(gradients @ gradients.T)
     whitening = turns.T[effects > LEAST_EFFECT] / np.sqrt(effects[effects > LEAST_EFFECT, None])
     axes = whitening @ axes[:, known]
-    robust = np.sum(axes * (sandwich(whitening @ gradients, residuals[rows]) @ axes), axis=0)
+    robust = np.sum(axes * (sandwich(whitening @ gradients, residuals) @ axes), axis=0)
     white = np.sum(axes**2, axis=0)
     variances[known] = unit[known] * np.divide(robust, white, noise + 0 * white, where=white > 0)
     return variances
@@ -97,9 +100,9 @@ def sandwich(gradients: Floats, residuals: Floats) -> Floats:
 
 def _slow_part(v: Floats) -> tuple[list[float], list[float]]:
     """Return the filter that makes, from white noise, the slow part that v still has."""
-    pole, energy = slow_pole(len(v)), v @ v
+    pole, energy = slow_pole(len(v)), float(v @ v)
     average = lfilter([1], [1, -pole], v)
-    gain = slow_gain(average @ average * (1 - pole * pole) / energy) if energy else 0.0
+    gain = slow_gain(float(average @ average) * (1 - pole * pole) / energy) if energy else 0.0
     return [gain * (1 - pole)], [1, -pole]
 
 
