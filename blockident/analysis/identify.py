@@ -145,6 +145,7 @@ class Identification(ShownAsReport):
         check, estimates = self.validation, self.fit.estimates
         numbers = {name: getattr(self.model, name) for name in [*"ABCDF", "intercept"]}
         numbers |= {
+            "error": check.error,
             "simulation_fit": check.simulation_fit,
             "prediction_fit": check.prediction_fit,
             "simulation_rmse": check.outputs[0].simulation_rmse,
@@ -165,7 +166,9 @@ class Identification(ShownAsReport):
             "dt_source": self.sample_time.source if self.sample_time else None,
             "log_notes": list(self.log_notes),
             "block": {"type": type(block).__name__} | block.given(),
+            "grade": check.grade,
             "passed": check.passed,
+            "biased": check.bias is not None,
             "verdict": check.verdict,
             "advice": check.problems[1:] + check.notes,
         }
@@ -194,7 +197,7 @@ def identify(
     y: the output's column.
     model: arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener.
     split: the share of the rows to estimate from: half, or all if there is a `validation` log.
-        With 1 and no such log, the online residuals are judged instead.
+        With 1 and no such log, the model is judged on the rows that it came from.
     validation: a second log with the same columns, to validate on.
     forgetting: a forgetting factor. Below 1, the model is the last online estimate.
     intercept: whether to estimate a constant term.
@@ -206,8 +209,8 @@ def identify(
 
     Example:
         >>> found = bi.identify("heater.csv", u="power", y="temperature")
-        >>> found.orders, found.validation.passed
-        ({'na': 2, 'nb': 1, 'nk': 2}, True)
+        >>> found.orders, found.validation.grade
+        ({'na': 2, 'nb': 1, 'nk': 2}, 'good')
     """
     hints = {name: options.pop(name) for name in Hints._fields if name in options}
     if split is None:
@@ -244,13 +247,14 @@ def identify(
     family = family.choose_orders(data)
     diagram = _diagram(family.estimator(forgetting=settings.forgetting), data)
     diagram.logs = _files_of([log, validation])
-    result = simulate(diagram, decimation=math.ceil(rows / MAX_RECORDED) if held_out else 1)
     online = family.recursion_is_exact or settings.forgetting < 1
+    judges_run = online and not held_out
+    result = simulate(diagram, decimation=1 if judges_run else math.ceil(rows / MAX_RECORDED))
     found = _last_estimate(family, result, data) if online else family.fit(data)
 
     if validation is not None:
         verdict = validate_fit(found, whole._replace(u=fresh.u, y=fresh.y), 0, fresh=True)
-    elif held_out or not family.tracks:
+    elif not judges_run:
         verdict = validate_fit(found, whole, rows if held_out else 0, fresh=held_out)
     else:
         verdict = validate(result)

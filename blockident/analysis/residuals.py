@@ -34,6 +34,11 @@ class CorrelationTest(NamedTuple):
             return 1.0
         return float(chdtrc(self.degrees_of_freedom, self.statistic))
 
+    @property
+    def stands_out(self) -> bool:
+        """Whether any correlation is outside its band."""
+        return bool((abs(self.correlations) > self.band).any())
+
 
 def nrmse_fit(y: Floats, estimate: Floats) -> float:
     """Return the NRMSE fit in percent, 100 (1 - |y - estimate| / |y - mean y|).
@@ -79,19 +84,21 @@ def independence(
 
     Unlike a sum of squared correlations, this holds for coloured inputs. It needs white residuals,
     so others are whitened first. The present input is left out, as feedback would tie it to them.
+    The correlations are partial ones: each is what a lag adds to those before it, so their squares
+    sum to R^2.
     """
-    e, n = _standardised(residuals), int(np.isfinite(residuals).sum())
-    us = np.array([_standardised(u) for u in inputs.T]).reshape(-1, len(e))
-    reach = min(lags, n // ROWS_PER_LAG)
-    shifts = np.arange(-reach, reach + 1)
-    r = np.array([_correlations(e, u, shifts) for u in us]).reshape(-1, len(shifts)).T
-    own = _correlations(e, e, shifts)
-    inflations = np.array([np.dot(own, _correlations(u, u, shifts)) for u in us])  # Bartlett's
-    band = BAND * np.sqrt(np.maximum(inflations, 1.0) / n)
-    depth = max(1, min(reach, min(MAX_REGRESSORS, n // ROWS_PER_LAG) // max(len(us), 1)))
-    target = _whitened(residuals) if whiten else residuals
-    scaled = np.where(np.isfinite(inputs), us.T, np.nan)[:, :MAX_REGRESSORS]
-    return CorrelationTest(*_explained(target, scaled, depth), shifts, r, band)
+    n, count = int(np.isfinite(residuals).sum()), inputs.shape[1]
+    room = min(MAX_REGRESSORS, n // ROWS_PER_LAG) // max(count, 1)
+    depth = max(1, min(lags, n // ROWS_PER_LAG, room))
+    tested = inputs[:, :MAX_REGRESSORS]
+    scaled = np.array([_standardised(u) for u in tested.T]).reshape(-1, len(residuals)).T
+    partial, rows = _partial_correlations(
+        _whitened(residuals) if whiten else residuals, scaled, depth
+    )
+    r = np.pad(partial.reshape(depth, -1), [(0, 0), (0, count - tested.shape[1])])
+    band = np.full(count, BAND / np.sqrt(max(rows, 1)))
+    statistic = float(rows * partial @ partial)
+    return CorrelationTest(statistic, int(np.sum(partial != 0)), np.arange(1, depth + 1), r, band)
 
 
 def _whitened(residuals: Floats) -> Floats:
@@ -103,9 +110,8 @@ def _whitened(residuals: Floats) -> Floats:
     return np.asarray(centred - past @ least_squares(past[whole], centred[whole]))
 
 
-def _explained(target: Floats, inputs: Floats, depth: int) -> tuple[float, int]:
-    """Return N R^2 and the rank, in batches of rows. A missing input counts as its mean."""
-    inputs = np.nan_to_num(inputs)
+def _partial_correlations(target: Floats, inputs: Floats, depth: int) -> tuple[Floats, float]:
+    """Return one for each lag and input, and the number of rows. A repeated regressor has 0."""
     width = inputs.shape[1] * depth + 2
     sums = np.zeros((width, width))
     for start in range(depth, len(target), BATCH):
@@ -116,9 +122,10 @@ def _explained(target: Floats, inputs: Floats, depth: int) -> tuple[float, int]:
         sums += rows.T @ rows
     n = sums[-1, -1]
     centred = sums[:-1, :-1] - np.outer(sums[-1, :-1], sums[-1, :-1]) / max(n, 1)
-    values, vectors = np.linalg.eigh(centred[:-1, :-1])
-    kept = values > max(1e-10 * values.max(initial=0), 1e-20)
-    if centred[-1, -1] <= 0:
-        return 0.0, 0
-    explained = np.sum((centred[-1, :-1] @ vectors[:, kept]) ** 2 / values[kept])
-    return float(n * explained / centred[-1, -1]), int(kept.sum())
+    partial, sizes = np.zeros(width - 2), np.diag(centred).copy()
+    for i in range(width - 2 if sizes[-1] > 0 else 0):  # Cholesky's method, a regressor at a time
+        if centred[i, i] > max(1e-10 * sizes[i], 1e-20):
+            column = centred[i] / np.sqrt(centred[i, i])
+            partial[i] = column[-1] / np.sqrt(sizes[-1])
+            centred -= np.outer(column, column)
+    return partial, float(n)

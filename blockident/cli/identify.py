@@ -42,7 +42,7 @@ def identify(
     diagram: Annotated[Path | None, Option(help="Save the diagram: .json.")] = None,
     report: common.ReportOption = None,
 ) -> None:
-    """Find a model for a log, and say whether it can be trusted."""
+    """Find a model for a log, and say how wrong its response may be."""
     import blockident as bi
     from blockident.data.writing import PAGES, used_by
 

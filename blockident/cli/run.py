@@ -27,6 +27,7 @@ def run(
 ) -> None:
     """Run a diagram, and print each estimator's final parameters."""
     import blockident as bi
+    from blockident.analysis.validation.bias import signals_that_show_bias
     from blockident.data.writing import PAGES, PICTURES, TABLES
     from blockident.views.progress import progress_report
 
@@ -42,7 +43,8 @@ def run(
         for option in ["--record"] * bool(record) + ["--decimation"] * (decimation != 1):
             raise refuse(option, "has no effect, as nothing is saved. Add --out or --plot.")
     if not (record or out or report or (plot and not scoped)):
-        record = []  # nothing but the scopes and the final values would be seen
+        # Nothing but the scopes and the summary would be seen.
+        record = signals_that_show_bias(diagram, steps)
     try:
         with progress_report() as progress:
             live = bi.Simulation(diagram, seed=seed, record=record, decimation=decimation)

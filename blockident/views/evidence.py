@@ -34,9 +34,10 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
         for row, output in enumerate(outputs):
             _compare(figure.add_subplot(grid[2 * row, :]), validation, output)
             left, right = (figure.add_subplot(grid[2 * row + 1, column]) for column in range(2))
-            _correlations(left, output.whiteness, [""], "Residuals with their own past")
-            inputs = validation.inputs
-            _correlations(right, output.independence, inputs, "Residuals with the inputs")
+            _correlations(left, output.whiteness, [""], "With their own past")
+            _correlations(right, output.independence, validation.inputs, "With past inputs")
+            left.set_ylabel("Correlation of the residuals")
+            right.set_ylabel("Partial correlation")
     return figure
 
 
@@ -68,7 +69,8 @@ def _correlations(axes: Axes, test: CorrelationTest, names: list[str], title: st
     if len(names) > 1:
         axes.legend(lines, names[: len(lines)])
     label = "Lag, in samples. The band holds 99%." if names else "There is no input."
-    axes.set(title=title, xlabel=label, ylabel="Correlation", xmargin=0.03)
+    title += f": p = {test.p_value:.2g}" * bool(names)
+    axes.set(title=title, xlabel=label, xmargin=0.03)
 
 
 def _steps_to_show(model: Model) -> int:

@@ -40,10 +40,11 @@ class Finding(NamedTuple):
     @property
     def judged_on(self) -> str:
         v = self.validation
-        own = "the settled part of the run" if v.online else "the data that it was fitted to"
+        own = "the estimator's own run" if v.online else "the data that it was fitted to"
         part = "held-out or fresh data" if v.fresh else own
-        since = moment(v.time[v.start], v.dt)
-        return f"Judged on {part}: {len(v.time) - v.start:,} samples from {since} on."
+        since, settled = (moment(v.time[sample], v.dt) for sample in (v.first, v.start))
+        later = f" The residuals are from {settled} on." * (v.start > v.first)
+        return f"Judged on {part}: {len(v.time) - v.first:,} samples from {since} on.{later}"
 
     @property
     def estimates(self) -> list[list[str]]:
@@ -54,7 +55,8 @@ class Finding(NamedTuple):
             return [["parameter", "estimate"], *rows]
         for row, error, (low, high) in zip(rows, stderr, estimates.intervals(), strict=True):
             known = np.isfinite(error)
-            row += [f"{error:.3g}", f"{low:.4g} to {high:.4g}"] if known else ["unknown", ""]
+            interval = "biased" if self.validation.bias else f"{low:.4g} to {high:.4g}"
+            row += [f"{error:.3g}", interval] if known else ["unknown", ""]
         return [["parameter", "estimate", "standard error", "95% interval"], *rows]
 
     @property
@@ -69,7 +71,9 @@ class Finding(NamedTuple):
     @property
     def figures(self) -> list[list[str]]:
         outputs = self.validation.outputs
+        graded = self.validation.grade != "not identified"
         measures = {
+            "Error of the response, %": [o.error if graded else np.nan for o in outputs],
             "Simulation fit, %": [o.simulation_fit for o in outputs],
             "The same with the running estimates, %": [o.tracking_fit for o in outputs],
             "One-step prediction fit, %": [o.prediction_fit for o in outputs],
@@ -79,7 +83,7 @@ class Finding(NamedTuple):
             "Whiteness, p-value": [o.whiteness.p_value for o in outputs],
             "Independence of the inputs, p-value": [o.independence.p_value for o in outputs],
         }
-        known = {name: values for name, values in measures.items() if not np.isnan(values).all()}
+        known = {name: values for name, values in measures.items() if np.isfinite(values).any()}
         rows = ([name, *(f"{value:.3g}" for value in values)] for name, values in known.items())
         return [["", *(o.name for o in outputs)], *rows]
 
@@ -134,7 +138,7 @@ def as_text(subject: Identification | Validation) -> str:
         [textwrap.fill(line, 98, subsequent_indent="  ") for line in finding.in_words],
         [textwrap.indent(finding.description, "  ")] if finding.description else [],
         table(finding.estimates),
-        [finding.judged_on, *table(finding.figures)],
+        [textwrap.fill(finding.judged_on, 98), *table(finding.figures)],
     ]
     return printable("\n\n".join("\n".join(part) for part in parts if part))
 
@@ -180,7 +184,7 @@ def report(subject: Subject | Study, path: PathLike) -> None:
     Example:
         >>> bi.report(bi.identify("heater.csv", u="power", y="temperature"), "heater.html")
         >>> from pathlib import Path
-        >>> "Passed" in Path("heater.html").read_text("utf-8")
+        >>> "Good" in Path("heater.html").read_text("utf-8")
         True
     """
     diagram = subject.diagram if isinstance(subject, Identification | Result | Study) else None

@@ -1,6 +1,7 @@
 """The evidence on an online estimator or an offline fit, from its own data or from fresh data."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from blockident.analysis.models.online import chosen_name, structures_in
 from blockident.analysis.records import MIN_SAMPLES, Record, checked_columns
 from blockident.analysis.residuals import independence, whiteness
 from blockident.analysis.validation import online
+from blockident.analysis.validation.advice import tried_cure
+from blockident.analysis.validation.bias import bias_of_fit, bias_warning
+from blockident.analysis.validation.regressors import holds_outputs
+from blockident.analysis.validation.response import Trial
 from blockident.analysis.validation.verdict import EXACT, ONLINE_LEVEL, OutputValidation, Validation
 from blockident.arrays import Floats
 from blockident.blocks.estimators.estimator import Estimator
@@ -20,9 +25,7 @@ from blockident.data.time.sample_time import agreed, stated, tick_length
 from blockident.engine.result import Result
 from blockident.errors import refuse
 from blockident.settings import Settings
-from blockident.structures.structure import Structure
 
-OE_RESIDUE = 1e-3  # of the output: what an online OE estimator's start leaves on noise-free data
 NO_FREE_RUN = "The regressors hold past outputs, so there is no run from the inputs alone."
 FEEDBACK = "The input follows the output, as in closed loop. Prefer a model of the noise to OE."
 
@@ -38,13 +41,14 @@ def validate(
     start: int | None = None,
     data: Mapping[str, Any] | None = None,
 ) -> Validation:
-    """Judge an online estimator or an offline fit by its residuals, its error bars and its fit.
+    """Grade an online estimator or an offline fit: say how wrong its response may be, in percent.
 
-    The residuals should be white (the Ljung-Box test), and past inputs should not predict them.
+    The tests on its residuals, its error bars and its fits come with the grade, as evidence.
 
     result: a run with an estimator in it, or a Fit.
     name: the estimator's name, if the diagram has several.
-    start: the first sample to judge. For an online run it is by default where the residuals settle.
+    start: the first sample to judge. By default the response is judged on them all, and an online
+        run's residuals from where they settle.
     data: a fresh record by port name, such as {"u": u, "y": y}, to try the final estimate on.
         Without it, the model is judged on the data that it came from.
 
@@ -53,7 +57,7 @@ def validate(
         >>> u, y = log["power (%)"], log["temperature (°C)"]
         >>> fit = bi.fit(u[:200], y[:200], na=2, nb=1, nk=2)
         >>> bi.validate(fit, data={"u": u[200:], "y": y[200:]}).verdict
-        'Passed: no test finds a clear fault in the model.'
+        'Good: The first ... samples of a step response are right to about ...%.'
     """
     start = ValidateOptions(start=start).start
     if not isinstance(result, Fit):
@@ -78,17 +82,15 @@ def validate_fit(fit: Fit, record: Record, first: int, fresh: bool) -> Validatio
     signals = y, errors, errors, structure.simulate(theta, u, y), y * np.nan
     orders = [f"{name}={order}" for name, order in fit.orders.items()]
     return _assemble(
-        structure,
-        u,
+        Trial(structure, theta, u, y, list(record.input_names), fresh=fresh),
         zip([record.output_name], *(signal.T for signal in signals), strict=True),
         title=", ".join([fit.kind.upper() if structure.linear else fit.kind.title(), *orders]),
         estimates=fit.estimates,
-        inputs=list(record.input_names),
         time=tick_length(fit.dt) * np.arange(first, len(record.y), dtype=float),
         dt=fit.dt,
-        fresh=fresh,
         determined=bool(np.isfinite(fit.estimates.intervals()).all()),
         regulated=[record.input_names[j] for j in regulated_inputs(fit.record.u, fit.record.y)],
+        bias=bias_of_fit(fit),
         remarks=[FEEDBACK] if in_feedback(u, y[:, 0]) else [],
         expected_rms=np.sqrt(fit.noise_variance),
     )
@@ -98,65 +100,83 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
     structures = structures_in(result)
     name = chosen_name(name, list(structures), "estimator")
     structure, estimator = structures[name], result.blocks(Estimator)[name]
-    source = next((port for port in ("u", "regressors") if port in estimator.inputs), None)
+    source = online.source_port(estimator)
     inputs = result.labels(f"{name}.{source}") if source else []
     outputs, dt = result.labels(f"{name}.y"), result.dt_of(f"{name}.error")
     estimates = online.final_estimates(result, name, estimator)
-    theta, output_error = estimates.values, structure.initial_state == "fitted"
+    theta, first = estimates.values, start or 0
     if data is None:
         u, y, errors, residuals = online.own_record(result, name, estimator, source)
         time = result.time_of(f"{name}.error")
-        settled = online.settling_sample(residuals, output_error)
+        [valid] = online.if_recorded(result, name, ["valid"]) or [np.ones(y.shape)]
+        settled = online.settling_sample(residuals, valid)
         history = result.get(f"{name}.parameters")
         if not structure.dynamic:
             tracked = y - errors
         else:
             tracked = y * np.nan if history is None else structure.simulate_varying(history, u, y)
+        # A user disables an estimator where the data do not show the plant.
+        [enable] = online.if_recorded(result, name, ["enable"]) or [np.ones((len(y), 1))]
+        shown = np.where(enable != 0, y, np.nan)
     else:
         ports, has_lags = [source, "y"] if source else ["y"], estimator.estimates_dynamics()
         u, y = _fresh(data, ports, len(inputs), len(outputs), dt, has_lags)
         errors = residuals = structure.errors(theta, u, y)
         time = result.signal(f"{name}.error").dt * np.arange(len(y), dtype=float)
-        settled, tracked = min(online.STARTUP, len(y) // 5), y * np.nan
+        settled, tracked, shown = min(online.STARTUP, len(y) // 5), y * np.nan, y
     start = settled if start is None else start
     errors[:start] = residuals[:start] = tracked[:start] = np.nan
     _check_enough(residuals)
-    simulated, remarks = structure.simulate(theta, u, y), []
-    if source == "regressors" and online.regressors_hold_outputs(result, name, u, y):
-        simulated, tracked, remarks = y * np.nan, y * np.nan, [NO_FREE_RUN]
+    simulated, remarks = y * np.nan, []
+    if source == "regressors" and (
+        online.regressors_follow_output(result, name) or holds_outputs(u, y)
+    ):
+        tracked, remarks = y * np.nan, [NO_FREE_RUN]
+    else:
+        simulated[first:] = structure.simulate(theta, u[first:], y[first:])
     regulated = regulated_inputs(u, y[:, 0]) if source == "u" and len(outputs) == 1 else []
+    tracks = data is None and online.tracks_change(estimator)
     return _assemble(
-        structure,
-        u,
+        Trial(structure, theta, u[first:], shown[first:], inputs, data is not None, tracks, True),
         zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True),
-        residue=OE_RESIDUE * output_error,
+        u,
         title=f"{name} ({type(estimator).__name__})",
         estimates=estimates,
-        inputs=inputs,
         time=time,
         dt=dt,
+        first=first,
         start=start,
-        fresh=data is not None,
         online=data is None,
         determined="valid" not in estimator.outputs or bool(np.all(result.final(f"{name}.valid"))),
         regulated=[inputs[j] for j in regulated],
         held_from=online.held_from(result, name) if data is None else None,
+        bias=bias_warning(result, name),
         remarks=remarks,
     )
 
 
 def _assemble(
-    structure: Structure, u: Floats, evidence: Iterable[Any], residue: float = 0.0, **facts: Any
+    trial: Trial, evidence: Iterable[Any], u: Floats | None = None, **facts: Any
 ) -> Validation:
-    """Test each output's residuals. Those below `residue` times its deviation count as zero."""
-    excited, outputs = bool(np.nansum(abs(np.diff(u, axis=0))) > 0), []
-    for name, y, errors, residuals, simulated, tracked in evidence:
-        if np.nanmax(abs(residuals)) <= max(EXACT * np.nanmax(abs(y)), residue * np.nanstd(y)):
+    """Grade each output, and test its residuals against u, which by default is the trial's."""
+    outputs, responses = [], trial.errors()
+    for (name, y, errors, residuals, *runs), response in zip(evidence, responses, strict=True):
+        if np.nanmax(abs(residuals)) <= EXACT * np.nanmax(abs(y)):
             residuals = 0 * residuals
         white = whiteness(residuals)
-        tests = white, independence(residuals, u, whiten=white.p_value < ONLINE_LEVEL)
-        outputs.append(OutputValidation(name, y, errors, simulated, tracked, *tests, excited))
-    return Validation(outputs=outputs, noise=structure.noise_assumption, **facts)
+        inputs, coloured = trial.u if u is None else u, white.p_value < ONLINE_LEVEL
+        tests = white, independence(residuals, inputs, whiten=coloured)
+        outputs.append(OutputValidation(name, y, errors, runs[0], runs[1], *tests, response))
+    return Validation(
+        outputs=outputs,
+        noise=trial.structure.noise_assumption,
+        inputs=trial.inputs,
+        still=trial.still_inputs(),
+        fresh=trial.fresh,
+        tracks=trial.tracks,
+        tried_cure=partial(tried_cure, trial, responses),
+        **facts,
+    )
 
 
 def _check_enough(residuals: Floats) -> None:
@@ -175,7 +195,10 @@ def _fresh(
     data, time = aligned(data, dt, has_lags)
     agreed([stated(dt, "the estimator"), time], "Validate on data of the estimator's rate.")
     y = checked_columns("data", "y", data["y"])
-    u = checked_columns("data", ports[0], data[ports[0]]) if r else np.zeros((len(y), 0))
+    given = data[ports[0]]
+    if isinstance(given, np.ndarray) and given.ndim == 3:  # a row of regressors for each output
+        given = given.reshape(len(given), -1)
+    u = checked_columns("data", ports[0], given) if r else np.zeros((len(y), 0))
     if (u.shape, y.shape[1]) != ((len(y), r), m):
         wanted = f"the same rows, with {r} and {m} channels"
         raise refuse("data", f"the shapes are {u.shape} and {y.shape}. They need {wanted}.")

@@ -1,13 +1,18 @@
 """What the evidence about a model adds up to, in numbers and in words."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from blockident.analysis.estimates import Estimates
 from blockident.analysis.residuals import CorrelationTest, nrmse_fit
+from blockident.analysis.validation import advice
+from blockident.analysis.validation.bias import BIASED
+from blockident.analysis.validation.grades import Grade, ResponseError
 from blockident.arrays import Floats
 from blockident.data.time.sample_time import moment
 from blockident.errors import listing
@@ -16,7 +21,6 @@ from blockident.structures.structure import NoiseAssumption
 ONLINE_LEVEL = 0.01
 FRESH_LEVEL = 0.001  # the estimate's own error shows in fresh residuals, even for a right model
 EXACT = 1e-9  # of the output: residuals below this are rounding
-INFORMATIVE_FIT = 50.0  # percent: the tail of a step response still tests a model
 NOISIER = 2.0  # times the residuals of the estimation data
 
 
@@ -47,7 +51,12 @@ class OutputValidation:
     tracked: Floats  # simulated with the estimates as they were at each sample
     whiteness: CorrelationTest
     independence: CorrelationTest
-    excited: bool  # whether any input moves
+    response: ResponseError
+
+    @property
+    def error(self) -> float:
+        """How wrong the response of this output may be, in percent."""
+        return self.response.upper
 
     @property
     def residual_rms(self) -> float:
@@ -83,14 +92,14 @@ class OutputValidation:
 class Validation(ShownAsReport):
     """The verdict on a model, and its evidence, as `validate` and `identify` give them.
 
-    Read `passed` and `verdict` first, then `problems` and `notes`. The fits are NRMSE fits in
-    percent, and `whiteness` and `independence` each have a `p_value`. With several outputs, these
-    are the worst of those in `outputs`. Printing it shows all of that.
+    Read `grade`, `error` and `verdict` first, then `problems` and `notes`. The rest is evidence:
+    the fits are NRMSE fits in percent, and `whiteness` and `independence` each have a `p_value`.
+    With several outputs, all these are the worst of those in `outputs`. Printing it shows them.
 
     Example:
         >>> check = bi.identify("heater.csv", u="power", y="temperature").validation
-        >>> check.verdict
-        'Passed: no test finds a clear fault in the model.'
+        >>> check.grade, check.passed, check.error < 10
+        ('good', True, True)
         >>> check.simulation_fit > 80, check.whiteness.p_value > 0.01
         (True, True)
     """
@@ -102,14 +111,19 @@ class Validation(ShownAsReport):
     inputs: list[str]
     time: Floats
     dt: float | None  # if it is None, the time is in samples
-    start: int = 0  # the first sample of the settled part
+    first: int = 0  # the first sample of the simulation
+    start: int = 0  # the first sample of the settled part, which the residuals are taken from
     fresh: bool = False  # the data were held out from the estimate
     online: bool = False  # the residuals are those of an estimator's own run
     determined: bool = True
     regulated: list[str] = field(default_factory=list)  # inputs that only follow the output
     held_from: float | None = None
     expected_rms: float | None = None  # of the residuals, from the data of an offline fit
+    still: list[str] = field(default_factory=list)  # inputs that never move
+    bias: str | None = None  # a warning, if the estimate itself is biased
+    tracks: bool = False  # the estimator follows a plant that changes
     remarks: list[str] = field(default_factory=list)
+    tried_cure: Callable[[], str | None] | None = None  # it fits other models, so it waits
 
     @property
     def whiteness(self) -> CorrelationTest:
@@ -132,91 +146,98 @@ class Validation(ShownAsReport):
         return min(output.tracking_fit for output in self.outputs)
 
     @property
+    def _worst(self) -> OutputValidation:
+        return max(self.outputs, key=lambda o: (o.response.grade == "poor", o.error))
+
+    @property
+    def grade(self) -> Grade:
+        """One of "good", "fair", "poor", "inconclusive" and "not identified"."""
+        unknown = not (self.fresh or math.isfinite(self._worst.error))
+        if self.regulated or not self.determined or unknown:
+            return "not identified"
+        return self._worst.response.grade
+
+    @property
+    def error(self) -> float:
+        """How wrong the model's response may be, in percent. It is infinite if nothing is known."""
+        return math.inf if self.grade == "not identified" else self._worst.error
+
+    @property
     def passed(self) -> bool:
-        return not self.problems
+        """Whether the grade is good or fair."""
+        return self.grade in ("good", "fair")
 
     @property
     def level(self) -> float:
-        """The p-value below which a test fails."""
+        """The p-value below which a test on the residuals is worth a note."""
         return (FRESH_LEVEL if self.fresh else ONLINE_LEVEL) / len(self.outputs)
 
     @property
-    def problems(self) -> list[str]:
-        """The reasons why the model fails, the gravest first, each with a next step."""
-        problems = []
-        if self.regulated:
-            problems.append(
-                f"The input {listing(self.regulated)} is fully determined by the output, or "
-                "nearly so, as under a regulator. The plant cannot be identified from that: a fit "
-                "finds the inverse of the controller. Record again while moving the set point, or "
-                "add dither to the input."
-            )
-        if not self.determined:
-            cure = "Excite the plant more richly, or lower the orders."
-            problems.append(f"The data do not determine every parameter. {cure}")
-        for output in self.outputs:
-            prefix = f"{output.name}: " if len(self.outputs) > 1 else ""
-            problems += [prefix + problem for problem in self._problems(output)]
-        return problems
+    def verdict(self) -> str:
+        """The grade, how wrong the response may be, and the next step."""
+        use = " Use it with margins." * (self.grade == "fair")
+        text = self._size(self._worst) + use if self.passed else self.problems[0]
+        return f"{self.grade.capitalize()}: {text}"
 
-    def _problems(self, output: OutputValidation) -> Iterator[str]:
-        informative = output.excited or output.simulation_fit > INFORMATIVE_FIT
-        if self.fresh and self.inputs and not informative:
-            yield (
-                "The inputs stand still in the validation rows, so those cannot test the model. "
-                "Use split=1 (--split 1), or a second log."
-            )
-        elif self.inputs and np.fmax(output.simulation_fit, output.tracking_fit) < 0:
-            yield (
-                "Run from the inputs alone, the model is worse than the output's mean. Look for an "
-                "input that is missing, for drift, or for a nonlinearity."
-            )
-        if self.expected_rms is not None and self.noise.white:
-            usual = max(self.expected_rms, EXACT * np.nanmax(abs(output.y)))
-            if output.residual_rms > NOISIER * usual:
-                yield (
-                    f"The residuals are {output.residual_rms / usual:.1f} times as large as on the "
-                    "estimation data. The plant has changed, or the orders are too high."
-                )
-        # First, as a wrong model of the noise also biases the response.
-        if self.noise.white and output.whiteness.p_value < self.level:
-            yield f"The residuals are coloured. {self.noise.advice}"
-        if output.independence.p_value < self.level:
-            yield (
-                "Past inputs predict the residuals, so the model misses part of the response. "
-                "Raise the orders, check the delay, or try a nonlinear model."
-            )
+    @property
+    def problems(self) -> list[str]:
+        """The reasons why the model does not pass, the gravest first, each with a next step."""
+        if self.grade == "not identified":
+            problems = [advice.REGULATED.format(listing(self.regulated))] * bool(self.regulated)
+            unsure = advice.NOT_VALID if self.online else advice.UNDETERMINED
+            return problems + [unsure] * (not self.determined) or [advice.NO_RESPONSE]
+        if not self.passed and self.still and self.still == self.inputs:
+            return [advice.STANDING_STILL]
+        others = [o for o in self.outputs if o is not self._worst]
+        failed = [o for o in [self._worst, *others] if o.response.grade not in ("good", "fair")]
+        return [f"{self._size(output)} {self._next_step(output.response)}" for output in failed]
+
+    def _size(self, output: OutputValidation) -> str:
+        prefix = f"For {output.name}: " if len(self.outputs) > 1 else ""
+        return prefix + advice.size_in_words(output.response)
+
+    @cached_property
+    def _cure(self) -> str | None:
+        identified = self.grade in ("poor", "inconclusive")
+        return self.tried_cure() if self.tried_cure and identified else None
+
+    def _next_step(self, response: ResponseError) -> str:
+        return (
+            advice.plain_cause(response, self.tracks) or self._cure or advice.last_resort(response)
+        )
 
     @property
     def notes(self) -> list[str]:
-        """The remarks that are worth knowing, though they do not fail the model."""
-        notes = list(self.remarks)
+        """The remarks that are worth knowing, though they do not decide the grade."""
+        notes = [BIASED if self._cure else self.bias] if self.bias else []
+        notes += self.remarks
+        if first := self._worst.response.first:
+            since = moment(self.time[self.first + first], self.dt)
+            notes.append(f"The grade is that of the last estimate on the rows from {since} on.")
         if self.held_from is not None:
             since = moment(self.held_from, self.dt)
             notes.append(f"Excitation was lost from {since}, and the estimate was held.")
-        tests = {"independence": self.independence}
-        if self.noise.white:
-            tests["whiteness"] = self.whiteness
-        for name, test in tests.items():
-            if self.level <= test.p_value < ONLINE_LEVEL:
-                cure = "Higher orders may do a little better."
-                notes.append(f"The {name} test is borderline. {cure}")
-        if self.estimates.stderr is not None:
-            notes += self._notes_on_error_bars()
+        if self.still and self.still != self.inputs:
+            notes.append(f"These rows do not test the response to {listing(self.still)}.")
+        for output in self.outputs:
+            prefix = f"{output.name}: " if len(self.outputs) > 1 else ""
+            notes += [prefix + note for note in self._notes_on(output)]
+        names = [n for n in self.estimates.insignificant() if not n.startswith("intercept")]
+        if names and not self.bias:
+            verb = "is" if len(names) == 1 else "are"
+            notes.append(f"{listing(names)} {verb} not distinguishable from zero. Fewer may do.")
         return notes
 
-    def _notes_on_error_bars(self) -> Iterator[str]:
-        if self.whiteness.p_value < self.level:
-            yield "The error bars assume white residuals, so here they may be too narrow."
-        elif self.held_from is not None:
-            yield "The error bars are not calibrated while the estimate is held."
-        names = [n for n in self.estimates.insignificant() if not n.startswith("intercept")]
-        if names:
-            verb = "is" if len(names) == 1 else "are"
-            yield f"{listing(names)} {verb} not distinguishable from zero. Fewer may do."
-
-    @property
-    def verdict(self) -> str:
-        if self.passed:
-            return "Passed: no test finds a clear fault in the model."
-        return f"Failed: {self.problems[0]}"
+    def _notes_on(self, output: OutputValidation) -> Iterator[str]:
+        lost = np.fmax(output.simulation_fit, output.tracking_fit) < 0
+        if lost and self.still != self.inputs and output.response.measure == "step":
+            yield "Run from the inputs alone, the model is worse than the output's mean."
+        if self.expected_rms is not None and self.noise.white:
+            usual = max(self.expected_rms, EXACT * np.nanmax(abs(output.y)))
+            if (ratio := output.residual_rms / usual) > NOISIER:
+                yield f"The residuals are {ratio:.1f} times as large as on the estimation data."
+        if self.noise.white and output.whiteness.p_value < self.level and not self.bias:
+            yield f"The residuals are coloured. {self.noise.advice}"
+        if (test := output.independence).p_value < self.level:
+            jointly = "" if test.stands_out else ", taken together, though no one lag stands out"
+            yield f"Past inputs predict some of the residuals{jointly}."

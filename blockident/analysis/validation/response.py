@@ -1,0 +1,106 @@
+"""How wrong an estimate's response may be: which test suits it, and on which rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from blockident.analysis.models.model import Model
+from blockident.analysis.records import interpolate_gaps
+from blockident.analysis.validation.grades import FAIR, GOOD, UNKNOWN, ResponseError
+from blockident.analysis.validation.regressors import LagModel, lag_model, moves
+from blockident.analysis.validation.step_error import StepTest
+from blockident.analysis.validation.value_error import SeriesTest, ValueTest
+from blockident.arrays import Floats
+from blockident.structures.lags import segments
+from blockident.structures.structure import Structure
+
+Test = StepTest | ValueTest | SeriesTest
+
+SHORT_GAP = 5  # samples
+MIN_ROWS = 60  # of the latest ones
+BETTER = 0.8  # times the error on more rows
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """An estimate, and the rows to try it on."""
+
+    structure: Structure
+    theta: Floats
+    u: Floats
+    y: Floats
+    inputs: list[str]
+    fresh: bool = False  # the rows were held out from the estimate
+    tracks: bool = False  # the estimate may belong to the latest rows alone
+    recursive: bool = False  # it is that of an online estimator
+
+    def still_inputs(self) -> list[str]:
+        """Name the plant's inputs that never move. A regressor may well be constant."""
+        named = zip(self.inputs, self.u.T, strict=True) if self.structure.dynamic else ()
+        return [name for name, u in named if not moves(u)]
+
+    def errors(self) -> list[ResponseError]:
+        """Return the error of each output's response."""
+        outputs = range(self.y.shape[1])
+        if not np.isfinite(self.theta).all():
+            return [UNKNOWN for _ in outputs]
+        with np.errstate(all="ignore"):  # a wild estimate overflows, and then its error is unknown
+            return [self._error(output) for output in outputs]
+
+    @cached_property
+    def _lags(self) -> LagModel | None:
+        count = self.u.shape[1]
+        weights = self.structure.simulate(
+            self.theta, np.eye(count), np.zeros((count, *self.y.shape[1:]))
+        )
+        return lag_model(weights, self.u, self.y, self.inputs)
+
+    @cached_property
+    def test(self) -> Test:
+        structure, theta, u, y = self.structure, self.theta, self.u, self.y
+        if structure.dynamic and self.inputs:
+            model, u = Model(**vars(structure.model(theta))), _bridged(u)
+            return StepTest(model, u, y, structure.simulate(theta, u, y), structure.linear)
+        if not structure.dynamic and not self._lags:
+            return ValueTest(u, y, structure.errors(theta, u, y))
+        if not structure.dynamic and self._lags and self._lags.u.size:
+            return StepTest(self._lags.model, self._lags.u, y, self._lags.simulated)
+        return SeriesTest(y, structure.errors(theta, u, y), len(theta) / y.shape[1])
+
+    def _error(self, output: int) -> ResponseError:
+        found = self._on_latest_rows(self.test, output)
+        lags = None if self.structure.dynamic else self._lags
+        if found.grade == "inconclusive" and lags and lags.u.shape[1] > 1 and not lags.labelled:
+            # These regressors may be functions of the state, which cannot be stepped one by one.
+            errors = self.structure.errors(self.theta, self.u, self.y)
+            nearer = self._on_latest_rows(ValueTest(self.u, self.y, errors, "one step"), output)
+            return nearer if nearer.upper < FAIR else found
+        return found
+
+    def _on_latest_rows(self, test: Test, output: int) -> ResponseError:
+        """Judge on all the rows, and then on fewer and later ones, in case the plant has changed."""
+        best, rows = test.error(output), len(self.y)
+        if self.fresh:
+            return best
+        fewest = max(MIN_ROWS, test.shortest())
+        for share in 2 ** np.arange(1, 30) if self.tracks else [3, 9]:
+            if rows // share < fewest:
+                break
+            later = test.error(output, int(rows - rows // share))
+            if self.tracks and later.upper < BETTER * best.upper:
+                best = later
+            elif later.sure_misfit > max(GOOD, 2 * best.misfit) and best.curvature < GOOD:
+                best = later._replace(changed=True)
+        return best
+
+
+def _bridged(u: Floats) -> Floats:
+    """Fill the short gaps in each input. A simulation that began afresh at each would hide errors."""
+    u = u.copy()
+    for column in u.T:
+        long_gaps = segments(np.isnan(column), SHORT_GAP)
+        column[:] = interpolate_gaps(column)
+        for gap in long_gaps:
+            column[gap] = np.nan
+    return u

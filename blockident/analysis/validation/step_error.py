@@ -1,0 +1,199 @@
+"""The error in a dynamic model's step response, and the horizon over which to judge that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blockident.analysis.feedback import in_feedback
+from blockident.analysis.models.model import Model
+from blockident.analysis.records import most_excited_window
+from blockident.analysis.validation.error_model import RATIO, ErrorModel, convolved, filled
+from blockident.analysis.validation.grades import FAIR, GOOD, UNKNOWN, Measure, ResponseError
+from blockident.arrays import Floats
+from blockident.structures.lags import complete_rows
+
+MAX_ROWS, MAX_VALUES = 100_000, 400_000  # of the record, and of its inputs
+MIN_HORIZON, USUAL_HORIZON, MAX_HORIZON = 10, 1000, 10_000  # samples
+MIN_PREDICTION = 5  # samples after the dead time
+SETTLED = 0.05  # of the step response's largest value
+MAX_GROWTH = 3.0  # time constants of an unstable mode
+
+
+@dataclass(frozen=True, eq=False)
+class StepTest:
+    """A linear model, or a linear approximation, and a record with its simulation."""
+
+    model: Model
+    u: Floats
+    y: Floats
+    simulated: Floats
+    linear: bool = True
+
+    @cached_property
+    def poles(self) -> NDArray[np.complex128]:
+        poles = self.model.poles()
+        return np.asarray(poles[abs(poles) > 1e-9])
+
+    @cached_property
+    def growth(self) -> float:
+        """The rate of the slowest mode, which is negative for a stable model."""
+        return float(np.log(abs(self.poles).max(initial=1e-9)))
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether the step response runs on beyond what the record can test, as a ramp does."""
+        return self.growth * min(len(self.y) / 3, USUAL_HORIZON) > -1
+
+    @cached_property
+    def unstable(self) -> Floats:
+        """The polynomial of the unstable poles."""
+        return np.atleast_1d(np.poly(self.poles[abs(self.poles) > 1]).real)
+
+    @cached_property
+    def steps(self) -> Floats:
+        """The step responses, as [output, input, sample], for as long as the record can test."""
+        length = min(len(self.y), MAX_HORIZON)
+        if self.growth > 0:
+            length = min(length, len(self.model.B) + int(MAX_GROWTH / self.growth) + 2)
+        steps = self.model.step_response(max(length, 2))
+        return np.moveaxis(steps.reshape(len(steps), self.y.shape[1], -1), 0, -1)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The output errors, filtered by `unstable` without ever running the unstable modes."""
+        from scipy.signal import lfilter
+
+        if self.growth <= 0:
+            return self.y - self.simulated
+        stable = np.atleast_1d(np.poly(self.poles[abs(self.poles) <= 1]).real)
+        A = np.convolve(stable, self.unstable)
+        pulses = self.model.impulse_response(len(A) + len(self.model.B))
+        B = lfilter(A, 1, pulses.reshape(len(pulses), self.y.shape[1], -1), axis=0)
+        errors = np.empty(self.y.shape)
+        for i, y in enumerate(self.y.T):
+            b = np.where(abs(B[:, i]) > 1e-12 * abs(B[:, i]).max(axis=0), B[:, i], 0)
+            paths = (_moving_sum(own, u) for own, u in zip(b.T, self.u.T, strict=True))
+            misses = _moving_sum(A, y) - sum(paths)
+            known = np.isfinite(misses)
+            centred = np.where(known, misses - (misses[known].mean() if known.any() else 0), 0)
+            errors[:, i] = np.where(known, lfilter([1.0], stable, centred), np.nan)
+        return errors
+
+    def shortest(self) -> int:
+        """Count the rows that it takes to test the whole response."""
+        scaled = self.steps * np.nan_to_num(np.nanstd(self.u, axis=0))[:, None]
+        return 0 if self.is_endless else 2 * max(map(_settling_time, scaled))
+
+    def error(self, output: int, first: int = 0) -> ResponseError:
+        """Judge one output on the rows from `first` on."""
+        window = most_excited_window(self.u[first:], min(MAX_ROWS, MAX_VALUES // self.u.shape[1]))
+        u, y, errors = (x[first:][window] for x in (self.u, self.y, self.errors))
+        y, errors = y[:, output], errors[:, output]
+        whole = complete_rows(u, errors)
+        if whole.sum() < MIN_HORIZON:
+            return UNKNOWN._replace(first=first)
+        # Each input makes a step of its own standard deviation, so that units cancel.
+        sizes = u[whole].std(axis=0) * (np.ptp(u[whole], axis=0) > 0)
+        moving = sizes > 0
+        steps = self.steps[output, moving, : len(y)] * sizes[moving, None]
+        u = (u[:, moving] - u[whole][:, moving].mean(axis=0)) / sizes[moving]
+        if not (steps.any() and np.isfinite(steps).all()):
+            return UNKNOWN._replace(first=first)
+        if not self.linear:  # the slope at the mean may be far less than the plant's usual one
+            tangent = convolved(np.diff(steps, prepend=0), np.nan_to_num(u.T)).sum(axis=0)
+            steps *= max(1.0, np.std((y - errors)[whole]) / tangent.std())
+        scale = np.std(y[whole]) or abs(steps).max()
+        signals = u, (y - y[whole].mean()) / scale, errors / scale
+        return self._judged(*signals, steps / scale)._replace(first=first)
+
+    def _judged(self, u: Floats, y: Floats, errors: Floats, steps: Floats) -> ResponseError:
+        settling, delays = _settling_time(steps), (steps != 0).argmax(axis=1).tolist()
+        longest = min(steps.shape[1], max(settling, USUAL_HORIZON))
+        fitted = ErrorModel(u.T, y, errors, delays, longest)
+        curvature = 0.0 if self.growth > 0 else _curvature(fitted, u, y - errors, steps)
+
+        def judged(horizon: int, measure: Measure) -> ResponseError:
+            horizon = min(horizon, longest, len(y) // 3)
+            found = _worst(fitted, steps[:, :longest], self.unstable, horizon)
+            return found._replace(curvature=curvature, measure=measure)
+
+        def predicted(measure: Measure) -> ResponseError:
+            """Judge over the time in which the signals move, which is all that they can show."""
+            quickest = min(_correlation_time(x) for x in [*u.T, y])
+            return judged(max(delays) + max(MIN_PREDICTION, 3 * quickest), measure)
+
+        if self.growth * len(y) > MAX_GROWTH:
+            return predicted("unstable")
+        found = judged(settling, "integrating" if self.growth * len(y) > -1 else "step")
+        if found.grade != "inconclusive":
+            return found
+        if self.is_endless:
+            nearer = predicted("integrating")
+        elif in_feedback(u, y):
+            nearer = predicted("closed loop")._replace(open_ended=True)
+        else:
+            return found
+        return nearer if nearer.upper < FAIR else found
+
+
+def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -> ResponseError:
+    """Judge over one horizon, and over each longer one in which the data show a clear error.
+
+    Without that condition, a right model would fail for a slow mode that nothing points to.
+    """
+
+    def over(horizon: int) -> ResponseError:
+        return ResponseError(*fitted.step_error(steps[:, :horizon], unstable), horizon=horizon)
+
+    worst, horizon, longest = over(shortest), shortest, steps.shape[1]
+    while horizon < longest:
+        horizon = horizon * RATIO if 1.5 * horizon * RATIO < longest else longest
+        longer = over(horizon)
+        if longer.misfit < 2 * longer.deviation or longer.upper <= worst.upper:
+            continue
+        if longer.sure_misfit and fitted.needs_slow_terms(shortest / RATIO, horizon):
+            worst = longer
+        elif longer.misfit > GOOD:
+            worst = worst._replace(open_ended=True)
+    return worst
+
+
+def _settling_time(steps: Floats) -> int:
+    away = abs(steps - steps[:, -1:]).max(axis=0) > SETTLED * abs(steps).max()
+    return max(MIN_HORIZON, int(1.5 * np.flatnonzero(away).max(initial=0)))
+
+
+def _correlation_time(x: Floats) -> int:
+    """Find the first lag at which a signal's autocorrelation is below 1/e."""
+    x = np.nan_to_num(x)
+    products = convolved(x, x[::-1])[::-1]
+    return int(np.argmax(products < products[0] / np.e))
+
+
+def _moving_sum(polynomial: Floats, x: Floats) -> Floats:
+    """Filter x by a polynomial. The sum is missing wherever one of its terms is."""
+    padded = np.append(np.full(len(polynomial), np.nan), x)
+    terms = (c * padded[len(polynomial) - k :][: len(x)] for k, c in enumerate(polynomial) if c)
+    return sum(terms, np.zeros(len(x)))
+
+
+def bends(x: Floats) -> Floats:
+    """Return the square and the cube of a signal, each less the line that is nearest to it."""
+    x = (x - x.mean()) / (x.std() or 1.0)
+    powers = np.array([x * x - 1, x * x * x - np.mean(x * x * x)])
+    return np.asarray(powers - np.outer(powers @ x / len(x), x)) * bool(x.any())
+
+
+def _curvature(fitted: ErrorModel, u: Floats, simulated: Floats, steps: Floats) -> float:
+    """Look in the error for a curve in each input and in the output, in percent of the output."""
+    simulated = filled(simulated)
+    if not (size := simulated.std()):
+        return 0.0
+    pulses = np.diff(steps, prepend=0)
+    curved = [convolved(pulse, bends(filled(x))) for pulse, x in zip(pulses, u.T, strict=True)]
+    shapes = np.vstack([*curved, size * bends(simulated)])
+    line = (simulated - simulated.mean()) / size
+    shapes -= shapes.mean(axis=1, keepdims=True) + np.outer(shapes @ line / len(line), line)
+    return 100 * fitted.clearest_share(shapes) / size

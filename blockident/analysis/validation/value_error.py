@@ -1,0 +1,132 @@
+"""The error in the predictions of a regression or of a time series, which have no step response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from blockident.analysis.linalg import column_norms
+from blockident.analysis.validation.error_model import LAGS, Term, filled, time_constants
+from blockident.analysis.validation.grades import UNKNOWN, Measure, ResponseError
+from blockident.analysis.validation.step_error import bends
+from blockident.arrays import Floats
+from blockident.structures.lags import complete_rows
+
+MAX_VALUES = 1_000_000  # of the latest regressors
+MAX_ROWS = 100_000
+MAX_BENT = 10  # regressors, beyond which only the prediction is searched for a curve
+WHITENING_ORDER = 4
+ROUNDING = 1e-9  # of the output
+
+
+@dataclass(frozen=True, eq=False)
+class ValueTest:
+    """The regressors and the outputs of a record, and a model's errors in predicting those."""
+
+    X: Floats
+    y: Floats
+    errors: Floats
+    measure: Measure = "values"
+
+    def shortest(self) -> int:
+        return 10 * self.X.shape[1]
+
+    def error(self, output: int, first: int = 0) -> ResponseError:
+        """Regress the errors on the regressors, the past predictions and curves in both."""
+        since = max(first, len(self.y) - min(MAX_ROWS, MAX_VALUES // self.X.shape[1]))
+        X, y, errors = self.X[since:], self.y[since:, output], self.errors[since:, output]
+        known, predicted = complete_rows(X, errors), filled(y - errors)
+        if known.sum() < 2 * (X.shape[1] + WHITENING_ORDER):
+            return UNKNOWN._replace(first=first)
+        if self.measure == "one step":  # the last output alone would predict a slow plant well
+            size = min(predicted.std(), np.std(predicted[1:] - filled(y)[:-1]))
+        else:
+            level = abs(predicted).max()
+            size = predicted.std() if predicted.std() > ROUNDING * level else level
+        columns = [x - x.mean() for x in map(filled, X.T) if np.ptp(x)]
+        linear = [np.ones(len(y)), *columns, *_past(predicted, 1)]
+        bent = [predicted, *columns] if len(columns) <= MAX_BENT else [predicted]
+        curved = [shape for x in bent for shape in bends(x) if shape.std() > ROUNDING]
+        whitening = _whitening(np.array(linear), errors, known)
+        straight, whole = (
+            100 * np.array(_explained(np.array(terms), errors, known, whitening)) / size
+            for terms in (linear, linear + curved)
+        )
+        if not np.isfinite(straight).all():
+            return UNKNOWN._replace(first=first)
+        added, chance = whole**2 - straight**2
+        curvature = float(np.sqrt(np.fmax(0, added - 4 * abs(chance))))
+        found = ResponseError(float(straight[0]), float(straight[1]), curvature, 1, self.measure)
+        return found._replace(first=first, open_ended=self.measure == "one step")
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesTest:
+    """A time series, and the errors of a model with so many parameters for each output."""
+
+    y: Floats
+    errors: Floats
+    parameters: float
+
+    def shortest(self) -> int:
+        return int(50 * self.parameters)
+
+    def error(self, output: int, first: int = 0) -> ResponseError:
+        """Find what the past predicts of the errors, in percent of the predictions' 95% band."""
+        since = max(first, len(self.y) - MAX_ROWS)
+        y, errors = self.y[since:], self.errors[since:]
+        own, known = errors[:, output], complete_rows(errors)
+        known[:LAGS] = False
+        if not known.any():
+            return UNKNOWN._replace(first=first)
+        band = 2 * np.sqrt(np.mean(own[known] ** 2))
+        if band <= ROUNDING * np.nanmax(abs(y[:, output])):
+            return ResponseError(0.0, 0.0, measure="series", first=first)
+        past = [row for e in np.nan_to_num(errors.T) for row in _past(e, LAGS)]
+        past += [row for x in map(filled, y.T) for row in _past(x, LAGS)[:LAGS]]
+        found, chance = _explained(np.array([np.ones(len(y)), *past]), own, known, np.ones(1))
+        if not np.isfinite(found + chance):
+            return UNKNOWN._replace(first=first)
+        misfit = 100 * np.sqrt(max(0.0, found**2 - chance**2)) / band
+        deviation = 50 * np.sqrt(self.parameters / known.sum())  # that of a right model's estimate
+        return ResponseError(float(misfit), float(deviation), measure="series", first=first)
+
+
+def _past(x: Floats, lags: int) -> list[Floats]:
+    """Return the first lags of a signal that moves, and its low-pass filters."""
+    terms = [Term(0, lag) for lag in range(1, lags + 1)]
+    terms += [Term(0, 1, tau) for tau in time_constants(min(len(x) / 30, 100))]
+    return [term.of(x - x.mean()) for term in terms] if np.ptp(x) else []
+
+
+def _regressed(terms: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """Return the weights and their covariance. Terms that repeat others share a weight."""
+    norms = column_norms(terms.T)
+    scaled = terms / norms[:, None]
+    values, vectors = np.linalg.eigh(scaled @ scaled.T)
+    kept = values > 1e-12 * values.max(initial=0)
+    root = vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None]
+    weights, spare = root @ (root.T @ (terms @ target)), len(target) - kept.sum()
+    variance = np.sum((target - weights @ terms) ** 2) / spare if spare > kept.sum() else np.inf
+    return weights, variance * root @ root.T
+
+
+def _whitening(terms: Floats, errors: Floats, known: Floats) -> Floats:
+    """Fit an autoregression to what the terms leave, as coloured noise makes a fit less sure."""
+    left = np.where(known, errors - _regressed(terms[:, known], errors[known])[0] @ terms, 0.0)
+    past = np.array([Term(0, lag).of(left) for lag in range(1, WHITENING_ORDER + 1)])
+    return np.append(1, -_regressed(past, left)[0])
+
+
+def _explained(terms: Floats, errors: Floats, known: Floats, D: Floats) -> tuple[float, float]:
+    """Return the RMS of the part of the errors that the terms explain, and its deviation."""
+    from scipy.signal import lfilter
+
+    rows = np.convolve(known, np.ones(len(D)))[: len(known)] == len(D)
+    if rows.sum() < known.sum() / 4:  # too many gaps
+        rows, D = known, np.ones(1)
+    weights, covariance = _regressed(
+        lfilter(D, 1, terms)[:, rows], lfilter(D, 1, np.nan_to_num(errors))[rows]
+    )
+    products = terms[:, known] @ terms[:, known].T / known.sum()
+    size, deviation = np.sqrt(np.abs([weights @ products @ weights, np.sum(covariance * products)]))
+    return float(size), float(deviation)
