@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 
 from blockident.blocks.contract.block import Kernel
-from blockident.compiler import fusion, jumps, loop, tuning
+from blockident.compiler import fusion, jumps, linking, loop, tuning
 from blockident.compiler.arguments import View
 from blockident.compiler.fingerprints import fingerprint, is_own, is_plain, references
 from blockident.errors import refuse
@@ -20,7 +20,7 @@ from blockident.errors import refuse
 # No fastmath: with reassociation allowed, least-squares estimates drift off the truth.
 INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 LOCK = global_compiler_lock  # to be held around every use of this module
-JUMPS = fingerprint((inspect.getsource(jumps), inspect.getsource(tuning)))
+JUMPS = fingerprint(tuple(map(inspect.getsource, (jumps, linking, tuning))))
 
 _adapters: dict[str, Any] = {}  # by fingerprint; this also keeps their machine code alive
 _callbacks: WeakValueDictionary[int, Callable[[], None]] = WeakValueDictionary()
@@ -115,8 +115,10 @@ def _jit(function: Any, version: str) -> Any:
     named = references(function).items()
     scope = {name: _jit(v, fingerprint(v)) if is_plain(v) else v for name, v in named}
     twin = _renamed(function, f"{function.__name__}_{version}", function.__globals__ | scope)
-    checked = not is_own(function)
-    return numba.njit(twin, boundscheck=checked, _nrt=checked, forceinline=True, **INNER)
+    options: dict[str, Any] = {"boundscheck": True}
+    if is_own(function):
+        options = {"boundscheck": False, "_nrt": False, "pipeline_class": linking.LinkOnly}
+    return numba.njit(twin, forceinline=True, **options, **INNER)
 
 
 def _renamed(function: Any, name: str, scope: dict[str, Any]) -> Any:
