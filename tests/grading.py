@@ -1,4 +1,4 @@
-"""Experiments whose true step response is known, to check grades on. The benchmarks use them too."""
+"""Experiments with a known step response, to check grades on. The benchmarks use them too."""
 
 from typing import NamedTuple
 

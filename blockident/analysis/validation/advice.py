@@ -10,6 +10,7 @@ from blockident.analysis.fitting.registry import FitOptions
 from blockident.analysis.models.model import Model
 from blockident.analysis.records import Record, most_excited_window
 from blockident.analysis.validation.grades import FAIR, GOOD, ResponseError
+from blockident.analysis.validation.regressors import moves
 from blockident.analysis.validation.response import Trial
 from blockident.analysis.validation.step_error import StepTest
 from blockident.errors import InputError
@@ -43,7 +44,6 @@ SUBJECTS = {
     "integrating": "the model integrates, or nearly so, and is judged by prediction: " + STEP,
     "closed loop": "feedback hides the steady state, so it is judged by prediction: " + STEP,
     "values": "the predicted values",
-    "one step": "judged by prediction alone, the changes from one sample to the next",
     "series": "judged by prediction, the values one step ahead",
 }
 
@@ -64,9 +64,9 @@ def size_in_words(response: ResponseError) -> str:
     return f"{subject[0].upper()}{subject[1:]} {claim}."
 
 
-def plain_cause(response: ResponseError, tracks: bool) -> str | None:
+def plain_cause(response: ResponseError, trial: Trial) -> str | None:
     """Return the next step where the kind of error shows its cause."""
-    if response.changed and tracks:
+    if response.changed and trial.tracks:
         return (
             "The plant has changed, and the estimate has not caught up. Run on, or shorten the "
             'memory, as forgetting="auto" does.'
@@ -76,14 +76,14 @@ def plain_cause(response: ResponseError, tracks: bool) -> str | None:
             "The latest rows differ from the others, as if the plant had changed. Track it with "
             'forgetting="auto", or estimate from the latest rows alone.'
         )
-    if response.grade == "poor" and response.curvature > response.misfit - 2 * response.deviation:
-        if response.measure == "values":
-            return "The errors follow a curve. Add nonlinear regressors, such as squares."
-        return (
-            'The plant is more curved than the model. Fit model="hammerstein-wiener" (--model '
-            "hammerstein-wiener), or move the input over a narrower range."
-        )
-    return None
+    if response.grade != "poor" or response.curvature <= response.misfit - 2 * response.deviation:
+        return None
+    if not trial.structure.dynamic:
+        return "The errors follow a curve. Add nonlinear regressors, such as squares and products."
+    cure = 'Fit model="hammerstein-wiener" (--model hammerstein-wiener)'
+    if not trial.structure.linear:
+        cure = 'Raise the degree, try model="hammerstein-wiener"'
+    return f"The plant is more curved than the model. {cure}, or move the input over less range."
 
 
 def last_resort(response: ResponseError) -> str:
@@ -96,8 +96,8 @@ def last_resort(response: ResponseError) -> str:
     if response.measure == "values":
         return "Add the regressors that are missing, such as a constant or past values."
     return (
-        'Try other orders and another delay: bi.fit(u, y, model="oe") or "bj" chooses those that '
-        "are left out. If it did choose these, look for an input that is missing, or for drift."
+        'Try other orders and another delay: a fit with model="oe" or "bj" chooses those that are '
+        "left out. If it chose these, look for an input that is missing, or for drift."
     )
 
 
@@ -132,7 +132,7 @@ def tried_cure(trial: Trial, responses: list[ResponseError]) -> str | None:
         except InputError:
             continue
         [found] = Trial(fit.structure, fit.parameters, record.u, record.y[:, None], names).errors()
-        if found.upper < max(GOOD, min(FAIR, response.upper / 2)):
+        if found.upper < max(GOOD, min(FAIR, response.lower)):
             return advice.format(f"{max(found.upper, 1):.0f}%")
     return None
 
@@ -147,7 +147,7 @@ def _candidates(trial: Trial, model: Model) -> Iterator[Candidate]:
         kind, own = ("bj", {"nc": nc, "nd": nd, "nf": nf}) if nc or nd else ("oe", {"nf": nf})
     else:
         kind, own = ("armax", {"na": na, "nc": nc}) if nc else ("arx", {"na": na})
-    constant = not trial.structure.dynamic and not all(np.ptp(np.nan_to_num(trial.u[-50:]), 0))
+    constant = not trial.structure.dynamic and not all(map(moves, trial.u.T))
     has_intercept = constant or bool(np.any(model.intercept))
 
     same = "The same orders fit these rows to {}, so "
@@ -164,13 +164,16 @@ def _candidates(trial: Trial, model: Model) -> Iterator[Candidate]:
 
     poles = min(max(na, nf, 1), MAX_ORDER)
     plant = {"nb": _plain(np.minimum(nb, MAX_ORDER)), "nf": poles, "nk": inputs["nk"]}
-    for other, orders in [("oe", plant), ("bj", plant | {"nc": 1, "nd": 1})]:
+    others = {"oe": plant, "bj": plant | {"nc": 1, "nd": 1}}
+    if kind == "arx" and na:  # ARMAX alone can hold an unstable plant with a noisy sensor
+        others["armax"] = {"na": poles, "nb": plant["nb"], "nc": poles, "nk": plant["nk"]}
+    for other, orders in others.items():
         if other != kind and kind != "bj":
             listed = ", ".join(f"{name}={order}" for name, order in orders.items())
             block = f"Recursive{other.upper()}({listed}, intercept=True)"
             fit = f'model="{other}" for a fit (--model {other})'
             advice = f"Use {block}, or {fit}. On these rows, that fit is right to {{}}."
-            yield Candidate(other, orders, True, f"The model of the noise is at fault. {advice}")
+            yield Candidate(other, orders, True, advice)
 
 
 def _plain(orders: Any) -> Any:

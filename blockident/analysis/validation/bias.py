@@ -4,11 +4,14 @@ Least squares on past outputs needs white residuals, and an output-error model n
 loop. So where such a model's residuals are coloured, its estimate is biased.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import chdtrc
 
 from blockident.analysis.feedback import in_feedback
 from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.linalg import least_squares
 from blockident.analysis.models.online import structures_in
 from blockident.analysis.validation import online
 from blockident.analysis.validation.regressors import holds_outputs
@@ -20,26 +23,29 @@ from blockident.diagrams.flatten import flatten
 from blockident.diagrams.wires import blocks_of
 from blockident.engine.result import Result
 from blockident.errors import InputError
+from blockident.structures.lags import complete_rows
 from blockident.structures.structure import Structure
 
 MAX_ROWS, MIN_ROWS = 5000, 50  # of the latest ones
 MAX_RECORDED = 1_000_000  # samples
-LAGS = 10
+LAGS, NEAR_LAGS = 10, 3
+BLOCK, MAX_PARAMETERS = 200, 25  # rows, and what can be fitted twice over in so many
 LEVEL = 1e-3
 CLIP = 2.0  # times the upper quartile of the residuals, so that bursts count for little
 ROUNDING = 1e-7  # of the output's range
 
-BIASED = "The noise biases this estimate, so its standard errors understate how wrong it is."
-SENSOR = 'It looks like sensor noise: use RecursiveOE, or model="oe" for a fit (--model oe).'
+BIASED = "This estimate is biased, so its standard errors understate how wrong it is."
+SENSOR = 'The cause looks like sensor noise: use RecursiveOE, or model="oe" for a fit (--model oe).'
+OTHER_CAUSES = "Wrong orders, or a plant that changes, colour them too."
 COLOURED = (
-    'The residuals are coloured: use RecursiveBJ or RecursiveARMAX, or model="bj" for a fit '
-    "(--model bj). Too low an order colours them too."
+    "Its residuals are coloured. If the noise is, use RecursiveBJ or RecursiveARMAX, or "
+    f'model="bj" for a fit (--model bj). {OTHER_CAUSES}'
 )
 FEEDBACK = (
-    'Feedback brings coloured noise into the input: use RecursiveBJ, or model="bj" for a fit '
-    "(--model bj). Too low an order colours the residuals too."
+    "Its residuals are coloured, and the loop is closed. If the noise is coloured, use "
+    f'RecursiveBJ, or model="bj" for a fit (--model bj). {OTHER_CAUSES}'
 )
-SERIES = "The residuals are coloured: use RecursiveARMA, or a higher order."
+SERIES = "Its residuals are coloured: use RecursiveARMA, or a higher order."
 
 
 def bias_warning(result: Result, name: str) -> str | None:
@@ -94,8 +100,34 @@ def _bias_of_run(result: Result, name: str) -> str | None:
     # A plant that changed colours the last estimate's errors, and a start-up the running ones.
     series = [] if errors is None else [errors[min(online.STARTUP, len(errors) // 4) :]]
     if risk and y is not None and (u is not None or not source):
-        series.append(structure.errors(theta, y[:, :0] if u is None else u, y))
-    return _warning(risk, series, u, y) if risk and series else None
+        u = y[:, :0] if u is None else u
+        series.append(structure.errors(theta, u, y))
+    warning = _warning(risk, series, u, y) if risk and series else None
+    if warning and SENSOR not in warning and online.tracks_change(estimator):
+        can_refit = u is not None and y is not None and len(theta) <= MAX_PARAMETERS
+        return warning if can_refit and _is_coloured_throughout(structure, theta, u, y) else None
+    return warning
+
+
+def _is_coloured_throughout(structure: Structure, theta: Floats, u: Any, y: Any) -> bool:
+    """Tell coloured noise from the lag of an estimate behind a plant that changes.
+
+    Only the first remains in most short blocks, once each has its own drifting parameters.
+    """
+    errors = structure.errors(theta, u, y)
+    nudges = np.diag(1e-6 * np.where(theta == 0, 1, theta))
+    slopes = np.stack([structure.errors(theta + nudge, u, y) - errors for nudge in nudges], axis=2)
+    for i in range(y.shape[1]):
+        rows = np.flatnonzero(complete_rows(errors[:, i], slopes[:, i]))
+        scores = []
+        for block in np.array_split(rows, max(len(rows) // BLOCK, 1)):
+            X = np.hstack([slopes[block, i], slopes[block, i] * (block - block.mean())[:, None]])
+            left = errors[block, i] - X @ least_squares(X, errors[block, i])
+            scores.append(_correlation_scores(left, ROUNDING * np.ptp(y[rows, i])))
+        usual = np.median(scores, axis=0) * np.sqrt(len(scores) / (np.pi / 2))
+        if chdtrc(NEAR_LAGS, usual[:NEAR_LAGS] @ usual[:NEAR_LAGS]) < LEVEL and usual[0] > 0:
+            return True
+    return False
 
 
 def _is_fed_past_outputs(result: Result, name: str) -> bool:
@@ -126,7 +158,8 @@ def _warning(risk: str, series: list[Floats], u: Floats | None, y: Floats | None
         if risk == FEEDBACK and (u is None or y is None or not in_feedback(u, y[:, i])):
             continue
         # Sensor noise enters the residuals through A(q), which for a slow plant is a difference.
-        return f"{BIASED} {SENSOR if risk == COLOURED and scores[-1][0] < 0 else risk}"
+        from_sensor = risk == COLOURED and all(z[0] < -2 for z in scores)
+        return f"{BIASED} {SENSOR if from_sensor else risk}"
     return None
 
 

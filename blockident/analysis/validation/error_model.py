@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from blockident.arrays import Floats
 
@@ -22,11 +23,13 @@ RATIO = 3  # between successive time constants
 ROWS_PER_TERM = 2
 FEW_MOVES = 10  # of an input, as in a step test
 DITHER = 1e-4  # of the output's deviation: it keeps the regression well posed without noise
-PRIOR = 3.0  # the deviation of a coefficient that the data say nothing about, in scaled units
+# The deviation of a weight that the data say nothing about. That of an input's lag is a jump.
+PRIOR, JUMP_PRIOR = 3.0, 0.3
 RIDGE = 1e-13
 TRANSIENT_EVIDENCE = 5.0  # chi-square for each term
 SLOW_EVIDENCE = 20.0  # chi-square, beyond 2 for each term. Drift makes chance values large
 SIGNIFICANT = 3.0  # standard deviations
+LEVEL = 1e-3
 ERROR, OUTPUT, START = -3, -2, -1  # the sources of terms, besides the inputs 0, 1, ...
 
 
@@ -126,7 +129,6 @@ class ErrorModel:
     def _usable_rows(self, signals: list[Floats]) -> Any:
         """Choose the rows whose lags were measured or, if those are few, all that have an error."""
         known = np.isfinite(signals[ERROR])
-        known[: max(term.lag for term in self.terms)] = False
         if all(np.isfinite(x).all() for x in signals):
             return known
         gaps = sum(term.of(np.isnan(signals[term.source])) for term in self.terms)
@@ -138,9 +140,10 @@ class ErrorModel:
         total, rows = self.products[-1, -1], self.table.shape[1]
         if rows < ROWS_PER_TERM * len(kept):
             return Solution(kept, 0 * moments, np.diag(np.full(len(kept), np.inf)), np.inf)
-        variance = DITHER**2
+        is_jump = (self.sources[kept] >= 0) & (self.time_constants[kept] == 0)
+        variance, spreads = DITHER**2, np.where(is_jump, JUMP_PRIOR, PRIOR)
         for _ in range(2):  # the prior's weight depends on the noise
-            prior = variance / PRIOR**2 + RIDGE * np.diag(products)
+            prior = variance / spreads**2 + RIDGE * np.diag(products)
             inverse = np.linalg.inv(products + np.diag(prior))
             weights = inverse @ moments
             weights += inverse @ (moments - products @ weights - prior * weights)  # for rounding
@@ -158,6 +161,14 @@ class ErrorModel:
             is_moving = steady.variance > moving.variance * (1 + needed)
             self._solutions[count] = moving if is_moving else steady
         return self._solutions[count]
+
+    def is_significant(self, horizon: int) -> bool:
+        """Tell whether B and G explain more of the error than chance would."""
+        kept, _, _, variance = self.solution(horizon)
+        noise = self._solve(kept[np.isin(self.sources[kept], [ERROR, START])])
+        extra, spare = len(kept) - len(noise.kept), self.table.shape[1] - len(kept) - 1
+        chi_square = noise.variance / variance * (spare + extra) - spare
+        return bool(chdtrc(extra, chi_square) < LEVEL)
 
     def needs_slow_terms(self, beyond: float, horizon: int) -> bool:
         """Tell whether the inputs surely act through the time constants over `beyond`, if any."""
@@ -187,14 +198,14 @@ class ErrorModel:
         G = polynomial(OUTPUT)
         denominator = np.convolve(unstable, pulse - polynomial(ERROR))[:horizon] - G
         inverse = lfilter([1.0], denominator, pulse)
-        squares = variance = 0.0
+        squares, variance = 0.0, 0.0
         for j, step in enumerate(steps):
             miss = convolved(inverse, polynomial(j).cumsum() + convolved(G, step))
             signals = np.zeros((len(steps) - ERROR, horizon))
             signals[j], signals[OUTPUT] = 1.0, step + miss
             signals[ERROR] = np.convolve(unstable, miss)[:horizon]
             gradients = convolved(kernels, convolved(inverse, signals)[sources])
-            squares += miss @ miss
+            squares += float(miss @ miss)
             variance += np.sum(gradients * (covariance @ gradients))
         size, deviation = 100 * np.sqrt(np.abs([squares, variance]) / np.sum(steps**2))
         return (float(size), float(deviation)) if np.isfinite(size + deviation) else (0.0, np.inf)

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 Grade = Literal["good", "fair", "poor", "inconclusive", "not identified"]
 # The step response until it settles, its first samples alone (for three reasons), the values of a
-# regression, or the one-step predictions of a regression on past outputs or of a time series.
-Measure = Literal["step", "unstable", "integrating", "closed loop", "values", "one step", "series"]
+# regression, or the one-step predictions of a time series.
+Measure = Literal["step", "unstable", "integrating", "closed loop", "values", "series"]
 
 GOOD, FAIR = 10.0, 20.0  # percent
 
@@ -17,6 +17,7 @@ class ResponseError(NamedTuple):
     misfit: float  # the size of the error that the data show
     deviation: float  # the standard deviation of that estimate
     curvature: float = 0.0  # the part that is surely a static nonlinearity
+    significant: bool = True  # chance cannot account for the misfit
     horizon: int = 1  # the samples of the response that were compared
     measure: Measure = "step"
     first: int = 0  # of the rows that it was judged on
@@ -32,12 +33,14 @@ class ResponseError(NamedTuple):
     @property
     def lower(self) -> float:
         """How large the error surely is."""
-        return math.hypot(max(0.0, self.misfit - 2 * self.deviation), self.curvature)
+        return math.hypot(
+            self.significant * max(0.0, self.misfit - 2 * self.deviation), self.curvature
+        )
 
     @property
     def sure_misfit(self) -> float:
         """The misfit less all that chance could give, even to the worst of several."""
-        return max(0.0, self.misfit - 3 * self.deviation)
+        return self.significant * max(0.0, self.misfit - 3 * self.deviation)
 
     @property
     def grade(self) -> Grade:

@@ -14,6 +14,7 @@ from blockident.structures.simulation import free_run
 
 MAX_LAG = 50
 PROBES = 64  # rows, on which columns are compared before they are compared in full
+MAX_COMPARED = 2000  # rows
 LAG_LABEL = re.compile(r".*\(k(?:-(\d+))?\)")  # as Regressors writes them
 
 
@@ -26,12 +27,11 @@ class Copy(NamedTuple):
 
 
 class LagModel(NamedTuple):
-    """The regression as an ARX model or, where it has products, as the nearest one."""
+    """The regression as an ARX model or, where it has nonlinear terms, as the nearest one."""
 
     model: Model
     u: Floats
     simulated: Floats
-    labelled: bool  # its inputs are known to be the plant's, and not functions of its state
 
 
 def copies(X: Floats, y: Floats, columns: list[int]) -> dict[int, Copy]:
@@ -75,17 +75,30 @@ def holds_outputs(X: Floats, y: Floats) -> bool:
     return any(copy.signal < y.shape[1] for copy in copies(X, y, [*range(X.shape[1])]).values())
 
 
+def _is_function_of(x: Floats, output: Floats) -> bool:
+    """Tell whether x rises or falls strictly with a past output, as a tank's outflow does."""
+    both = np.column_stack([output, x])[complete_rows(output, x)][-MAX_COMPARED:]
+    run, rise = np.diff(both[both[:, 0].argsort()], axis=0).T
+    slopes = np.sign(rise[run > 0])
+    return bool(len(slopes) > PROBES and abs(slopes.mean()) == 1)
+
+
 def lag_model(weights: Floats, X: Floats, y: Floats, labels: list[str]) -> LagModel | None:
     """Read y = X weights as a dynamic model. Without lags among the regressors there is none."""
     m, lags = y.shape[1], [LAG_LABEL.match(label) for label in labels]
-    products = [j for j, label in enumerate(labels) if lags[j] and {"*", "^"} & set(label)]
-    found = copies(X, y, [j for j in range(len(labels)) if j not in products])
+    nonlinear = [j for j, label in enumerate(labels) if lags[j] and {"*", "^"} & set(label)]
+    found = copies(X, y, [j for j in range(len(labels)) if j not in nonlinear])
     if not any(copy.lag for copy in found.values()):
         return None
+    outputs = [X[:, j] for j, copy in found.items() if copy.signal < m]
+    for j in [j for j, copy in found.items() if copy.signal >= m]:
+        if any(_is_function_of(X[:, j], output) for output in outputs):
+            nonlinear.append(j)
+            del found[j]
     slopes, linear, whole = weights.copy(), [*found], complete_rows(X)
-    if products:
+    if nonlinear:
         centred = X[whole] - X[whole].mean(axis=0)
-        curved = centred[:, products] @ weights[products]
+        curved = centred[:, nonlinear] @ weights[nonlinear]
         slopes[linear] += np.transpose([least_squares(centred[:, linear], c) for c in curved.T])
 
     past = {j: copy for j, copy in found.items() if copy.signal < m}
@@ -95,10 +108,11 @@ def lag_model(weights: Floats, X: Floats, y: Floats, labels: list[str]) -> LagMo
     driven = sum(others, np.zeros(y.shape))  # all but the terms of A
     for j, (signal, lag, sign) in past.items():
         A[lag, :, signal] -= sign * slopes[j]
-        if products:
+        if nonlinear:
             driven = driven + np.outer(X[:, j], weights[j] - slopes[j])
 
-    inputs, terms = [], []
+    inputs: list[Floats] = []
+    terms = []
     for signal in sorted({copy.signal for copy in found.values()} - set(range(m))):
         own = {j: copy for j, copy in found.items() if copy.signal == signal}
         newest = min(own, key=lambda j: own[j].lag)
@@ -115,4 +129,4 @@ def lag_model(weights: Floats, X: Floats, y: Floats, labels: list[str]) -> LagMo
     simulated = free_run(poles, driven, measured, len(A)) if past else driven
     model = Model(A=A, B=B if inputs else None)
     u = np.reshape(inputs, (-1, len(y))).T
-    return LagModel(model, u, simulated, all(lags[j] for j in linear))
+    return LagModel(model, u, simulated)

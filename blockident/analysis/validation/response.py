@@ -7,8 +7,8 @@ import numpy as np
 
 from blockident.analysis.models.model import Model
 from blockident.analysis.records import interpolate_gaps
-from blockident.analysis.validation.grades import FAIR, GOOD, UNKNOWN, ResponseError
-from blockident.analysis.validation.regressors import LagModel, lag_model, moves
+from blockident.analysis.validation.grades import GOOD, UNKNOWN, ResponseError
+from blockident.analysis.validation.regressors import lag_model, moves
 from blockident.analysis.validation.step_error import StepTest
 from blockident.analysis.validation.value_error import SeriesTest, ValueTest
 from blockident.arrays import Floats
@@ -49,37 +49,23 @@ class Trial:
             return [self._error(output) for output in outputs]
 
     @cached_property
-    def _lags(self) -> LagModel | None:
-        count = self.u.shape[1]
-        weights = self.structure.simulate(
-            self.theta, np.eye(count), np.zeros((count, *self.y.shape[1:]))
-        )
-        return lag_model(weights, self.u, self.y, self.inputs)
-
-    @cached_property
     def test(self) -> Test:
         structure, theta, u, y = self.structure, self.theta, self.u, self.y
         if structure.dynamic and self.inputs:
             model, u = Model(**vars(structure.model(theta))), _bridged(u)
             return StepTest(model, u, y, structure.simulate(theta, u, y), structure.linear)
-        if not structure.dynamic and not self._lags:
-            return ValueTest(u, y, structure.errors(theta, u, y))
-        if not structure.dynamic and self._lags and self._lags.u.size:
-            return StepTest(self._lags.model, self._lags.u, y, self._lags.simulated)
+        if not structure.dynamic:
+            unit_rows = np.eye(u.shape[1]), np.zeros((u.shape[1], y.shape[1]))
+            lags = lag_model(structure.simulate(theta, *unit_rows), u, y, self.inputs)
+            if lags is None:
+                return ValueTest(u, y, structure.errors(theta, u, y))
+            if lags.u.size:
+                return StepTest(lags.model, lags.u, y, lags.simulated)
         return SeriesTest(y, structure.errors(theta, u, y), len(theta) / y.shape[1])
 
     def _error(self, output: int) -> ResponseError:
-        found = self._on_latest_rows(self.test, output)
-        lags = None if self.structure.dynamic else self._lags
-        if found.grade == "inconclusive" and lags and lags.u.shape[1] > 1 and not lags.labelled:
-            # These regressors may be functions of the state, which cannot be stepped one by one.
-            errors = self.structure.errors(self.theta, self.u, self.y)
-            nearer = self._on_latest_rows(ValueTest(self.u, self.y, errors, "one step"), output)
-            return nearer if nearer.upper < FAIR else found
-        return found
-
-    def _on_latest_rows(self, test: Test, output: int) -> ResponseError:
-        """Judge on all the rows, and then on fewer and later ones, in case the plant has changed."""
+        """Judge on all the rows, and then on later ones, in case the plant has changed."""
+        test = self.test
         best, rows = test.error(output), len(self.y)
         if self.fresh:
             return best
@@ -96,7 +82,7 @@ class Trial:
 
 
 def _bridged(u: Floats) -> Floats:
-    """Fill the short gaps in each input. A simulation that began afresh at each would hide errors."""
+    """Fill the inputs' short gaps. A simulation that began afresh at each would hide errors."""
     u = u.copy()
     for column in u.T:
         long_gaps = segments(np.isnan(column), SHORT_GAP)

@@ -16,7 +16,6 @@ from blockident.structures.lags import complete_rows
 
 MAX_ROWS, MAX_VALUES = 100_000, 400_000  # of the record, and of its inputs
 MIN_HORIZON, USUAL_HORIZON, MAX_HORIZON = 10, 1000, 10_000  # samples
-MIN_PREDICTION = 5  # samples after the dead time
 SETTLED = 0.05  # of the step response's largest value
 MAX_GROWTH = 3.0  # time constants of an unstable mode
 
@@ -70,7 +69,7 @@ class StepTest:
         stable = np.atleast_1d(np.poly(self.poles[abs(self.poles) <= 1]).real)
         A = np.convolve(stable, self.unstable)
         pulses = self.model.impulse_response(len(A) + len(self.model.B))
-        B = lfilter(A, 1, pulses.reshape(len(pulses), self.y.shape[1], -1), axis=0)
+        B = lfilter(A, [1.0], pulses.reshape(len(pulses), self.y.shape[1], -1), axis=0)
         errors = np.empty(self.y.shape)
         for i, y in enumerate(self.y.T):
             b = np.where(abs(B[:, i]) > 1e-12 * abs(B[:, i]).max(axis=0), B[:, i], 0)
@@ -122,12 +121,13 @@ class StepTest:
         def predicted(measure: Measure) -> ResponseError:
             """Judge over the time in which the signals move, which is all that they can show."""
             quickest = min(_correlation_time(x) for x in [*u.T, y])
-            return judged(max(delays) + max(MIN_PREDICTION, 3 * quickest), measure)
+            return judged(max(delays) + 3 * max(quickest, 1), measure)
 
         if self.growth * len(y) > MAX_GROWTH:
             return predicted("unstable")
         found = judged(settling, "integrating" if self.growth * len(y) > -1 else "step")
-        if found.grade != "inconclusive":
+        merely_unsure = found.grade == "fair" and self.is_endless and not found.significant
+        if found.grade != "inconclusive" and not merely_unsure:
             return found
         if self.is_endless:
             nearer = predicted("integrating")
@@ -135,7 +135,7 @@ class StepTest:
             nearer = predicted("closed loop")._replace(open_ended=True)
         else:
             return found
-        return nearer if nearer.upper < FAIR else found
+        return nearer if nearer.upper < min(FAIR, found.upper) else found
 
 
 def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -> ResponseError:
@@ -145,7 +145,8 @@ def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -
     """
 
     def over(horizon: int) -> ResponseError:
-        return ResponseError(*fitted.step_error(steps[:, :horizon], unstable), horizon=horizon)
+        found = fitted.step_error(steps[:, :horizon], unstable)
+        return ResponseError(*found, significant=fitted.is_significant(horizon), horizon=horizon)
 
     worst, horizon, longest = over(shortest), shortest, steps.shape[1]
     while horizon < longest:
@@ -176,14 +177,14 @@ def _moving_sum(polynomial: Floats, x: Floats) -> Floats:
     """Filter x by a polynomial. The sum is missing wherever one of its terms is."""
     padded = np.append(np.full(len(polynomial), np.nan), x)
     terms = (c * padded[len(polynomial) - k :][: len(x)] for k, c in enumerate(polynomial) if c)
-    return sum(terms, np.zeros(len(x)))
+    return np.asarray(sum(terms, np.zeros(len(x))))
 
 
 def bends(x: Floats) -> Floats:
     """Return the square and the cube of a signal, each less the line that is nearest to it."""
     x = (x - x.mean()) / (x.std() or 1.0)
     powers = np.array([x * x - 1, x * x * x - np.mean(x * x * x)])
-    return np.asarray(powers - np.outer(powers @ x / len(x), x)) * bool(x.any())
+    return np.asarray((powers - np.outer(powers @ x / len(x), x)) * x.any())
 
 
 def _curvature(fitted: ErrorModel, u: Floats, simulated: Floats, steps: Floats) -> float:
@@ -196,4 +197,4 @@ def _curvature(fitted: ErrorModel, u: Floats, simulated: Floats, steps: Floats) 
     shapes = np.vstack([*curved, size * bends(simulated)])
     line = (simulated - simulated.mean()) / size
     shapes -= shapes.mean(axis=1, keepdims=True) + np.outer(shapes @ line / len(line), line)
-    return 100 * fitted.clearest_share(shapes) / size
+    return float(100 * fitted.clearest_share(shapes) / size)

@@ -1,7 +1,6 @@
 """The evidence on an online estimator or an offline fit, from its own data or from fresh data."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from blockident.analysis.models.online import chosen_name, structures_in
 from blockident.analysis.records import MIN_SAMPLES, Record, checked_columns
 from blockident.analysis.residuals import independence, whiteness
 from blockident.analysis.validation import online
-from blockident.analysis.validation.advice import tried_cure
 from blockident.analysis.validation.bias import bias_of_fit, bias_warning
 from blockident.analysis.validation.regressors import holds_outputs
 from blockident.analysis.validation.response import Trial
@@ -168,13 +166,12 @@ def _assemble(
         tests = white, independence(residuals, inputs, whiten=coloured)
         outputs.append(OutputValidation(name, y, errors, runs[0], runs[1], *tests, response))
     return Validation(
+        trial=trial,
         outputs=outputs,
         noise=trial.structure.noise_assumption,
         inputs=trial.inputs,
         still=trial.still_inputs(),
         fresh=trial.fresh,
-        tracks=trial.tracks,
-        tried_cure=partial(tried_cure, trial, responses),
         **facts,
     )
 

@@ -1,12 +1,13 @@
 """The error in the predictions of a regression or of a time series, which have no step response."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from blockident.analysis.linalg import column_norms
 from blockident.analysis.validation.error_model import LAGS, Term, filled, time_constants
-from blockident.analysis.validation.grades import UNKNOWN, Measure, ResponseError
+from blockident.analysis.validation.grades import UNKNOWN, ResponseError
 from blockident.analysis.validation.step_error import bends
 from blockident.arrays import Floats
 from blockident.structures.lags import complete_rows
@@ -25,10 +26,9 @@ class ValueTest:
     X: Floats
     y: Floats
     errors: Floats
-    measure: Measure = "values"
 
     def shortest(self) -> int:
-        return 10 * self.X.shape[1]
+        return 10 * len(self.X.T)
 
     def error(self, output: int, first: int = 0) -> ResponseError:
         """Regress the errors on the regressors, the past predictions and curves in both."""
@@ -37,11 +37,8 @@ class ValueTest:
         known, predicted = complete_rows(X, errors), filled(y - errors)
         if known.sum() < 2 * (X.shape[1] + WHITENING_ORDER):
             return UNKNOWN._replace(first=first)
-        if self.measure == "one step":  # the last output alone would predict a slow plant well
-            size = min(predicted.std(), np.std(predicted[1:] - filled(y)[:-1]))
-        else:
-            level = abs(predicted).max()
-            size = predicted.std() if predicted.std() > ROUNDING * level else level
+        level = abs(predicted).max()
+        size = predicted.std() if predicted.std() > ROUNDING * level else level
         columns = [x - x.mean() for x in map(filled, X.T) if np.ptp(x)]
         linear = [np.ones(len(y)), *columns, *_past(predicted, 1)]
         bent = [predicted, *columns] if len(columns) <= MAX_BENT else [predicted]
@@ -55,8 +52,8 @@ class ValueTest:
             return UNKNOWN._replace(first=first)
         added, chance = whole**2 - straight**2
         curvature = float(np.sqrt(np.fmax(0, added - 4 * abs(chance))))
-        found = ResponseError(float(straight[0]), float(straight[1]), curvature, 1, self.measure)
-        return found._replace(first=first, open_ended=self.measure == "one step")
+        misfit, deviation = straight.tolist()
+        return ResponseError(misfit, deviation, curvature, measure="values", first=first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,14 +107,14 @@ def _regressed(terms: Floats, target: Floats) -> tuple[Floats, Floats]:
     return weights, variance * root @ root.T
 
 
-def _whitening(terms: Floats, errors: Floats, known: Floats) -> Floats:
+def _whitening(terms: Floats, errors: Floats, known: Any) -> Floats:
     """Fit an autoregression to what the terms leave, as coloured noise makes a fit less sure."""
     left = np.where(known, errors - _regressed(terms[:, known], errors[known])[0] @ terms, 0.0)
     past = np.array([Term(0, lag).of(left) for lag in range(1, WHITENING_ORDER + 1)])
     return np.append(1, -_regressed(past, left)[0])
 
 
-def _explained(terms: Floats, errors: Floats, known: Floats, D: Floats) -> tuple[float, float]:
+def _explained(terms: Floats, errors: Floats, known: Any, D: Floats) -> tuple[float, float]:
     """Return the RMS of the part of the errors that the terms explain, and its deviation."""
     from scipy.signal import lfilter
 
@@ -125,7 +122,7 @@ def _explained(terms: Floats, errors: Floats, known: Floats, D: Floats) -> tuple
     if rows.sum() < known.sum() / 4:  # too many gaps
         rows, D = known, np.ones(1)
     weights, covariance = _regressed(
-        lfilter(D, 1, terms)[:, rows], lfilter(D, 1, np.nan_to_num(errors))[rows]
+        lfilter(D, [1.0], terms)[:, rows], lfilter(D, [1.0], np.nan_to_num(errors))[rows]
     )
     products = terms[:, known] @ terms[:, known].T / known.sum()
     size, deviation = np.sqrt(np.abs([weights @ products @ weights, np.sum(covariance * products)]))

@@ -1,7 +1,7 @@
 """What the evidence about a model adds up to, in numbers and in words."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 from blockident.analysis.estimates import Estimates
 from blockident.analysis.residuals import CorrelationTest, nrmse_fit
 from blockident.analysis.validation import advice
-from blockident.analysis.validation.bias import BIASED
+from blockident.analysis.validation.bias import BIASED, SENSOR
 from blockident.analysis.validation.grades import Grade, ResponseError
+from blockident.analysis.validation.response import Trial
 from blockident.arrays import Floats
 from blockident.data.time.sample_time import moment
 from blockident.errors import listing
@@ -105,6 +106,7 @@ class Validation(ShownAsReport):
     """
 
     title: str
+    trial: Trial
     outputs: list[OutputValidation]
     estimates: Estimates
     noise: NoiseAssumption
@@ -121,9 +123,7 @@ class Validation(ShownAsReport):
     expected_rms: float | None = None  # of the residuals, from the data of an offline fit
     still: list[str] = field(default_factory=list)  # inputs that never move
     bias: str | None = None  # a warning, if the estimate itself is biased
-    tracks: bool = False  # the estimator follows a plant that changes
     remarks: list[str] = field(default_factory=list)
-    tried_cure: Callable[[], str | None] | None = None  # it fits other models, so it waits
 
     @property
     def whiteness(self) -> CorrelationTest:
@@ -190,7 +190,7 @@ class Validation(ShownAsReport):
             return [advice.STANDING_STILL]
         others = [o for o in self.outputs if o is not self._worst]
         failed = [o for o in [self._worst, *others] if o.response.grade not in ("good", "fair")]
-        return [f"{self._size(output)} {self._next_step(output.response)}" for output in failed]
+        return [f"{self._size(output)} {self._next_step(output)}" for output in failed]
 
     def _size(self, output: OutputValidation) -> str:
         prefix = f"For {output.name}: " if len(self.outputs) > 1 else ""
@@ -198,13 +198,18 @@ class Validation(ShownAsReport):
 
     @cached_property
     def _cure(self) -> str | None:
-        identified = self.grade in ("poor", "inconclusive")
-        return self.tried_cure() if self.tried_cure and identified else None
+        """The next step, if the cause is known. It may take some fits to find that out."""
+        if self.grade not in ("poor", "inconclusive"):
+            return None
+        responses = [output.response for output in self.outputs]
+        plain = advice.plain_cause(self._worst.response, self.trial)
+        sensor = SENSOR if self.bias and SENSOR in self.bias else None
+        return plain or advice.tried_cure(self.trial, responses) or sensor
 
-    def _next_step(self, response: ResponseError) -> str:
-        return (
-            advice.plain_cause(response, self.tracks) or self._cure or advice.last_resort(response)
-        )
+    def _next_step(self, output: OutputValidation) -> str:
+        response = output.response
+        known = self._cure if output is self._worst else advice.plain_cause(response, self.trial)
+        return known or advice.last_resort(response)
 
     @property
     def notes(self) -> list[str]:
