@@ -247,14 +247,13 @@ def identify(
     family = family.choose_orders(data)
     diagram = _diagram(family.estimator(forgetting=settings.forgetting), data)
     diagram.logs = _files_of([log, validation])
+    result = simulate(diagram, decimation=math.ceil(rows / MAX_RECORDED) if held_out else 1)
     online = family.recursion_is_exact or settings.forgetting < 1
-    judges_run = online and not held_out
-    result = simulate(diagram, decimation=1 if judges_run else math.ceil(rows / MAX_RECORDED))
     found = _last_estimate(family, result, data) if online else family.fit(data)
 
     if validation is not None:
         verdict = validate_fit(found, whole._replace(u=fresh.u, y=fresh.y), 0, fresh=True)
-    elif not judges_run:
+    elif held_out or not online:
         verdict = validate_fit(found, whole, rows if held_out else 0, fresh=held_out)
     else:
         verdict = validate(result)

@@ -34,14 +34,16 @@ class Trial:
     fresh: bool = False  # the rows were held out from the estimate
     tracks: bool = False  # the estimate may belong to the latest rows alone
     recursive: bool = False  # it is that of an online estimator
+    estimation: "Trial | None" = None  # on the rows that it came from, if these are fresh
 
     def still_inputs(self) -> list[str]:
         """Name the plant's inputs that never move. A regressor may well be constant."""
         named = zip(self.inputs, self.u.T, strict=True) if self.structure.dynamic else ()
         return [name for name, u in named if not moves(u)]
 
+    @cached_property
     def errors(self) -> list[ResponseError]:
-        """Return the error of each output's response."""
+        """The error of each output's response."""
         outputs = range(self.y.shape[1])
         if not np.isfinite(self.theta).all():
             return [UNKNOWN for _ in outputs]

@@ -1,6 +1,7 @@
 """The evidence on an online estimator or an offline fit, from its own data or from fresh data."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,8 +80,9 @@ def validate_fit(fit: Fit, record: Record, first: int, fresh: bool) -> Validatio
     _check_enough(errors)
     signals = y, errors, errors, structure.simulate(theta, u, y), y * np.nan
     orders = [f"{name}={order}" for name, order in fit.orders.items()]
+    trial = Trial(structure, theta, fit.record.u, fit.record.y[:, None], list(record.input_names))
     return _assemble(
-        Trial(structure, theta, u, y, list(record.input_names), fresh=fresh),
+        replace(trial, u=u, y=y, fresh=fresh, estimation=trial if fresh else None),
         zip([record.output_name], *(signal.T for signal in signals), strict=True),
         title=", ".join([fit.kind.upper() if structure.linear else fit.kind.title(), *orders]),
         estimates=fit.estimates,
@@ -133,9 +135,15 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
     else:
         simulated[first:] = structure.simulate(theta, u[first:], y[first:])
     regulated = regulated_inputs(u, y[:, 0]) if source == "u" and len(outputs) == 1 else []
-    tracks = data is None and online.tracks_change(estimator)
+    trial = Trial(structure, theta, u[first:], shown[first:], inputs, recursive=True)
+    if data is None:
+        trial = replace(trial, tracks=online.tracks_change(estimator))
+    else:
+        own = online.if_recorded(result, name, ports) if source else None
+        estimation = replace(trial, u=own[0], y=own[1]) if own else None
+        trial = replace(trial, fresh=True, estimation=estimation)
     return _assemble(
-        Trial(structure, theta, u[first:], shown[first:], inputs, data is not None, tracks, True),
+        trial,
         zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True),
         u,
         title=f"{name} ({type(estimator).__name__})",
@@ -156,15 +164,15 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
 def _assemble(
     trial: Trial, evidence: Iterable[Any], u: Floats | None = None, **facts: Any
 ) -> Validation:
-    """Grade each output, and test its residuals against u, which by default is the trial's."""
-    outputs, responses = [], trial.errors()
-    for (name, y, errors, residuals, *runs), response in zip(evidence, responses, strict=True):
+    """Test each output's residuals against u, which by default is the trial's."""
+    outputs = []
+    for index, (name, y, errors, residuals, simulated, tracked) in enumerate(evidence):
         if np.nanmax(abs(residuals)) <= EXACT * np.nanmax(abs(y)):
             residuals = 0 * residuals
         white = whiteness(residuals)
         inputs, coloured = trial.u if u is None else u, white.p_value < ONLINE_LEVEL
         tests = white, independence(residuals, inputs, whiten=coloured)
-        outputs.append(OutputValidation(name, y, errors, runs[0], runs[1], *tests, response))
+        outputs.append(OutputValidation(name, y, errors, simulated, tracked, *tests, trial, index))
     return Validation(
         trial=trial,
         outputs=outputs,

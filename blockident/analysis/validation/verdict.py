@@ -11,8 +11,9 @@ import numpy as np
 from blockident.analysis.estimates import Estimates
 from blockident.analysis.residuals import CorrelationTest, nrmse_fit
 from blockident.analysis.validation import advice
+from blockident.analysis.validation.alternatives import tried_cure
 from blockident.analysis.validation.bias import BIASED, SENSOR
-from blockident.analysis.validation.grades import Grade, ResponseError
+from blockident.analysis.validation.grades import GOOD, Grade, ResponseError
 from blockident.analysis.validation.response import Trial
 from blockident.arrays import Floats
 from blockident.data.time.sample_time import moment
@@ -52,7 +53,12 @@ class OutputValidation:
     tracked: Floats  # simulated with the estimates as they were at each sample
     whiteness: CorrelationTest
     independence: CorrelationTest
-    response: ResponseError
+    trial: Trial
+    index: int  # among the outputs
+
+    @property
+    def response(self) -> ResponseError:
+        return self.trial.errors[self.index]
 
     @property
     def error(self) -> float:
@@ -175,8 +181,12 @@ class Validation(ShownAsReport):
     @property
     def verdict(self) -> str:
         """The grade, how wrong the response may be, and the next step."""
-        use = " Use it with margins." * (self.grade == "fair")
-        text = self._size(self._worst) + use if self.passed else self.problems[0]
+        text = self._size(self._worst) if self.passed else self.problems[0]
+        if self.grade == "fair":
+            text += (
+                " Use it with margins, or improve it." if self._cure else " Use it with margins."
+            )
+            text += f" {self._cure}" if self._cure else ""
         return f"{self.grade.capitalize()}: {text}"
 
     @property
@@ -199,12 +209,12 @@ class Validation(ShownAsReport):
     @cached_property
     def _cure(self) -> str | None:
         """The next step, if the cause is known. It may take some fits to find that out."""
-        if self.grade not in ("poor", "inconclusive"):
+        merely_unsure = self.grade == "fair" and self._worst.response.lower < GOOD / 2
+        if merely_unsure or self.grade in ("good", "not identified"):
             return None
-        responses = [output.response for output in self.outputs]
         plain = advice.plain_cause(self._worst.response, self.trial)
         sensor = SENSOR if self.bias and SENSOR in self.bias else None
-        return plain or advice.tried_cure(self.trial, responses) or sensor
+        return plain or tried_cure(self.trial) or sensor
 
     def _next_step(self, output: OutputValidation) -> str:
         response = output.response
@@ -242,7 +252,8 @@ class Validation(ShownAsReport):
             if (ratio := output.residual_rms / usual) > NOISIER:
                 yield f"The residuals are {ratio:.1f} times as large as on the estimation data."
         if self.noise.white and output.whiteness.p_value < self.level and not self.bias:
-            yield f"The residuals are coloured. {self.noise.advice}"
+            has_next_step = self._cure or not self.passed
+            yield "The residuals are coloured." + ("" if has_next_step else f" {self.noise.advice}")
         if (test := output.independence).p_value < self.level:
             jointly = "" if test.stands_out else ", taken together, though no one lag stands out"
             yield f"Past inputs predict some of the residuals{jointly}."
