@@ -49,8 +49,9 @@ def record(plant, seed, steps=1000):
     return {"u": u, "y": lfilter(B, A, u) + lfilter(C, D, SIGMA * e)}, np.array(truth)
 
 
-def survey(block, plant, seeds, steps=1000):
-    rows = []
+def survey(block, plant, seeds, steps=1000, graded=None):
+    """Grading is the slowest part, so `graded` may limit it to the first so many seeds."""
+    rows, passed = [], []
     for seed in range(seeds):
         data, truth = record(plant, seed, steps)
         result = bi.simulate(block, inputs=data, record=["error", "normalized_error"])
@@ -58,5 +59,6 @@ def survey(block, plant, seeds, steps=1000):
         low, high = verdict.estimates.intervals().T
         covered = np.mean((low < truth) & (truth < high)) if len(low) == len(truth) else np.nan
         tests = verdict.whiteness, verdict.independence
-        rows.append([covered, *(test.p_value < 0.05 for test in tests), verdict.passed])
-    return Survey(*np.mean(rows, axis=0))
+        rows.append([covered, *(test.p_value < 0.05 for test in tests)])
+        passed += [verdict.passed] if seed < (graded or seeds) else []
+    return Survey(*np.mean(rows, axis=0), np.mean(passed))

@@ -108,14 +108,14 @@ def test_quick_commands_load_no_heavy_library(command, unloaded):
 def test_identify_prints_a_model_or_json_and_writes_a_page(folder):
     text = command("identify heater.csv -u 2 -y temperature --diagram d.json --report r.html")
     assert text.exit_code == 0
-    assert "ARX, na=2, nb=1, nk=2\n\nPassed" in text.stdout
+    assert "ARX, na=2, nb=1, nk=2\n\nGood" in text.stdout
     found = json.loads(command("identify heater.csv -u power -y 3 --na 2 --json").stdout)
     assert (found["model"], found["orders"], found["dt"]) == ("arx", {"na": 2, "nb": 1, "nk": 2}, 2)
     assert [*found["A"], *found["B"]] == pytest.approx([1, -1.4, 0.45, 0, 0, 0.03], abs=0.02)
     assert 90 < found["simulation_fit"] < found["prediction_fit"] < 100
     assert command("run d.json --report again.html").exit_code == 0
     for page in (folder / "r.html").read_text(), (folder / "again.html").read_text():
-        assert page.index("Passed") < page.index("The model") < page.index("data:image/png")
+        assert page.index("Good") < page.index("The model") < page.index("data:image/png")
         assert "http://" not in page
 
 

@@ -199,7 +199,7 @@ def regulated(proportional=2.0, integral=0.0, pole=0.9, target=0.0, dither=0.0):
 )
 def test_pure_regulation_never_passes(table, options):
     verdict = bi.identify(table, "valve", "y", **options).validation.verdict
-    assert verdict.startswith("Failed: The input valve is fully determined by the output")
+    assert verdict.startswith("Not identified: The input valve is fully determined by the output")
     assert "set point" in verdict
 
 

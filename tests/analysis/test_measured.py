@@ -76,4 +76,13 @@ def test_coupled_electric_drives(measured, u, y, reference):
 def test_the_building_fails(measured):
     found = bi.identify(measured / "building/demo_data.csv", ["Ph", "Ta"], "Ti")
     assert found.model.dt == 3600
-    assert found.validation.verdict.startswith("Failed: Run from the inputs alone")
+    assert found.validation.grade == "poor"
+    assert "Run from the inputs alone, the model is worse" in str(found)
+
+
+def test_the_plot_shows_what_the_test_of_independence_saw(measured):
+    check = bi.identify(measured / "heating_plate/heating_system.dat", 2, 3).validation
+    assert "Past inputs predict some of the residuals." in check.notes
+    axes = bi.plot_validation(check).axes[2]
+    assert abs(axes.lines[0].get_ydata()).max() > 1.5 * check.independence.band[0]
+    assert f"p = {check.independence.p_value:.2g}" in axes.get_title("left")

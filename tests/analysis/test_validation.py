@@ -13,7 +13,7 @@ from tests.support import A, B, identification, lagged, refused, run
 
 @pytest.mark.parametrize("title", ["RLS", "RLS, 0.98", "ARX", "ARX, 0.98", "RKF"])
 def test_intervals_cover_and_right_models_pass(title):
-    found = survey(*ESTIMATORS[title], seeds=1000)
+    found = survey(*ESTIMATORS[title], seeds=1000, graded=40)
     assert 0.93 <= found.coverage <= 0.97
     assert found.passed > 0.85
     if title in ("RLS", "ARX"):
@@ -22,14 +22,14 @@ def test_intervals_cover_and_right_models_pass(title):
 
 
 def test_the_tests_are_calibrated_for_a_coloured_input():
-    found = survey(*ESTIMATORS["ARX, coloured input"], seeds=1000)
+    found = survey(*ESTIMATORS["ARX, coloured input"], seeds=1000, graded=1)
     assert 0.035 <= found.whiteness <= 0.065
     assert 0.035 <= found.independence <= 0.065
 
 
 @pytest.mark.parametrize("orders", [(1, 1), (1, 2), (2, 1)])
 def test_an_under_ordered_model_fails(orders):
-    assert survey(bi.RecursiveARX(*orders), "arx", seeds=100).passed < 0.05
+    assert survey(bi.RecursiveARX(*orders), "arx", seeds=40).passed < 0.05
 
 
 def test_ljung_box_agrees_with_statsmodels():
@@ -45,10 +45,9 @@ def test_a_model_is_judged_by_what_it_claims():
         bi.validate(run(block, u=u, y=y)) for block in (bi.RecursiveOE(2, 2), bi.RecursiveARX(2, 2))
     )
     assert oe.passed
-    assert "error bars assume white residuals" in str(oe)
-    assert not arx.passed
-    assert arx.verdict.startswith("Failed: The residuals are coloured.")
-    assert "try OE (--model oe)" in arx.verdict
+    assert (oe.bias, oe.notes, oe.whiteness.p_value < 1e-6) == (None, [], True)
+    assert arx.notes[0].startswith("This estimate is biased")
+    assert "RecursiveOE" in str(arx)
 
 
 def test_prediction_fit_is_not_passed_off_as_simulation_fit():

@@ -67,6 +67,11 @@ def plain_cause(response: ResponseError, trial: Trial) -> str | None:
             "The latest rows differ from the others, as if the plant had changed. Track it with "
             'forgetting="auto", or estimate from the latest rows alone.'
         )
+    if response.is_masked:
+        return (
+            "The only response comes so early that it is hard to tell from the initial state. "
+            "Record a longer rest before the step, or add a second step."
+        )
     if response.curvature <= max(GOOD, response.misfit - 2 * response.deviation):
         return None
     if not trial.structure.dynamic:

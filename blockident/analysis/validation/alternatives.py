@@ -48,7 +48,7 @@ class Alternative(NamedTuple):
 
 
 def tried_cure(trial: Trial) -> str | None:
-    """Advise the first alternative that is good or, failing that, the best one that is fair."""
+    """Advise the first alternative that is good or, failing that, one that is fair."""
     response, *others = trial.errors
     if others or not np.isfinite(trial.theta).all() or len(trial.theta) > MAX_PARAMETERS:
         return None
@@ -68,10 +68,10 @@ def tried_cure(trial: Trial) -> str | None:
             continue
         signals = judged.u, judged.y[:, None], list(judged.input_names)
         [found] = Trial(fit.structure, fit.parameters, *signals, fresh=rows is not judged).errors
-        if found.upper < best:
+        if found.upper < (best / 2 if cure else best):  # a larger change must be worth it
             listed = ", ".join(f"{name}={order}" for name, order in fit.orders.items())
             best, cure = found.upper, advice.format(orders=listed, error=in_percent(found.upper))
-        if best < GOOD:
+        if cure and best < GOOD:
             break
     return cure
 
@@ -108,7 +108,9 @@ def _alternatives(trial: Trial, model: Model) -> Iterator[Alternative]:
         yield _of_kind("oe", inputs | {"nf": poles})
     if kind == "arx":
         yield Alternative(kind, {}, OTHER_ORDERS)
-    elif poles < MAX_ORDER:
+    else:
+        yield Alternative(kind, same | {"nk": None}, OTHER_ORDERS)
+    if kind != "arx" and poles < MAX_ORDER:
         raised = {"nf" if nf else "na": poles + 1, "nb": _plain(nb + 1)}
         yield Alternative(kind, same | raised, OTHER_ORDERS)
     if kind != "bj":

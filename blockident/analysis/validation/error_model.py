@@ -29,7 +29,6 @@ RIDGE = 1e-13
 TRANSIENT_EVIDENCE = 5.0  # chi-square for each term
 SLOW_EVIDENCE = 20.0  # chi-square, beyond 2 for each term. Drift makes chance values large
 SIGNIFICANT = 3.0  # standard deviations
-LEVEL = 1e-3
 ERROR, OUTPUT, START = -3, -2, -1  # the sources of terms, besides the inputs 0, 1, ...
 
 
@@ -103,7 +102,14 @@ class ErrorModel:
             for source, delay in [*enumerate(delays), (ERROR, 1), (OUTPUT, 1)]
             for lag in sorted({*range(1, LAGS + 1), *range(delay, delay + LAGS)})
         ]
-        self.rows = self._usable_rows([*u, error, y, np.zeros(len(y))])
+        self.rows = np.isfinite(error)
+        if not (self.rows.all() and np.isfinite(u).all()):
+            gaps = np.isnan([*u, error, y, np.zeros(len(y))])
+            whole = self.rows & (sum(term.of(gaps[term.source]) for term in self.terms) == 0)
+            if whole.sum() > self.rows.sum() / 4:
+                self.rows = whole
+            else:  # as with a slow sensor, only the last error that was measured is of use
+                self.terms = [t for t in self.terms if t.source >= 0 or t == Term(ERROR, 1)]
         slow = time_constants(min(longest, len(y) / 3))
         self.terms += [Term(j, 1, tau) for j in [*range(len(u)), START] for tau in slow]
         # Slower filters of the error itself would find that any drift returns to its mean.
@@ -125,15 +131,6 @@ class ErrorModel:
         self.table -= self.table.sum(axis=1, keepdims=True) / max(self.rows.sum(), 1)
         self.products = self.table @ self.table.T
         self.kernels = np.array([term.of(np.eye(1, longest)[0]) for term in self.terms])
-
-    def _usable_rows(self, signals: list[Floats]) -> Any:
-        """Choose the rows whose lags were measured or, if those are few, all that have an error."""
-        known = np.isfinite(signals[ERROR])
-        if all(np.isfinite(x).all() for x in signals):
-            return known
-        gaps = sum(term.of(np.isnan(signals[term.source])) for term in self.terms)
-        whole = known & (gaps == 0)
-        return whole if whole.sum() > known.sum() / 4 else known
 
     def _solve(self, kept: Any) -> Solution:
         products, moments = self.products[np.ix_(kept, kept)], self.products[kept, -1]
@@ -162,13 +159,13 @@ class ErrorModel:
             self._solutions[count] = moving if is_moving else steady
         return self._solutions[count]
 
-    def is_significant(self, horizon: int) -> bool:
-        """Tell whether B and G explain more of the error than chance would."""
+    def p_value(self, horizon: int) -> float:
+        """Return the chance that B and G would explain so much of a right model's error."""
         kept, _, _, variance = self.solution(horizon)
         noise = self._solve(kept[np.isin(self.sources[kept], [ERROR, START])])
         extra, spare = len(kept) - len(noise.kept), self.table.shape[1] - len(kept) - 1
         chi_square = noise.variance / variance * (spare + extra) - spare
-        return bool(chdtrc(extra, chi_square) < LEVEL)
+        return float(chdtrc(extra, max(chi_square, 0))) if np.isfinite(variance) else 1.0
 
     def needs_slow_terms(self, beyond: float, horizon: int) -> bool:
         """Tell whether the inputs surely act through the time constants over `beyond`, if any."""

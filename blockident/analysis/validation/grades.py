@@ -9,6 +9,7 @@ Grade = Literal["good", "fair", "poor", "inconclusive", "not identified"]
 Measure = Literal["step", "unstable", "integrating", "closed loop", "values", "series"]
 
 GOOD, FAIR = 10.0, 20.0  # percent
+LEVEL = 1e-3
 
 
 class ResponseError(NamedTuple):
@@ -17,12 +18,18 @@ class ResponseError(NamedTuple):
     misfit: float  # the size of the error that the data show
     deviation: float  # the standard deviation of that estimate
     curvature: float = 0.0  # the part that is surely a static nonlinearity
-    significant: bool = True  # chance cannot account for the misfit
+    p_value: float = 0.0  # of the hypothesis that there is no misfit
     horizon: int = 1  # the samples of the response that were compared
     measure: Measure = "step"
     first: int = 0  # of the rows that it was judged on
     open_ended: bool = False  # there is reason to doubt what follows the horizon, so it is not good
     changed: bool = False  # the latest rows show an error that the earlier ones do not
+    is_masked: bool = False  # the model's initial state stands in for its only response
+
+    @property
+    def significant(self) -> bool:
+        """Whether there is surely a misfit. Where the data show little, its deviation misleads."""
+        return self.p_value < LEVEL
 
     @property
     def upper(self) -> float:

@@ -19,6 +19,7 @@ Test = StepTest | ValueTest | SeriesTest
 
 SHORT_GAP = 5  # samples
 MIN_ROWS = 60  # of the latest ones
+CHANGE_LEVEL = 1e-6  # short stretches of a slow signal often agree by chance
 BETTER = 0.8  # times the error on more rows
 
 
@@ -78,9 +79,15 @@ class Trial:
             later = test.error(output, int(rows - rows // share))
             if self.tracks and later.upper < BETTER * best.upper:
                 best = later
-            elif later.sure_misfit > max(GOOD, 2 * best.misfit) and best.curvature < GOOD:
+            elif _shows_change(best, later):
                 best = later._replace(changed=True)
         return best
+
+
+def _shows_change(earlier: ResponseError, later: ResponseError) -> bool:
+    """Tell whether later rows show a large error that is new, and is no curve at another level."""
+    is_new = later.sure_misfit > max(GOOD, 2 * earlier.misfit) and earlier.curvature < GOOD
+    return is_new and later.p_value < CHANGE_LEVEL
 
 
 def _bridged(u: Floats) -> Floats:

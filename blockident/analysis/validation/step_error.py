@@ -17,6 +17,8 @@ from blockident.structures.lags import complete_rows
 MAX_ROWS, MAX_VALUES = 100_000, 400_000  # of the record, and of its inputs
 MIN_HORIZON, USUAL_HORIZON, MAX_HORIZON = 10, 1000, 10_000  # samples
 SETTLED = 0.05  # of the step response's largest value
+QUIET = 0.3  # times the whole simulation's deviation
+MASKED = 1.5  # times the error of the model's own simulation
 MAX_GROWTH = 3.0  # time constants of an unstable mode
 
 
@@ -100,12 +102,19 @@ class StepTest:
         u = (u[:, moving] - u[whole][:, moving].mean(axis=0)) / sizes[moving]
         if not (steps.any() and np.isfinite(steps).all()):
             return UNKNOWN._replace(first=first)
-        if not self.linear:  # the slope at the mean may be far less than the plant's usual one
-            tangent = convolved(np.diff(steps, prepend=0), np.nan_to_num(u.T)).sum(axis=0)
-            steps *= max(1.0, np.std((y - errors)[whole]) / tangent.std())
+        moves = np.array([filled(x) - filled(x)[0] for x in u.T])
+        from_rest = convolved(np.diff(steps, prepend=0), moves).sum(axis=0)
+        later = from_rest[min(_settling_time(steps), len(y) // 3) :]
+        is_early = self.linear and self.growth < 0 and later.std() < QUIET * from_rest.std()
+        own_size = errors[whole].std()
+        if is_early:  # an initial state that is fitted could stand in for the only response
+            errors = np.where(whole, y - from_rest, np.nan)
+        elif not self.linear:  # the slope at the mean may be far less than the plant's usual one
+            steps *= max(1.0, np.std((y - errors)[whole]) / from_rest.std())
+        is_masked = bool(errors[whole].std() > MASKED * own_size)
         scale = np.std(y[whole]) or abs(steps).max()
         signals = u, (y - y[whole].mean()) / scale, errors / scale
-        return self._judged(*signals, steps / scale)._replace(first=first)
+        return self._judged(*signals, steps / scale)._replace(first=first, is_masked=is_masked)
 
     def _judged(self, u: Floats, y: Floats, errors: Floats, steps: Floats) -> ResponseError:
         settling, delays = _settling_time(steps), (steps != 0).argmax(axis=1).tolist()
@@ -146,7 +155,7 @@ def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -
 
     def over(horizon: int) -> ResponseError:
         found = fitted.step_error(steps[:, :horizon], unstable)
-        return ResponseError(*found, significant=fitted.is_significant(horizon), horizon=horizon)
+        return ResponseError(*found, p_value=fitted.p_value(horizon), horizon=horizon)
 
     worst, horizon, longest = over(shortest), shortest, steps.shape[1]
     while horizon < longest:
@@ -163,7 +172,7 @@ def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -
 
 def _settling_time(steps: Floats) -> int:
     away = abs(steps - steps[:, -1:]).max(axis=0) > SETTLED * abs(steps).max()
-    return max(MIN_HORIZON, int(1.5 * np.flatnonzero(away).max(initial=0)))
+    return max(MIN_HORIZON, int(1.2 * np.flatnonzero(away).max(initial=0)))
 
 
 def _correlation_time(x: Floats) -> int:

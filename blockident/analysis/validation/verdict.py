@@ -183,10 +183,8 @@ class Validation(ShownAsReport):
         """The grade, how wrong the response may be, and the next step."""
         text = self._size(self._worst) if self.passed else self.problems[0]
         if self.grade == "fair":
-            text += (
-                " Use it with margins, or improve it." if self._cure else " Use it with margins."
-            )
-            text += f" {self._cure}" if self._cure else ""
+            better = f", or improve it. {self._cure}" if self._cure else "."
+            text += f" Use it with margins{better}"
         return f"{self.grade.capitalize()}: {text}"
 
     @property
