@@ -181,8 +181,10 @@ def test_gaps_neither_hide_an_error_nor_make_one(every, length):
     data = open_loop(binary(3000, 50), *SLOW, sensor=0.1)
     data["u"][np.arange(3000) % every >= every - length] = np.nan
     data["y"][(np.arange(3000) + 13) % every >= every - length] = np.nan
-    assert bi.validate(bi.fit(**data, model="oe", nb=1, nf=2, nk=2)).grade == "good"
-    assert bi.validate(bi.fit(**data, na=2, nb=1, nk=2)).grade == "poor"
+    for fit in bi.fit(**data, model="oe", nb=1, nf=2, nk=2), bi.fit(**data, na=2, nb=1, nk=2):
+        verdict = bi.validate(fit)
+        truth = step_error(fit.model, *SLOW, verdict.outputs[0].response.horizon)
+        assert verdict.error == pytest.approx(truth, rel=0.2, abs=1)
 
 
 def test_a_slow_sensor_and_a_short_record():
@@ -212,7 +214,7 @@ def test_regressors_are_read_as_the_dynamic_model_that_they_are():
         for verdict in on_regressors(data, 2, 1, 2), by_hand:
             assert (verdict.grade, verdict.bias) == (as_arx.grade, as_arx.bias)
             assert verdict.error == pytest.approx(as_arx.error, rel=0.1, abs=0.3)
-    assert "RecursiveOE(nb=1, nk=2, nf=2" in on_regressors(data, 2, 1, 2).verdict
+    assert "RecursiveOE(nb=1, nf=2, nk=2" in on_regressors(data, 2, 1, 2).verdict
     white = open_loop(noise(2000), *LAG, sensor=0.05)
     assert [on_regressors(white, 0, taps).grade for taps in (5, 50)] == ["poor", "good"]
 
@@ -258,7 +260,7 @@ def test_a_time_series():
 
 
 ADVICE = {
-    "sensor noise": (open_loop(binary(2000, 50), *SLOW, sensor=0.1), (2, 1, 2), "oe"),
+    "sensor noise": (open_loop(noise(2000), B, A, sensor=0.5), (2, 2, 1), "oe"),
     "delay": (open_loop(binary(2000, 10), [0] * 8 + [1], [1, -0.7], 0.05), (1, 1, 1), "arx"),
     "order": (open_loop(noise(2000), B, A, 0.5), (1, 1, 1), "arx"),
     "unstable": (
@@ -323,9 +325,9 @@ def test_a_million_rows_take_little_memory():
 
 def test_the_grade_reaches_every_report(tmp_path):
     pd.DataFrame(ADVICE["sensor noise"][0]).to_csv(log := tmp_path / "log.csv", index=False)
-    line = f"identify {log} -u u -y y --na 2 --nb 1 --nk 2"
+    line = f"identify {log} -u u -y y --na 2 --nb 2 --nk 1"
     found = json.loads(command(f"{line} --json").stdout)
     assert (found["grade"], found["passed"], found["biased"]) == ("poor", False, True)
     assert f"may be wrong by {int(found['error'])}%" in command(line).stdout
-    verdict = pickle.loads(pickle.dumps(bi.identify(log, "u", "y", na=2, nb=1, nk=2).validation))
+    verdict = pickle.loads(pickle.dumps(bi.identify(log, "u", "y", na=2, nb=2, nk=1).validation))
     assert re.search(r'class="verdict poor">\s*<p>Poor: ', verdict._repr_html_())

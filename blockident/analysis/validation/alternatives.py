@@ -106,6 +106,8 @@ def _alternatives(trial: Trial, model: Model) -> Iterator[Alternative]:
     inputs = {"nb": _plain(nb.clip(1, MAX_ORDER)), "nk": _plain(nk)}
     if not nf:
         yield _of_kind("oe", inputs | {"nf": poles})
+    if kind == "arx" and na:  # ARMAX alone can hold an unstable plant with a noisy sensor
+        yield _of_kind("armax", inputs | {"na": poles, "nc": poles})
     if kind == "arx":
         yield Alternative(kind, {}, OTHER_ORDERS)
     else:
@@ -115,8 +117,6 @@ def _alternatives(trial: Trial, model: Model) -> Iterator[Alternative]:
         yield Alternative(kind, same | raised, OTHER_ORDERS)
     if kind != "bj":
         yield _of_kind("bj", inputs | {"nf": poles, "nc": 1, "nd": 1})
-    if kind == "arx" and na:  # ARMAX alone can hold an unstable plant with a noisy sensor
-        yield _of_kind("armax", inputs | {"na": poles, "nc": poles})
     if trial.estimation:
         yield Alternative(kind, same, OTHER_ROWS, has_intercept)
 

@@ -4,8 +4,6 @@ Least squares on past outputs needs white residuals, and an output-error model n
 loop. So where such a model's residuals are coloured, its estimate is biased.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.special import chdtrc
 
@@ -28,9 +26,9 @@ from blockident.structures.structure import Structure
 
 MAX_ROWS, MIN_ROWS = 5000, 50  # of the latest ones
 MAX_RECORDED = 1_000_000  # samples
-LAGS, NEAR_LAGS = 10, 3
+LAGS = 10
 BLOCK, MAX_PARAMETERS = 200, 25  # rows, and what can be fitted twice over in so many
-LEVEL = 1e-3
+LEVEL, SURE = 1e-3, 3.0  # a p-value, and standard deviations
 CLIP = 2.0  # times the upper quartile of the residuals, so that bursts count for little
 ROUNDING = 1e-7  # of the output's range
 
@@ -103,31 +101,31 @@ def _bias_of_run(result: Result, name: str) -> str | None:
         u = y[:, :0] if u is None else u
         series.append(structure.errors(theta, u, y))
     warning = _warning(risk, series, u, y) if risk and series else None
-    if warning and SENSOR not in warning and online.tracks_change(estimator):
-        can_refit = u is not None and y is not None and len(theta) <= MAX_PARAMETERS
-        return warning if can_refit and _is_coloured_throughout(structure, theta, u, y) else None
-    return warning
+    if not (risk and warning and SENSOR not in warning and online.tracks_change(estimator)):
+        return warning
+    if u is None or y is None or len(theta) > MAX_PARAMETERS:
+        return None
+    scores = [_local_score(structure, theta, u, y, i) for i in range(y.shape[1])]
+    if risk == COLOURED and min(scores) < -2 * SURE:  # the local fits make a score a little lower
+        return f"{BIASED} {SENSOR}"
+    return warning if max(scores) > SURE else None
 
 
-def _is_coloured_throughout(structure: Structure, theta: Floats, u: Any, y: Any) -> bool:
-    """Tell coloured noise from the lag of an estimate behind a plant that changes.
+def _local_score(structure: Structure, theta: Floats, u: Floats, y: Floats, i: int) -> float:
+    """Score the correlation of successive residuals of output i, as it is in most short blocks.
 
-    Only the first remains in most short blocks, once each has its own drifting parameters.
+    Each block gets drifting parameters of its own. That takes away the lag of an estimate behind a
+    plant that changes, and leaves the colour of the noise.
     """
-    errors = structure.errors(theta, u, y)
+    errors = structure.errors(theta, u, y)[:, i]
     nudges = np.diag(1e-6 * np.where(theta == 0, 1, theta))
-    slopes = np.stack([structure.errors(theta + nudge, u, y) - errors for nudge in nudges], axis=2)
-    for i in range(y.shape[1]):
-        rows = np.flatnonzero(complete_rows(errors[:, i], slopes[:, i]))
-        scores = []
-        for block in np.array_split(rows, max(len(rows) // BLOCK, 1)):
-            X = np.hstack([slopes[block, i], slopes[block, i] * (block - block.mean())[:, None]])
-            left = errors[block, i] - X @ least_squares(X, errors[block, i])
-            scores.append(_correlation_scores(left, ROUNDING * np.ptp(y[rows, i])))
-        usual = np.median(scores, axis=0) * np.sqrt(len(scores) / (np.pi / 2))
-        if chdtrc(NEAR_LAGS, usual[:NEAR_LAGS] @ usual[:NEAR_LAGS]) < LEVEL and usual[0] > 0:
-            return True
-    return False
+    slopes = np.transpose([structure.errors(theta + step, u, y)[:, i] - errors for step in nudges])
+    rows, scores = np.flatnonzero(complete_rows(errors, slopes)), []
+    for block in np.array_split(rows, max(len(rows) // BLOCK, 1)):
+        X = np.hstack([slopes[block], slopes[block] * (block - block.mean())[:, None]])
+        left = errors[block] - X @ least_squares(X, errors[block])
+        scores.append(_correlation_scores(left, ROUNDING * np.ptp(y[rows, i]))[0])
+    return float(np.median(scores) * np.sqrt(len(scores) / (np.pi / 2)))
 
 
 def _is_fed_past_outputs(result: Result, name: str) -> bool:

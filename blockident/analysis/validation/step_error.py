@@ -104,10 +104,11 @@ class StepTest:
             return UNKNOWN._replace(first=first)
         moves = np.array([filled(x) - filled(x)[0] for x in u.T])
         from_rest = convolved(np.diff(steps, prepend=0), moves).sum(axis=0)
-        later = from_rest[min(_settling_time(steps), len(y) // 3) :]
-        is_early = self.linear and self.growth < 0 and later.std() < QUIET * from_rest.std()
+        settled = min(_settling_time(steps), len(y) // 3)
+        is_early = all(x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors)))
         own_size = errors[whole].std()
-        if is_early:  # an initial state that is fitted could stand in for the only response
+        if is_early and self.linear and self.growth < 0:
+            # An initial state that is fitted could stand in for the only response.
             errors = np.where(whole, y - from_rest, np.nan)
         elif not self.linear:  # the slope at the mean may be far less than the plant's usual one
             steps *= max(1.0, np.std((y - errors)[whole]) / from_rest.std())
@@ -144,7 +145,8 @@ class StepTest:
             nearer = predicted("closed loop")._replace(open_ended=True)
         else:
             return found
-        return nearer if nearer.upper < min(FAIR, found.upper) else found
+        decides = nearer.grade == "poor" or nearer.upper < min(FAIR, found.upper)
+        return nearer if decides else found
 
 
 def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -> ResponseError:
