@@ -27,8 +27,8 @@ UNSETTLED = (
     "longer, or start it from bi.fit(...).estimator()."
 )
 JITTERS = (
-    "A fit of the same orders is right to {error}, so the estimate jitters or has not settled. "
-    "Give it a longer memory or a longer run."
+    "A fit of the same orders is right to {error}, so the estimate lags or jitters. Let it choose "
+    'its own memory, with forgetting="auto", or run it for longer.'
 )
 NO_INTERCEPT = "The signals have offsets, so give the model an intercept." + TRIED
 OTHER_ORDERS = "The orders or the delay are wrong. Use {orders}." + TRIED

@@ -222,7 +222,8 @@ class Validation(ShownAsReport):
     @property
     def notes(self) -> list[str]:
         """The remarks that are worth knowing, though they do not decide the grade."""
-        notes = [BIASED if self._cure else self.bias] if self.bias else []
+        is_advised = self._worst.response.changed or "Recursive" in (self._cure or "")
+        notes = [BIASED if is_advised else self.bias] if self.bias else []
         notes += self.remarks
         if first := self._worst.response.first:
             since = moment(self.time[self.first + first], self.dt)
