@@ -235,6 +235,17 @@ def test_nonlinear_regressors():
     assert checked(bi.RLS(), {"regressors": X, "y": level[1:]}).grade == "good"
 
 
+def test_coupled_equations_with_regressors_of_their_own():
+    v, e = np.c_[binary(3000, 30), binary(3000, 45, 1)], 0.01 * noise((3000, 2))
+    speed, i, X = 1 + 0.5 * np.sin(np.arange(3000) / 200), np.zeros((3000, 2)), np.zeros((3000, 6))
+    for k in range(1, 3000):  # a motor's d and q axes
+        X[k] = [*i[k - 1], *(speed[k] * i[k - 1, ::-1] * [1, -1]), *v[k - 1]]
+        i[k] = [0.9, 0.05, 0.1] @ X[k].reshape(3, 2) + e[k]
+    result = run(bi.RLS(mask=np.tile(np.eye(2), 3)), regressors=X, y=i)
+    assert bi.validate(result).passed
+    assert not bi.validate(result, data={"regressors": X * [1, 1, 1, 1, 2, 2], "y": i}).passed
+
+
 def test_static_regressors():
     random = np.random.default_rng(0)
     X = np.column_stack([coloured(random, 1000, 0.9), coloured(random, 1000, 0.5), np.ones(1000)])
@@ -243,6 +254,7 @@ def test_static_regressors():
     assert (bi.validate(result).grade, bi.validate(result).bias) == ("good", None)
     shifted = bi.validate(result, data={"regressors": X, "y": line + e + 0.3 * line.std()})
     assert shifted.error == pytest.approx(30, abs=2)
+    assert "the plant differs in these" in shifted.verdict
     curved = {"regressors": X, "y": line + e + 0.4 * X[:, 1] ** 2}
     assert "Add nonlinear regressors" in checked(bi.RLS(), curved).verdict
     assert checked(bi.RLS(), curved | {"regressors": np.c_[X, X[:, 1] ** 2]}).grade == "good"

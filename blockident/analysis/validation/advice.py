@@ -39,7 +39,7 @@ SUBJECTS = {
 
 def size_in_words(response: ResponseError) -> str:
     if not math.isfinite(response.upper):
-        return "These rows cannot show how wrong the response is."
+        return "these rows cannot show how wrong the response is."
     subject = SUBJECTS[response.measure].format(f"{response.horizon:,}")
     percent = in_percent(response.upper) + " of their 95% band" * (response.measure == "series")
     if response.upper < FAIR:
@@ -47,7 +47,7 @@ def size_in_words(response: ResponseError) -> str:
         claim = f"are right to about {percent}" + ", and a slower mode may follow" * doubt
     else:
         claim = f"may be wrong by {percent}"
-    return f"{subject[0].upper()}{subject[1:]} {claim}."
+    return f"{subject} {claim}."
 
 
 def in_percent(error: float) -> str:
@@ -84,11 +84,16 @@ def plain_cause(response: ResponseError, trial: Trial) -> str | None:
     return f"The plant is more curved than the model. {cure}, or move the input over less range."
 
 
-def last_resort(response: ResponseError) -> str:
+def last_resort(response: ResponseError, on_own_rows: ResponseError | None) -> str:
     """Return the next step where no cause is plain, and no other model did better."""
     if response.grade == "inconclusive":
         more = "" if response.measure == "series" else ", or move the input or the set point more"
         return f"The data are too few to tell. Record for longer{more}."
+    if on_own_rows and on_own_rows.grade == "good":
+        return (
+            "The model is good on the rows that it came from, so the plant differs in these. "
+            "Estimate from these rows, or from both."
+        )
     if response.measure == "series":
         return "Raise the orders, and give the model an intercept if it has none."
     if response.measure == "values":

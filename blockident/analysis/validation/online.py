@@ -10,6 +10,7 @@ from blockident.analysis.records import MIN_SAMPLES
 from blockident.arrays import Floats
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import Adaptive
+from blockident.blocks.estimators.rls import RKF
 from blockident.diagrams.flatten import flatten
 from blockident.engine.result import Result
 from blockident.errors import InputError, UnknownName, listing, refuse
@@ -62,7 +63,7 @@ def source_port(estimator: Estimator) -> str | None:
 def tracks_change(estimator: Estimator) -> bool:
     """Tell whether its last estimate may belong to the latest rows alone."""
     weighs_all_alike = isinstance(estimator, Adaptive) and not estimator.tracking().chosen()
-    return bool(estimator.reset_on) or not weighs_all_alike
+    return bool(estimator.reset_on) or isinstance(estimator, RKF) or not weighs_all_alike
 
 
 def final_estimates(result: Result, name: str, estimator: Estimator) -> Estimates:

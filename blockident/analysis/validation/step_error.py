@@ -118,7 +118,8 @@ class StepTest:
         return self._judged(*signals, steps / scale)._replace(first=first, is_masked=is_masked)
 
     def _judged(self, u: Floats, y: Floats, errors: Floats, steps: Floats) -> ResponseError:
-        settling, delays = _settling_time(steps), (steps != 0).argmax(axis=1).tolist()
+        settling = _settling_time(steps)
+        delays = [int((step != 0).argmax()) if step.any() else 1 for step in steps]
         longest = min(steps.shape[1], max(settling, USUAL_HORIZON))
         fitted = ErrorModel(u.T, y, errors, delays, longest)
         curvature = 0.0 if self.growth > 0 else _curvature(fitted, u, y - errors, steps)

@@ -201,8 +201,8 @@ class Validation(ShownAsReport):
         return [f"{self._size(output)} {self._next_step(output)}" for output in failed]
 
     def _size(self, output: OutputValidation) -> str:
-        prefix = f"For {output.name}: " if len(self.outputs) > 1 else ""
-        return prefix + advice.size_in_words(output.response)
+        size = advice.size_in_words(output.response)
+        return f"For {output.name}, {size}" if self.outputs[1:] else size[0].upper() + size[1:]
 
     @cached_property
     def _cure(self) -> str | None:
@@ -217,7 +217,8 @@ class Validation(ShownAsReport):
     def _next_step(self, output: OutputValidation) -> str:
         response = output.response
         known = self._cure if output is self._worst else advice.plain_cause(response, self.trial)
-        return known or advice.last_resort(response)
+        own = self.trial.estimation
+        return known or advice.last_resort(response, own.errors[output.index] if own else None)
 
     @property
     def notes(self) -> list[str]:
