@@ -1,6 +1,6 @@
 """The error in a dynamic model's step response, and the horizon over which to judge that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,7 +34,7 @@ class StepTest:
 
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
-        poles = self.model.poles()
+        poles = replace(self.model, B=self.model.B[:1]).poles()  # a long delay would only add zeros
         return np.asarray(poles[abs(poles) > 1e-9])
 
     @cached_property

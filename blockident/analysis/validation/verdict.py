@@ -252,8 +252,8 @@ class Validation(ShownAsReport):
             if (ratio := output.residual_rms / usual) > NOISIER:
                 yield f"The residuals are {ratio:.1f} times as large as on the estimation data."
         if self.noise.white and output.whiteness.p_value < self.level and not self.bias:
-            has_next_step = self._cure or not self.passed
-            yield "The residuals are coloured." + ("" if has_next_step else f" {self.noise.advice}")
+            is_explained = self._cure or output.response.first or not self.passed
+            yield "The residuals are coloured." + ("" if is_explained else f" {self.noise.advice}")
         if (test := output.independence).p_value < self.level:
             jointly = "" if test.stands_out else ", taken together, though no one lag stands out"
             yield f"Past inputs predict some of the residuals{jointly}."
