@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 
 import blockident as bi
 from blockident.analysis.residuals import independence, nrmse_fit
-from tests.grading import METHODS, SCENARIOS, coloured, held, held_out, ordinary, share
+from tests.grading import METHODS, SCENARIOS, coloured, held, held_out, ordinary, scenario, share
 from tests.support import A, B, command, lagged, least_squares, run
 
 LAG, SLOW = ([0, 0, 0.2], [1, -0.9]), ([0, 0, 0.001], np.poly([0.95, 0.99]))
@@ -217,6 +217,20 @@ def test_regressors_are_read_as_the_dynamic_model_that_they_are():
     assert "RecursiveOE(nb=1, nf=2, nk=2" in on_regressors(data, 2, 1, 2).verdict
     white = open_loop(noise(2000), *LAG, sensor=0.05)
     assert [on_regressors(white, 0, taps).grade for taps in (5, 50)] == ["poor", "good"]
+
+
+def test_regressors_from_pure_regulation_are_not_identified():
+    x = scenario("PI, set point 0", 0)
+    verdict = on_regressors({"u": x.u, "y": x.y}, 1, 1, intercept=True)
+    assert verdict.verdict.startswith("Not identified: The input in the regressors is fully")
+
+
+def test_a_run_that_kept_no_standard_errors_is_graded_without_them(monkeypatch):
+    result, final = run(bi.RecursiveARX(2, 2), **open_loop(noise(1000), B, A, 0.1)), bi.Result.final
+    monkeypatch.setattr(bi.Result, "final", lambda r, name: final(r, name.replace("stderr", "?")))
+    verdict = bi.validate(result)
+    assert (verdict.grade, verdict.estimates.stderr) == ("good", None)
+    assert "standard error" not in str(verdict)
 
 
 def test_nonlinear_regressors():

@@ -50,7 +50,7 @@ class Alternative(NamedTuple):
 def tried_cure(trial: Trial) -> str | None:
     """Advise the first alternative that is good or, failing that, one that is fair."""
     response, *others = trial.errors
-    if others or not np.isfinite(trial.theta).all() or len(trial.theta) > MAX_PARAMETERS:
+    if others or len(trial.theta) > MAX_PARAMETERS:
         return None
     if not isinstance(test := trial.test, StepTest) or not test.linear:
         return None

@@ -45,14 +45,15 @@ class Trial:
     @cached_property
     def errors(self) -> list[ResponseError]:
         """The error of each output's response."""
-        outputs = range(self.y.shape[1])
-        if not np.isfinite(self.theta).all():
-            return [UNKNOWN for _ in outputs]
-        with np.errstate(all="ignore"):  # a wild estimate overflows, and then its error is unknown
-            return [self._error(output) for output in outputs]
+        with np.errstate(all="ignore"):
+            return [self._error(output) for output in range(self.y.shape[1])]
 
     @cached_property
-    def test(self) -> Test:
+    @np.errstate(all="ignore")  # a wild estimate overflows, and then its error is unknown
+    def test(self) -> Test | None:
+        """The test that suits this model, unless its estimate has diverged."""
+        if not np.isfinite(self.theta).all():
+            return None
         structure, theta, u, y = self.structure, self.theta, self.u, self.y
         if structure.dynamic and self.inputs:
             model, u = Model(**vars(structure.model(theta))), _bridged(u)
@@ -68,7 +69,8 @@ class Trial:
 
     def _error(self, output: int) -> ResponseError:
         """Judge on all the rows, and then on later ones, in case the plant has changed."""
-        test = self.test
+        if (test := self.test) is None:
+            return UNKNOWN
         best, rows = test.error(output), len(self.y)
         if self.fresh:
             return best

@@ -16,6 +16,7 @@ from blockident.analysis.validation import online
 from blockident.analysis.validation.bias import bias_of_fit, bias_warning
 from blockident.analysis.validation.regressors import holds_outputs
 from blockident.analysis.validation.response import Trial
+from blockident.analysis.validation.step_error import StepTest
 from blockident.analysis.validation.verdict import EXACT, ONLINE_LEVEL, OutputValidation, Validation
 from blockident.arrays import Floats
 from blockident.blocks.estimators.estimator import Estimator
@@ -134,7 +135,6 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
         tracked, remarks = y * np.nan, [NO_FREE_RUN]
     else:
         simulated[first:] = structure.simulate(theta, u[first:], y[first:])
-    regulated = regulated_inputs(u, y[:, 0]) if source == "u" and len(outputs) == 1 else []
     trial = Trial(structure, theta, u[first:], shown[first:], inputs, recursive=True)
     if data is None:
         trial = replace(trial, tracks=online.tracks_change(estimator))
@@ -154,11 +154,24 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
         start=start,
         online=data is None,
         determined="valid" not in estimator.outputs or bool(np.all(result.final(f"{name}.valid"))),
-        regulated=[inputs[j] for j in regulated],
+        regulated=_regulated(trial),
         held_from=online.held_from(result, name) if data is None else None,
         bias=bias_warning(result, name),
         remarks=remarks,
     )
+
+
+def _regulated(trial: Trial) -> list[str]:
+    """Name the inputs of an estimator with one output that only follow that output."""
+    if trial.y.shape[1] > 1 or not trial.inputs:
+        return []
+    if trial.structure.dynamic:
+        return [trial.inputs[j] for j in regulated_inputs(trial.u, trial.y[:, 0])]
+    # Of several signals among the regressors, some may rightly be made from the output.
+    test = trial.test
+    if not isinstance(test, StepTest) or len(test.u.T) > 1:
+        return []
+    return ["in the regressors" for _ in regulated_inputs(test.u, trial.y[:, 0])]
 
 
 def _assemble(
