@@ -43,11 +43,11 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
 
 def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> None:
     lines = {"measured": output.y}
-    for label, values, fit in [
+    for label, values, fit in [  # a free run says nothing of what is unstable or has no input
         ("simulated", output.simulated, output.simulation_fit),
         ("simulated with the running estimates", output.tracked, output.tracking_fit),
     ]:
-        if not np.isnan(fit):
+        if not np.isnan(fit) and output.response.measure not in ("unstable", "series"):
             lines[f"{label}, fit {fit:.3g}%"] = values
     if len(lines) == 1:
         lines[f"predicted, fit {output.prediction_fit:.3g}%"] = output.y - output.errors
@@ -62,8 +62,9 @@ def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> No
 def _correlations(axes: Axes, test: CorrelationTest, names: list[str], title: str) -> None:
     columns = test.correlations.reshape(len(test.lags), len(names)).T
     lines = []
-    for column, band, colour in zip(columns, test.band, COLOURS, strict=False):
-        axes.axhspan(-band, band, color=colour, alpha=0.12, linewidth=0)
+    for band in test.band[:1]:  # which is the same for every input
+        axes.axhspan(-band, band, color=COLOURS[0], alpha=0.12, linewidth=0)
+    for column, colour in zip(columns, COLOURS, strict=False):
         axes.vlines(test.lags, 0, column, color=colour, linewidth=0.8)
         lines += axes.plot(test.lags, column, "o", color=colour, markersize=2.5)
     if len(names) > 1:

@@ -25,6 +25,12 @@ from blockident.views import studies
 from blockident.views.pages import address_of, image_of, render
 from blockident.views.summary import summary, table
 
+OF_FREE_RUN = SIMULATION_FIT, TRACKING_FIT, SIMULATION_RMSE = (
+    "Simulation fit, %",
+    "The same with the running estimates, %",
+    "Simulation error, RMS",
+)
+
 Subject = Identification | Validation | Fit | Result
 
 
@@ -74,15 +80,17 @@ class Finding(NamedTuple):
         graded = self.validation.grade != "not identified"
         measures = {
             "Error of the response, %": [o.error if graded else np.nan for o in outputs],
-            "Simulation fit, %": [o.simulation_fit for o in outputs],
-            "The same with the running estimates, %": [o.tracking_fit for o in outputs],
+            SIMULATION_FIT: [o.simulation_fit for o in outputs],
+            TRACKING_FIT: [o.tracking_fit for o in outputs],
             "One-step prediction fit, %": [o.prediction_fit for o in outputs],
-            "Simulation error, RMS": [o.simulation_rmse for o in outputs],
+            SIMULATION_RMSE: [o.simulation_rmse for o in outputs],
             "Residual, RMS": [o.residual_rms for o in outputs],
             "Residual over the output's deviation": [o.residual_ratio for o in outputs],
             "Whiteness, p-value": [o.whiteness.p_value for o in outputs],
             "Independence of the inputs, p-value": [o.independence.p_value for o in outputs],
         }
+        if any(o.response.measure == "unstable" for o in outputs):  # its free run only diverges
+            measures = {name: row for name, row in measures.items() if name not in OF_FREE_RUN}
         known = {name: values for name, values in measures.items() if np.isfinite(values).any()}
         rows = ([name, *(f"{value:.3g}" for value in values)] for name, values in known.items())
         return [["", *(o.name for o in outputs)], *rows]
