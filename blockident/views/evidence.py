@@ -34,19 +34,20 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
         for row, output in enumerate(outputs):
             _compare(figure.add_subplot(grid[2 * row, :]), validation, output)
             left, right = (figure.add_subplot(grid[2 * row + 1, column]) for column in range(2))
-            _correlations(left, output.whiteness, [""], "Residuals with their own past")
-            inputs = validation.inputs
-            _correlations(right, output.independence, inputs, "Residuals with the inputs")
+            _correlations(left, output.whiteness, [""], "With their own past")
+            _correlations(right, output.independence, validation.inputs, "With past inputs")
+            left.set_ylabel("Correlation of the residuals")
+            right.set_ylabel("Partial correlation")
     return figure
 
 
 def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> None:
     lines = {"measured": output.y}
-    for label, values, fit in [
+    for label, values, fit in [  # a free run says nothing of what is unstable or has no input
         ("simulated", output.simulated, output.simulation_fit),
         ("simulated with the running estimates", output.tracked, output.tracking_fit),
     ]:
-        if not np.isnan(fit):
+        if not np.isnan(fit) and output.response.measure not in ("unstable", "series"):
             lines[f"{label}, fit {fit:.3g}%"] = values
     if len(lines) == 1:
         lines[f"predicted, fit {output.prediction_fit:.3g}%"] = output.y - output.errors
@@ -61,14 +62,16 @@ def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> No
 def _correlations(axes: Axes, test: CorrelationTest, names: list[str], title: str) -> None:
     columns = test.correlations.reshape(len(test.lags), len(names)).T
     lines = []
-    for column, band, colour in zip(columns, test.band, COLOURS, strict=False):
-        axes.axhspan(-band, band, color=colour, alpha=0.12, linewidth=0)
+    for band in test.band[:1]:  # which is the same for every input
+        axes.axhspan(-band, band, color=COLOURS[0], alpha=0.12, linewidth=0)
+    for column, colour in zip(columns, COLOURS, strict=False):
         axes.vlines(test.lags, 0, column, color=colour, linewidth=0.8)
         lines += axes.plot(test.lags, column, "o", color=colour, markersize=2.5)
     if len(names) > 1:
         axes.legend(lines, names[: len(lines)])
     label = "Lag, in samples. The band holds 99%." if names else "There is no input."
-    axes.set(title=title, xlabel=label, ylabel="Correlation", xmargin=0.03)
+    title += f": p = {test.p_value:.2g}" * bool(names)
+    axes.set(title=title, xlabel=label, xmargin=0.03)
 
 
 def _steps_to_show(model: Model) -> int:

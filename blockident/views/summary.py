@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blockident.analysis.validation.bias import bias_warning
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.sinks import Display
 from blockident.engine.result import Result, check_result
@@ -117,6 +118,8 @@ def _notes(result: Result, name: str, estimator: Estimator) -> Iterator[str]:
         yield NOT_VALID
     if _has(result, held := f"{name}.held") and any(_cells(result, held)):
         yield HELD
+    if warning := bias_warning(result, name):
+        yield warning
 
 
 def _has(result: Result, output: str) -> bool:

@@ -64,6 +64,7 @@ from blockident.numerics.ud_factor import (
     solve,
     unpack,
     update_column_scales,
+    variance_scale,
     variances_along,
 )
 from blockident.numerics.vectors import clear, copy, dot
@@ -336,6 +337,7 @@ def transform_bank_stderr(
     levels: NoiseLevels,
     information: Information,
     member: Work[UDFactor],
+    stderr_inflation: Vector,
     jacobian: Matrix,
     stderr: Vector,
 ) -> None:
@@ -343,11 +345,13 @@ def transform_bank_stderr(
     n, V, own = member.n, information.V, bank.spare[:-1]
     clear(stderr)
     member.rows_needed[0] = information.factor.rows_needed[0]
-    for m in range(len(bank.weights)):
-        unpack(bank.members[m], member)
+    if not bank.is_running[0]:  # a start-up has the only estimate so far
+        _variances(information.factor, jacobian, V, own)
         for i in range(n):
-            copy(jacobian[:, i], V[i])
-        variances_along(member, V, own)
+            stderr[i] = stderr_inflation[0] * variance_scale(information.factor) * own[i]
+    for m in range(len(bank.weights) * bank.is_running[0]):
+        unpack(bank.members[m], member)
+        _variances(member, jacobian, V, own)
         for i in range(n):
             offset = 0.0
             for j in range(n):
@@ -355,8 +359,14 @@ def transform_bank_stderr(
             noise = noise_for_parameter(levels, bank.precision, i)
             stderr[i] += bank.weights[m] * (noise * own[i] + offset * offset)
     for i in range(n):
-        is_known = bank.is_running[0] and is_determined(information.factor, i)
+        is_known = is_determined(information.factor, i)
         stderr[i] = math.sqrt(stderr[i]) if is_known and stderr[i] < math.inf else math.inf
+
+
+def _variances(f: UDFactor, jacobian: Matrix, spare: Matrix, variances: Vector) -> None:
+    for i in range(f.n):
+        copy(jacobian[:, i], spare[i])
+    variances_along(f, spare, variances)
 
 
 def read_bank_stderr(
@@ -365,10 +375,13 @@ def read_bank_stderr(
     information: Information,
     regression: Regression,
     member: Work[UDFactor],
+    stderr_inflation: Vector,
     identity: Const[Matrix],
     stderr: Vector,
 ) -> None:
-    transform_bank_stderr(bank, levels, information, member, identity, bank.row[:-1])
+    transform_bank_stderr(
+        bank, levels, information, member, stderr_inflation, identity, bank.row[:-1]
+    )
     for i in range(regression.n):
         stderr[regression.slots[i]] = bank.row[i]
 

@@ -140,7 +140,7 @@ def store_rows(e: EstimationError, regression: Regression) -> bool:
     total, taken = 0, 0
     for k in range(len(regression.rows)):
         total, taken = total + regression.samples[k], taken + (regression.weight[k] > 0.0)
-    if total - taken < e.total_rows[0]:  # the estimator has been reset
+    if total - taken < e.total_rows[0] or regression.is_starting[0]:  # it has begun afresh
         e.sample_count[0] = 0
     e.total_rows[0], e.must_restart[0], t = total, False, place(e)
     for k in range(len(regression.rows)):

@@ -362,11 +362,12 @@ def read_bank_stderr(
     bank: Bank,
     levels: NoiseLevels,
     member: Work[UDFactor],
+    stderr_inflation: Vector,
     J: Work[Matrix],
     stderr: Vector,
 ) -> None:
     _differentiate_normalisation(sizes, regression.theta, J)
-    transform_bank_stderr(bank, levels, information, member, J, stderr)
+    transform_bank_stderr(bank, levels, information, member, stderr_inflation, J, stderr)
 
 
 def _differentiate_normalisation(s: IMLSizes, theta: Vector, J: Matrix) -> None:
