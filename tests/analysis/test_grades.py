@@ -225,9 +225,11 @@ def test_regressors_from_pure_regulation_are_not_identified():
     assert verdict.verdict.startswith("Not identified: The input in the regressors is fully")
 
 
-def test_a_run_that_kept_no_standard_errors_is_graded_without_them(monkeypatch):
-    result, final = run(bi.RecursiveARX(2, 2), **open_loop(noise(1000), B, A, 0.1)), bi.Result.final
-    monkeypatch.setattr(bi.Result, "final", lambda r, name: final(r, name.replace("stderr", "?")))
+def test_a_run_that_kept_no_standard_errors_is_graded_without_them():
+    live = bi.Simulation(bi.RecursiveARX(2, 2), record=["error", "normalized_error"])
+    data = open_loop(noise(1100), B, A, 0.1)
+    live.advance({port: values[:100] for port, values in data.items()})
+    result = live.advance({port: values[100:] for port, values in data.items()})
     verdict = bi.validate(result)
     assert (verdict.grade, verdict.estimates.stderr) == ("good", None)
     assert "standard error" not in str(verdict)

@@ -59,6 +59,7 @@ class Pass(NamedTuple):
     rows: Vector
     cost: Vector  # of the squared residuals
     power: Vector  # of the squared outputs
+    products: Vector  # of each residual times the one before
     smooth_cost: Vector  # of the squares of `smoothed`, the residuals after a low-pass filter
     smoothed: Vector
     row: Work[Vector]
@@ -69,11 +70,11 @@ class Pass(NamedTuple):
 
 def new_pass(columns: Columns, orders: Orders) -> Pass:
     (m, width), n = columns.place.shape, int(columns.place[0, -1])
-    noise, rows, cost, power, smooth_cost, smoothed = np.zeros((6, m))
+    noise, rows, cost, power, products, smooth_cost, smoothed = np.zeros((7, m))
     position, age = np.zeros((2, 1), dtype=int)
     signals = np.zeros((m, int(columns.signal[-1]) + 1))
     filtered, psi = np.zeros((2, m, inner_depth(orders), width))
-    sums = rows, cost, power, smooth_cost, smoothed
+    sums = rows, cost, power, products, smooth_cost, smoothed
     histories = signals, filtered, psi
     return Pass(
         new_factor(n), np.zeros(n), noise, position, age, *histories, *sums, np.zeros(n + 1)
@@ -88,7 +89,8 @@ def begin_pass(p: Pass, columns: Columns) -> None:
         p.factor.d[n] = p.factor.d_max[n] = p.noise[0] / NOISE_MODEL_VARIANCE
     p.position[0] = 0
     for i in range(len(p.rows)):
-        p.rows[i] = p.cost[i] = p.power[i] = p.smooth_cost[i] = p.smoothed[i] = 0.0
+        p.rows[i] = p.cost[i] = p.power[i] = 0.0
+        p.products[i] = p.smooth_cost[i] = p.smoothed[i] = 0.0
         clear(p.signals[i])
         for lag in range(p.psi.shape[1]):
             clear(p.filtered[i, lag])
@@ -106,6 +108,7 @@ def copy_pass(source: Pass, target: Pass) -> None:
             copy(source.psi[i, lag], target.psi[i, lag])
         target.noise[i], target.rows[i] = source.noise[i], source.rows[i]
         target.cost[i], target.power[i] = source.cost[i], source.power[i]
+        target.products[i] = source.products[i]
         target.smooth_cost[i], target.smoothed[i] = source.smooth_cost[i], source.smoothed[i]
 
 
@@ -197,6 +200,7 @@ def _add_residual(p: Pass, i: int, residual: float, y: float) -> None:
     p.rows[i] += 1.0
     p.cost[i] += residual * residual
     p.power[i] += y * y
+    p.products[i] += residual * p.signals[i, RESIDUAL]
     pole = p.rows[i] / (p.rows[i] + COLOUR_ROWS)
     p.smoothed[i] = pole * p.smoothed[i] + math.sqrt(1.0 - pole * pole) * residual
     p.smooth_cost[i] += p.smoothed[i] ** 2
@@ -265,9 +269,13 @@ def noise_variance(p: Pass, columns: Columns, i: int) -> float:
 
 
 def inflation(p: Pass) -> float:
-    """Say by how much the colour of the residuals raises the variance of a slow estimate."""
+    """Say by how much the colour of the residuals raises the variance of a slow estimate.
+
+    The first figure is exact for AR(1) noise. The second also finds a drift beneath white noise.
+    """
     largest = 1.0
     for i in range(len(p.rows)):
         if p.cost[i] > MIN_NOISE * p.power[i]:
-            largest = max(largest, p.smooth_cost[i] / p.cost[i])
+            r = min(p.products[i] / p.cost[i], p.rows[i] / (p.rows[i] + COLOUR_ROWS / 10))
+            largest = max(largest, (1.0 + r) / (1.0 - r), p.smooth_cost[i] / p.cost[i])
     return largest
