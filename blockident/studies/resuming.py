@@ -61,16 +61,22 @@ class StudyCheckpoint:
             raise refuse(str(self._path), f"it has {saved.runs:,} runs. Ask for at least as many.")
         for case, job in zip(saved.cases, jobs, strict=True):
             if runs := case.run_table.succeeded:
-                self._check_one_run(case, job, runs[0])
+                outdated = self._check_one_run(case, job, runs[0])
+                for rows in (own.run_table.rows for own in saved.cases):
+                    for key in outdated & rows.keys():
+                        rows[key][:] = np.nan
                 break
         for case, earlier in zip(self._study.cases, saved.cases, strict=True):
             case.run_table.merge(earlier.run_table, 0)
 
-    def _check_one_run(self, case: Case, job: Job, run: int) -> None:
+    def _check_one_run(self, case: Case, job: Job, run: int) -> set[Key]:
         """Repeat a saved run, as no digest shows a change in a log or in a user's block.
 
         An estimator may have gained an output since the file was saved. The last value of that
         output stays NaN in the saved runs, so it is not compared now or at a later resume.
+
+        An earlier release worked standard errors out in another way. If they alone differ, it
+        returns their keys, so that the two kinds are never mixed.
         """
         saved = {key: rows[run] for key, rows in case.run_table.rows.items()}
         again = run_batch(Batch(job, self._study.seeds[run : run + 1])).rows
@@ -80,10 +86,15 @@ class StudyCheckpoint:
                     saved[key] = again[key][0]
         for key in again.keys() ^ saved.keys():
             raise self._another_study(f"what it keeps of {key.name}")
+        of_stderr = {key for key in again if key.name in {f"{n}.stderr" for n in job.estimators}}
+        differing = set()
         for key, [new] in again.items():
             old = saved[key]
             if old.shape != new.shape or not np.allclose(old, new, ROUNDING, 0, equal_nan=True):
-                raise self._another_study(f"what a run gives for {key.name}")
+                if key not in of_stderr:
+                    raise self._another_study(f"what a run gives for {key.name}")
+                differing.add(key)
+        return of_stderr if any(not np.isnan(saved[key]).all() for key in differing) else set()
 
     def _another_study(self, difference: str) -> InputError:
         problem = f"it holds another study, which differs in {difference}."

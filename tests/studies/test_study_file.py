@@ -38,6 +38,8 @@ def test_a_study_of_version_1_with_cararma_and_iml_resumes(tmp_path):
     assert resumed.finished == 3
     for name in "cararma.parameters", "iml.parameters":
         assert_array_equal(resumed.final(name)[:2], saved.final(name))
+    again = bi.monte_carlo(saved.diagram, 4, 100, decimation=50, checkpoint=path)
+    assert np.isnan(again.final("cararma.stderr")).all(axis=1).tolist() == [1, 1, 0, 0]
 
 
 def test_a_study_resumes_twice_after_an_estimator_has_gained_an_output(tmp_path):
