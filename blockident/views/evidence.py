@@ -6,10 +6,11 @@ from matplotlib.axes import Axes
 from blockident.analysis.models.model import Model
 from blockident.analysis.residuals import CorrelationTest
 from blockident.analysis.validation.verdict import OutputValidation, Validation
-from blockident.data.time.sample_time import frequency_unit, tick_length, time_unit
+from blockident.data.time.sample_time import frequency_unit, tick_length
 from blockident.errors import refuse, shown
 from blockident.views.pictures import COLOURS, Picture, picture
 from blockident.views.thinning import limits, thinned
+from blockident.views.time_axis import label_time
 
 MAX_OUTPUTS = 8
 MAX_STEP = 20_000  # samples
@@ -51,11 +52,12 @@ def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> No
             lines[f"{label}, fit {fit:.3g}%"] = values
     if len(lines) == 1:
         lines[f"predicted, fit {output.prediction_fit:.3g}%"] = output.y - output.errors
+    time = validation.time / label_time(axes, validation.time, validation.dt)
     for (label, values), colour in zip(lines.items(), ["#555555", *COLOURS], strict=False):
-        axes.plot(*thinned(validation.time, values), color=colour, label=label)
+        axes.plot(*thinned(time, values), color=colour, label=label)
     if span := limits([output.y], list(lines.values())):
         axes.set_ylim(*span)
-    axes.set(xlabel=f"Time ({time_unit(validation.dt)})", ylabel=output.name)
+    axes.set_ylabel(output.name)
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
 
 
@@ -96,12 +98,12 @@ def plot_responses(model: Model, inputs: list[str], outputs: list[str]) -> Pictu
     time = tick_length(model.dt) * np.arange(steps)
     with picture(8, 3.6) as figure:
         axes = figure.subplot_mosaic([["step", "gain"], ["step", "phase"]])
-        lines = []
+        time, lines = time / label_time(axes["step"], time, model.dt), []
         for response, gain, colour in zip(responses, gains, COLOURS, strict=False):
             lines += axes["step"].step(time, response, where="post", color=colour)
             axes["gain"].plot(hertz, 20 * np.log10(np.maximum(abs(gain), 1e-300)), color=colour)
             axes["phase"].plot(hertz, np.degrees(np.unwrap(np.angle(gain))), color=colour)
-        axes["step"].set(title="Step response", xlabel=f"Time ({time_unit(model.dt)})")
+        axes["step"].set_title("Step response")
         axes["step"].legend(lines, names[: len(lines)])
         axes["gain"].set(title="Frequency response", ylabel="Gain (dB)", xscale="log")
         unit = frequency_unit(model.dt)

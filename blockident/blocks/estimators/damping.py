@@ -8,12 +8,13 @@ of its value, a row that confirms that value brings it back, as in Levenberg's m
 
 import math
 
+from blockident.blocks.estimators.bank import Bank, load_member, store_member
 from blockident.blocks.estimators.least_squares import Information, noise_variance
-from blockident.blocks.estimators.regression import Regression
+from blockident.blocks.estimators.regression import Regression, has_row
 from blockident.blocks.estimators.rpem_predictor import PredictorState
 from blockident.blocks.estimators.startup.columns import OF_F
 from blockident.blocks.estimators.startup.state import Progress
-from blockident.numerics.kernel_types import Vector
+from blockident.numerics.kernel_types import Counts, Vector
 from blockident.numerics.ud_factor import rotate, variance_along
 from blockident.numerics.vectors import clear, dot
 
@@ -28,16 +29,33 @@ def damp(
     tracks_change: bool,
 ) -> None:
     is_at_risk = tracks_change or progress.is_rough[0]
-    if not is_at_risk or regression.weight[0] == 0.0 or information.covariance_form[0]:
-        return
-    factor, row, bounds = information.factor, regression.rows[0], predictor.bounds
-    noise = noise_variance(information)
+    if is_at_risk and has_row(regression) and not information.covariance_form[0]:
+        _confirm(information, regression.theta, predictor.bounds, regression.rows[0])
+
+
+def damp_members(
+    bank: Bank,
+    information: Information,
+    regression: Regression,
+    predictor: PredictorState,
+) -> None:
+    """Under a law that tunes itself, each member of the bank needs the same."""
+    if bank.is_running[0] and has_row(regression):
+        store_member(information, bank.members[bank.leader[0]])
+        for m in range(len(bank.members)):
+            load_member(bank.members[m], information)
+            _confirm(information, bank.thetas[m], predictor.bounds, bank.row)
+            store_member(information, bank.members[m])
+        load_member(bank.members[bank.leader[0]], information)
+
+
+def _confirm(information: Information, theta: Vector, bounds: Counts, row: Vector) -> None:
+    factor, noise = information.factor, noise_variance(information)
     for k in range(OF_F, len(bounds) - 1):
-        value = 1.0 + _select(bounds[k], bounds[k + 1], regression.theta, row)
-        limit = (value * MAX_ERROR) ** 2
+        limit = (MAX_ERROR * (1.0 + _select(bounds[k], bounds[k + 1], theta, row))) ** 2
         variance = noise * variance_along(factor, row, bounds[k], factor.n)
-        if limit < variance < math.inf:
-            _select(bounds[k], bounds[k + 1], regression.theta, row)
+        if 0.0 < limit < variance < math.inf:
+            _select(bounds[k], bounds[k + 1], theta, row)
             rotate(factor, row, 1.0, noise * (1.0 / limit - 1.0 / variance), 0, factor.n)
 
 

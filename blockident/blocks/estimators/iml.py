@@ -209,6 +209,21 @@ def _chain_rule(s: IMLSizes, theta: Vector, by_weights: Vector, row: Vector) -> 
         row[len(theta) - 1] = by_weights[_at_x(s, 0, s.nb)]
 
 
+def _choose_pins(s: IMLSizes, factor: UDFactor, theta: Vector, pinned: Vector) -> None:
+    """Weigh each b by its information. A slow plant shows the sum of b, and little else of it."""
+    for j in range(s.inputs):
+        first, end = _at_b(s, j), _at_b(s, j + 1)
+        b, pin = theta[first:end], pinned[first:end]
+        clear(pin)
+        for k in range(first, end):
+            along = factor.d[k] * dot(b, factor.U[k, first:])
+            for n in range(s.nb):
+                pin[n] += along * factor.U[k, first + n]
+        scale = dot(b, b) / dot(b, pin) if dot(b, pin) > 0.0 else 0.0
+        for n in range(s.nb):
+            pin[n] *= scale
+
+
 def _pin_scales(
     s: IMLSizes, pinned: Vector, theta: Vector, share: float, factor: UDFactor, row: Vector
 ) -> None:
@@ -252,7 +267,7 @@ def take_rank_one_estimate(
         _cut_to_rank_one(s, free, theta)
     _normalise(s, theta)  # so that any process noise is on the parameters as they are reported
     row, weights = regression.rows[0], free.weights
-    for _ in range(SWEEPS if is_afresh else 1):  # Gauss-Newton steps, on the free estimate's rows
+    for _ in range(SWEEPS if is_afresh else 2):  # Gauss-Newton steps, on the free estimate's rows
         _multiply_out(s, theta, weights)
         copy(free.theta[len(weights) :], theta[p.bounds[0] : p.bounds[1]])
         reset_factor(factor, theta)
@@ -265,7 +280,7 @@ def take_rank_one_estimate(
             miss = dot(free.theta[: len(weights)], gradient) - dot(weights, gradient)
             row[len(theta)] = miss + dot(theta, row)
             add_information(factor, row, free.factor.d[i])
-        copy(theta, pinned)
+        _choose_pins(s, factor, theta, pinned)
         _pin_scales(s, pinned, theta, 1.0, factor, row)
         factor.rows_needed[0] = 0
         solve(factor, theta)

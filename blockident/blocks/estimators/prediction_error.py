@@ -7,7 +7,7 @@ import numpy as np
 
 from blockident.blocks.contract.block import Kernel
 from blockident.blocks.estimators.arx_predictor import ARXPredictor
-from blockident.blocks.estimators.damping import damp
+from blockident.blocks.estimators.damping import damp, damp_members
 from blockident.blocks.estimators.input_rest import new_input_watch, watch_inputs
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression
@@ -69,7 +69,8 @@ class PredictionErrorPredictor(ARXPredictor):
         recursion = [*weigh, *self.law.update(), advance]
         if not self.law.is_diffuse:
             return [*rows, *recursion]
-        recursion += [damp] if "F" in self.orders.letters else []
+        if "F" in self.orders.letters:
+            recursion.append(damp_members if self.law.tunes_itself else damp)
         return [restart_replay, *rows, *self.start_up_kernels(), *recursion, withhold_validity]
 
     def history_kernels(self) -> list[Kernel]:

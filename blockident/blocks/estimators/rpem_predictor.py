@@ -36,6 +36,7 @@ from blockident.structures.polynomial import Coefficient, PolynomialStructure
 MAX_RADIUS = 0.999
 LOST_RESIDUAL = 50.0  # how many times the noise variance a residual lost in a gap counts for
 FADED = 1e-8
+SMALL_STEP = 0.1  # in the coefficients of C and D
 UNSTABLE = "theta0 makes C, D or F unstable. Start them with all roots inside the unit circle."
 
 
@@ -182,8 +183,10 @@ def correct_residuals(p: PredictorState) -> None:
         for n in range(len(change)):
             now = p.plant[i, n] if n < nx else p.c[n - nx] if n < nx + nc else p.d[n - nx - nc]
             change[n] = now - change[n]
+        # The plant enters linearly. C and D do not, so a large step in those is left out.
+        is_small = dot(change[nx:], change[nx:]) < SMALL_STEP * SMALL_STEP
         for lag in range(nc):
-            p.v[i, lag] -= dot(change[:nx], p.psi[i, lag + 1])
+            p.v[i, lag] -= dot(change if is_small else change[:nx], p.psi[i, lag + 1])
 
 
 def gap_variance(gap_response: Vector) -> float:
