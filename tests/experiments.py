@@ -104,12 +104,7 @@ class Experiment(NamedTuple):
     closed_loop: bool
 
     def estimator(self, kind="OE", **options):
-        n, common = len(self.F) - 1, {"nk": self.delay, "intercept": True, **options}
-        if kind == "BJ":
-            return bi.RecursiveBJ(n, 1, 1, n, **common)
-        if kind == "ARMAX":
-            return bi.RecursiveARMAX(n, n, n, **common)
-        return getattr(bi, f"Recursive{kind}")(n, n, **common)
+        return with_orders(kind, len(self.F) - 1, nk=self.delay, **options)
 
     def error(self, result, sample=None):
         return step_error(
@@ -156,3 +151,21 @@ def ordinary_experiment(seed, disturbance=0.0, rest=0):
     offsets = random.uniform(-50, 50) * move, random.uniform(-300, 300) * size
     data = {"u": u + offsets[0], "y": lfilter(B, F, u) + noise + offsets[1]}
     return Experiment(data, B, F, delay, lag, closed_loop)
+
+
+def with_orders(kind, n, **options):
+    """An estimator of order n, with an intercept, that can model noise on the sensor."""
+    orders = {"BJ": (n, 1, 1, n), "ARMAX": (n, n, n), "CARARMA": (n, n, n, 0), "IML": (n, n, n, 1)}
+    block = bi.IML if kind == "IML" else getattr(bi, f"Recursive{kind}")
+    return block(*orders.get(kind, (n, n)), intercept=True, **options)
+
+
+def slow_errors(kind, noise, pole, seeds, **options):
+    """The step error, and whether the estimate is valid, at the end of each slow experiment."""
+    rows = []
+    for case, seed in itertools.product(SLOW_CASES, range(seeds)):
+        data, B, F = slow_experiment(case, seed, noise, pole)
+        result = bi.simulate(with_orders(kind, len(F) - 1, **options), inputs=data, record=[])
+        rows.append((step_error(plant_of(result), (B, F)), result.final("valid")))
+    errors, valid = np.transpose(rows)
+    return errors, valid > 0

@@ -3,14 +3,14 @@
 import functools
 import math
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from blockident.blocks.contract.block import Kernel
 from blockident.diagrams.schedule import arguments
-from blockident.errors import refuse
+from blockident.errors import faults_within, refuse
 from blockident.numerics.kernel_types import ArrayType, Role, Vector
 
 Cell = type[np.float64] | type[np.int64] | type[np.uint64]
@@ -41,16 +41,16 @@ View = NumberView | ArrayView | RecordView
 def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
     hints = typing.get_type_hints(kernel, include_extras=True)
     place = kernel.__qualname__
-    return tuple(_view(place, hints.get(n, Vector), n in writable) for n in arguments(kernel))
+    with faults_within(place):
+        return tuple(_view(hints.get(n, Vector), n in writable) for n in arguments(kernel))
 
 
 def view_of(hint: Any) -> View:
-    return _view(str(hint), hint, True)
+    return _view(hint, True)
 
 
-def _view(
-    place: str, hint: Any, writable: bool, unrolled: bool = False, role: Role | None = None
-) -> View:
+@functools.lru_cache(maxsize=4096)
+def _view(hint: Any, writable: bool, unrolled: bool = False, role: Role | None = None) -> View:
     marks: tuple[Any, ...] = getattr(hint, "__metadata__", ())
     plain = hint.__origin__ if marks else hint
     unrolled = unrolled or "unrolled" in marks
@@ -61,10 +61,10 @@ def _view(
         return ArrayView(*marks[0], writable and role is not Role.CONSTANT, role)
     if hasattr(plain, "_fields"):
         hints = typing.get_type_hints(plain, include_extras=True).values()
-        fields = tuple(_view(place, field, True, unrolled, role) for field in hints)
+        fields = tuple(_view(field, True, unrolled, role) for field in hints)
         return RecordView(plain, plain._fields, fields)
     choices = "float, int, Vector, Matrix, Counts or a NamedTuple of these"
-    raise refuse(place, f"an argument is annotated {hint}. Use {choices}.")
+    raise refuse("", f"an argument is annotated {hint}. Use {choices}.")
 
 
 def seen_as(view: View, value: Any) -> Any:
@@ -104,20 +104,31 @@ def is_whole(view: View) -> bool:
     return isinstance(view, NumberView) and view.dtype is np.int64
 
 
-def rows(views: tuple[View, ...], arguments: tuple[Any, ...]) -> tuple[list[int], tuple[int, ...]]:
-    """What a compiled kernel rebuilds its arguments from: addresses, and sizes.
+def row_parts(view: View, argument: Any) -> tuple[list[int], list[int]]:
+    """What a compiled kernel rebuilds an argument from: addresses, and sizes.
 
     An array has an address and a shape. A real number has an address, and a whole one is a size.
     """
     addresses, sizes = [], []
-    values = (leaf for argument in arguments for leaf in leaves(argument))
-    for view, value in zip(leaf_views(views), values, strict=True):
-        if is_whole(view):
+    for leaf, value in zip(leaf_views((view,)), leaves(argument), strict=True):
+        if is_whole(leaf):
             sizes.append(int(value))
         else:
             addresses.append(value.__array_interface__["data"][0])
             sizes += value.shape
-    return addresses, tuple(sizes)
+    return addresses, sizes
+
+
+def once_each(function: Callable[[View, Any], Any]) -> Callable[[View, Any], Any]:
+    """Remember the result for each view and argument, as many kernels name the same records."""
+    known: dict[tuple[int, int], tuple[Any, ...]] = {}
+
+    def remembering(view: View, argument: Any) -> Any:
+        if (key := (id(view), id(argument))) not in known:
+            known[key] = function(view, argument), view, argument  # which keeps their ids in use
+        return known[key][0]
+
+    return remembering
 
 
 def unpacked(view: View, value: Any) -> Any:

@@ -11,7 +11,15 @@ from blockident.blocks.contract.block import Block, Feed, Kernel, declarations
 from blockident.blocks.contract.boundary import Inport
 from blockident.blocks.contract.kernels import Restorable, Snapshot, is_python
 from blockident.blocks.contract.ports import Input, State
-from blockident.compiler.arguments import View, as_declared, is_whole, seen_as, view_of, views_of
+from blockident.compiler.arguments import (
+    View,
+    as_declared,
+    is_whole,
+    once_each,
+    seen_as,
+    view_of,
+    views_of,
+)
 from blockident.compiler.fingerprints import is_own
 from blockident.compiler.loop import ALWAYS, CLOCKS, DT, TIME
 from blockident.data.time.sample_time import tick_length
@@ -64,7 +72,7 @@ class Memory:
         for (name, port), span in self.slices.items():
             self.signals[span] = np.ravel(self.initial[name].get(port, 0.0))
         self.block_memory: dict[Terminal, Any] = {}
-        self.allocator = Allocator()
+        self.allocator, self._seen_as = Allocator(), once_each(seen_as)
         self.unchecked: set[str] = set()  # what kernels without bounds checks work on
         unused = {state for state, output in plan.optional_states.items() if output in left_out}
         for task in plan.tasks:
@@ -134,13 +142,17 @@ class Memory:
         on_demand = all(block.outputs[port].on_demand for port in task.writes)
         optional = frozenset(Terminal(name, port) for port in task.writes if on_demand)
         for i in range(max((len(v) for v in values if isinstance(v, list)), default=1)):
-            call = _call(name, task.kernel, views, [_item(value, i) for value in values])
+            call = self._call(name, task.kernel, views, [_item(value, i) for value in values])
             yield call._replace(on_demand_outputs=optional)
         # Every loop holds a block that gives its output before it reads its input.
         if len(task.reads) < len(block.inputs):
             views = views_of(check_loop, frozenset())
             for output in sorted(self.plan.fed_back & {Terminal(name, p) for p in task.writes}):
-                yield _call(name, check_loop, views, [self._signal(output)])
+                yield self._call(name, check_loop, views, [self._signal(output)])
+
+    def _call(self, block: str, kernel: Kernel, views: tuple[View, ...], values: list[Any]) -> Call:
+        convert = as_declared if is_python(kernel) else self._seen_as
+        return Call(block, kernel, views, tuple(map(convert, views, values)))
 
     def _input(self, name: str, argument: str) -> tuple[list[Call], Floats]:
         """Return an input's array, and any call that joins wires or repeats a scalar in it."""
@@ -153,7 +165,7 @@ class Memory:
         indices = np.concatenate([np.broadcast_to(part, size or len(part)) for part in parts])
         gathered = np.zeros(len(indices))
         views = views_of(pick, frozenset({"target"}))
-        call = _call(name, pick, views, [self.signals, indices, gathered])
+        call = self._call(name, pick, views, [self.signals, indices, gathered])
         return [call], gathered.reshape(len(parts), size) if size else gathered
 
     def _repeated_size(self, name: str, argument: str) -> int | None:
@@ -264,8 +276,3 @@ def _allocating(block: str) -> Iterator[None]:
 
 def _item(value: Any, i: int) -> Any:
     return value[i % len(value)] if isinstance(value, list) else value
-
-
-def _call(block: str, kernel: Kernel, views: tuple[View, ...], values: list[Any]) -> Call:
-    convert = as_declared if is_python(kernel) else seen_as
-    return Call(block, kernel, views, tuple(map(convert, views, values)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from blockident.blocks.contract.kernels import is_python
 from blockident.compiler import loop
-from blockident.compiler.arguments import rows, unpacked
+from blockident.compiler.arguments import once_each, row_parts, unpacked
 from blockident.engine.memory import Call
 from blockident.numerics.kernel_types import Counts, Vector
 
@@ -51,8 +51,11 @@ class CompiledProgram(Program):
         with compiler.LOCK:
             self.run = compiler.compiled_loop()
             adapter_of: Callable[..., Any] = functools.cache(compiler.adapter_of)
+            parts_of = once_each(row_parts)
             for call, plain, own_gates in zip(calls, self._plain, gates, strict=True):
-                addresses, sizes = rows(call.views, call.arguments)
+                own = list(map(parts_of, call.views, call.arguments))
+                addresses = [address for part, _ in own for address in part]
+                sizes = tuple(size for _, part in own for size in part)
                 if is_python(call.kernel):
                     adapter, sizes = compiler.callback(plain)
                 else:

@@ -32,6 +32,9 @@ def digest_of(function: Any, seen: tuple[Any, ...] = ()) -> str:
     return fingerprint((function.__code__, *plain, *called))
 
 
+CAUSES = "a log, a block of your own or the release may have changed"
+
+
 class StudyCheckpoint:
     """The file in which a running study keeps its finished runs."""
 
@@ -92,7 +95,7 @@ class StudyCheckpoint:
             old = saved[key]
             if old.shape != new.shape or not np.allclose(old, new, ROUNDING, 0, equal_nan=True):
                 if key not in of_stderr:
-                    raise self._another_study(f"what a run gives for {key.name}")
+                    raise self._another_study(f"what a run gives for {key.name} ({CAUSES})")
                 differing.add(key)
         return of_stderr if any(not np.isnan(saved[key]).all() for key in differing) else set()
 

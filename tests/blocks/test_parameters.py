@@ -128,6 +128,13 @@ def is_moot(case, name):
         "forgetting_floor": not isinstance(sources.get("regressors"), bi.Step),  # no rest
         "span": getattr(block, "basis", "") == "polynomial" and "basis" in block.given(),
         "initial": getattr(block, "samples", None) == 0,
+        # These inputs tell nothing of y, so a start-up by replay keeps every row from the law.
+        **dict.fromkeys(
+            ["forgetting", "window"],
+            bool(set(getattr(block, "letters", "")) & set("CDF"))
+            and "B" in block.letters
+            and not isinstance(block, bi.MIESG),
+        ),
         "bands": True,  # no estimator feeds these scopes
         # Each can only say of this log what is found anyway, or else be refused.
         **dict.fromkeys(["decimal", "header", "time"], isinstance(block, bi.FromFile)),

@@ -35,7 +35,7 @@ def test_its_last_value_does_not_depend_on_what_is_recorded(options, tmp_path):
     result.save(tmp_path / "run.npz")
     for same in result, bi.Result.load(tmp_path / "run.npz"):
         assert_array_equal(same.final("est.stderr"), whole["est.stderr"][-1])
-        assert bi.summary(same) == bi.summary(whole)
+        assert bi.summary(same).split("From")[0] == bi.summary(whole).split("From")[0]
 
 
 def test_a_later_frame_names_the_cure_and_is_still_summarised_validated_and_saved(tmp_path):

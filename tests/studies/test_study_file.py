@@ -1,6 +1,7 @@
 """Saving a study, and going on with one that was cut short."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,18 +29,20 @@ def test_the_sample_of_version_1_opens_and_resumes(tmp_path):
     assert_allclose(study.error(), fresh.error()[:, :3], rtol=1e-9)
     assert_allclose(study["plant"], fresh["plant"][:, :3], rtol=1e-9)
     (copy := tmp_path / "s.npz").write_bytes((SAMPLES / "study-1.npz").read_bytes())
-    assert bi.monte_carlo(study.diagram, 4, 20, **options, checkpoint=copy).finished == 8
+    resumed = bi.monte_carlo(study.diagram, 4, 20, **options, checkpoint=copy)
+    assert resumed.finished == 8
+    # The release's standard errors assumed white noise, and are not mixed with today's.
+    assert np.isnan(resumed.final("est.stderr")[0]).all(axis=1).tolist() == [1, 1, 1, 0]
 
 
-def test_a_study_of_version_1_with_cararma_and_iml_resumes(tmp_path):
-    path = shutil.copy(SAMPLES / "study-cararma-iml-1.npz", tmp_path)
-    saved = bi.Study.load(path)
-    resumed = bi.monte_carlo(saved.diagram, 3, 100, decimation=50, checkpoint=path)
-    assert resumed.finished == 3
+def test_the_runs_of_an_estimator_that_has_since_changed_open_and_are_not_mixed_with_new(tmp_path):
+    path = Path(shutil.copy(SAMPLES / "study-cararma-iml-1.npz", tmp_path))
+    saved, before = bi.Study.load(path), path.read_bytes()
     for name in "cararma.parameters", "iml.parameters":
-        assert_array_equal(resumed.final(name)[:2], saved.final(name))
-    again = bi.monte_carlo(saved.diagram, 4, 100, decimation=50, checkpoint=path)
-    assert np.isnan(again.final("cararma.stderr")).all(axis=1).tolist() == [1, 1, 0, 0]
+        assert np.isfinite(saved.final(name)).all(axis=1).tolist() == [True, True]
+    with refused("cararma.parameters", "release", "name a new file"):
+        bi.monte_carlo(saved.diagram, 3, 100, decimation=50, checkpoint=path)
+    assert path.read_bytes() == before
 
 
 def test_a_study_resumes_twice_after_an_estimator_has_gained_an_output(tmp_path):

@@ -1,12 +1,9 @@
 """What a summary says of the samples that an estimator left out, and of its estimate."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
 import blockident as bi
-from blockident.engine.result import not_recorded
 from tests.support import identification, plant_output, run
 
 K = np.arange(500)
@@ -85,12 +82,8 @@ def test_an_invalid_estimate_is_put_down_to_either_cause():
 
 
 def test_standard_errors_that_cannot_be_had_are_left_out_with_the_cure():
-    class Finals(dict):
-        def __missing__(self, name):
-            raise not_recorded(name)
-
-    result = bi.simulate(identification(), 100)
-    finals = Finals({name: x for name, x in result.finals.items() if name != "est.stderr"})
-    summary = bi.summary(dataclasses.replace(result, finals=finals))
+    live = bi.Simulation(identification(), record=[])
+    live.advance(steps=50)
+    summary = bi.summary(live.advance(steps=50))
     assert summary.splitlines()[3].split() == ["parameter", "estimate"]
     assert "record=['est.stderr']" in summary

@@ -205,7 +205,7 @@ class Adaptive(Estimator):
             if not np.array_equal(slots, regression.slots):
                 reorder(information, regression, slots)
                 if "estimation_error" in state:  # which then starts again from the factor
-                    state["estimation_error"][i].count[0] = 0
+                    state["estimation_error"][i].sample_count[0] = 0
             if isinstance(before, Kalman) and isinstance(now, Kalman):
                 # The covariance is held over the measurement noise, and must not change with it.
                 ratio = now.given_noise(regression).mean() / before.given_noise(regression).mean()

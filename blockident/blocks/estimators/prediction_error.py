@@ -18,7 +18,6 @@ from blockident.blocks.estimators.rpem_predictor import (
 )
 from blockident.blocks.estimators.startup.hand_over import (
     take_estimate,
-    take_history,
     theta_slots,
     withhold_validity,
 )
@@ -38,7 +37,8 @@ class PredictionErrorPredictor(ARXPredictor):
         return plant_coefficients(structure)
 
     def state(self) -> dict[str, bool]:
-        kept = ["predictor", "watch", "inputs_at_rest", "replay", "progress"]
+        kept = ["predictor", "inputs_at_rest"]
+        kept += ["watch", "replay", "progress"] if self.law.has_factor else []
         return super().state() | dict.fromkeys(kept, False)
 
     def predictor_memory(
@@ -50,6 +50,7 @@ class PredictionErrorPredictor(ARXPredictor):
             "watch": new_input_watch(plant, m, self.law.usual_memory),
             "replay": new_replay(plant, structure.orders, m, memory),
             "progress": new_progress(),
+            "has_prior": not self.law.is_diffuse,
             "tracks_change": memory < np.inf,
             "slots": theta_slots(structure),
             "has_unit_noise": self.has_unit_noise,
@@ -59,7 +60,7 @@ class PredictionErrorPredictor(ARXPredictor):
         return take_estimate
 
     def start_up_kernels(self) -> list[Kernel]:
-        return [replay_rows, take_history, self.estimate_kernel()]
+        return [replay_rows, self.estimate_kernel()]
 
     def learning_kernels(
         self, predict: list[Kernel], weigh: list[Kernel], advance: Kernel
@@ -67,7 +68,7 @@ class PredictionErrorPredictor(ARXPredictor):
         """List the kernels that move the estimate, given the model's own."""
         rows = [*self.first_kernels(), *predict, *self.law.compare()]
         recursion = [*weigh, *self.law.update(), advance]
-        if not self.law.is_diffuse:
+        if not self.law.has_factor:
             return [*rows, *recursion]
         if "F" in self.orders.letters:
             recursion.append(damp_members if self.law.tunes_itself else damp)

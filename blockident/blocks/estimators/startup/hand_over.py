@@ -1,5 +1,7 @@
 """Writing the start-up's incumbent into the estimator, so that its recursion can go on from it."""
 
+import math
+
 import numpy as np
 
 from blockident.blocks.estimators.least_squares import Information
@@ -66,11 +68,11 @@ def write_estimate(
     reset_factor(f, theta)
     f.W[0] = f.W[1] = own.W[0]
     for n in range(f.n):
-        f.column_scale[slots[n]] = own.column_scale[first + n] / unit**0.5
+        f.column_scale[slots[n]] = own.column_scale[first + n] / math.sqrt(unit)
     for k in range(f.n):
         if own.d_max[first + k] > 0.0:
             clear(row)
-            root = (own.d[first + k] / unit) ** 0.5
+            root = math.sqrt(own.d[first + k] / unit)
             for n in range(k, f.n):
                 row[slots[n]] = root * own.U[first + k, first + n]
             row[f.n] = dot(theta, row)
@@ -81,12 +83,8 @@ def write_estimate(
     f.J[0], f.rows_needed[0] = noise / unit * (f.W[0] - f.n), 0
 
 
-def take_history(
-    replay: Replay, progress: Progress, predictor: PredictorState, lags: Matrix
-) -> None:
+def write_history(replay: Replay, predictor: PredictorState, lags: Matrix) -> None:
     """Give the predictor the estimate, and the past that it would have had with it all along."""
-    if not progress.has_news[0]:
-        return
     p, best, columns, theta = predictor, replay.incumbent, replay.columns, replay.theta
     copy(theta[columns.bounds[0] :], p.c)
     copy(theta[columns.bounds[1] :], p.d)

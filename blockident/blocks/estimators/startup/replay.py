@@ -6,6 +6,7 @@ from blockident.blocks.estimators.regression import Regression, has_row
 from blockident.blocks.estimators.rpem_predictor import PredictorState, is_just_after_gap
 from blockident.blocks.estimators.startup.challenger import challenge
 from blockident.blocks.estimators.startup.columns import RESIDUAL
+from blockident.blocks.estimators.startup.hand_over import write_history
 from blockident.blocks.estimators.startup.regression_pass import (
     begin_pass,
     inflation,
@@ -20,16 +21,18 @@ from blockident.blocks.estimators.startup.store import (
     is_far_out,
     make_room,
 )
-from blockident.numerics.kernel_types import Const, Counts, Vector
+from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
 from blockident.numerics.vectors import clear, copy
 
-FAR_OUT = 10.0  # times the range that an input had during the start-up
+FAR_OUT = 5.0  # times the range that an input had during the start-up
 
 
-def restart_replay(regression: Regression, progress: Progress) -> None:
+def restart_replay(regression: Regression, progress: Progress, has_prior: bool) -> None:
+    """Begin at the first sample and after a reset, unless a prior stands in for the start-up."""
     if regression.fresh[0]:
         _reopen(progress)
         progress.has_begun[0] = progress.turn[0] = progress.fresh_starts[0] = 0
+        progress.is_over[0], progress.is_settled[0], progress.is_rough[0] = has_prior, has_prior, 0
 
 
 def _reopen(progress: Progress) -> None:
@@ -44,6 +47,7 @@ def replay_rows(
     regression: Regression,
     predictor: PredictorState,
     waiting: Counts,
+    lags: Matrix,
     rejected: Const[Vector],
     stderr_inflation: Vector,
 ) -> None:
@@ -69,6 +73,8 @@ def replay_rows(
         solve_linear(best.factor, columns, columns.linear, replay.theta)
         challenge(replay, progress, is_usable)
         progress.has_news[0], stderr_inflation[0] = is_usable, inflation(best)
+    if progress.has_news[0]:
+        write_history(replay, predictor, lags)
     if store.length[0] >= replay.capacity:
         make_room(store, replay.patience < math.inf)
         progress.was_full[0], progress.is_overdue[0] = True, progress.calm_passes[0] > 0

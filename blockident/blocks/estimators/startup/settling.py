@@ -7,6 +7,7 @@ once waiting cannot help: because the law would forget the rows, or because the 
 
 import math
 
+from blockident.blocks.estimators.startup.columns import input_paths
 from blockident.blocks.estimators.startup.precision import (
     is_determined,
     is_nearly_linear,
@@ -21,6 +22,7 @@ from blockident.blocks.estimators.startup.steps import CYCLE
 KNOWN = 0.05
 ROUGHLY_KNOWN = 0.15  # enough to hand over from a full store
 KNOWN_LATER = 0.1  # which such an estimate must then reach
+MAX_SHORTFALL = 1e3  # against that, which keeps the count of rows finite
 FADING_ROWS = 1000  # the longest that a law that tracks change waits for the initial state to fade
 
 
@@ -40,6 +42,10 @@ def take_stock(replay: Replay, progress: Progress, gain: float) -> None:
     waited = progress.active_rows[0] - replay.patience
     has_converged = progress.losses[0] >= len(CYCLE) and start_has_faded(best, columns)
     is_ready = has_converged and (waited > 0 or not progress.is_rough[0])
-    if is_calm and (is_ready or waited > FADING_ROWS or progress.is_overdue[0]):
+    is_due = waited > FADING_ROWS or progress.is_overdue[0]
+    # Without F the model is linear in B, so the law needs only C and D, however weak the inputs.
+    is_enough = has_converged and not input_paths(columns) and progress.was_full[0] != 0
+    if (is_calm and (is_ready or is_due)) or (is_enough and not error < ROUGHLY_KNOWN):
         progress.is_over[0] = progress.is_settled[0] = True
-        progress.rows_to_settle[0] = best.rows[0] * max((error / KNOWN_LATER) ** 2 - 1.0, 0.0)
+        shortfall = min(error / KNOWN_LATER, MAX_SHORTFALL)
+        progress.rows_to_settle[0] = best.rows[0] * max(shortfall * shortfall - 1.0, 0.0)

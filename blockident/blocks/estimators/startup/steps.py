@@ -110,6 +110,8 @@ def _contract(polynomial: Vector, spare: Vector) -> None:
     """Draw the roots towards zero, by ever more, until they are all within the largest radius."""
     share = 1e-4
     while not stable(polynomial, MAX_RADIUS, spare):
+        scale = 1.0
         for k in range(len(polynomial)):
-            polynomial[k] = polynomial[k] * (1.0 - share) ** (k + 1) if share < 1.0 else 0.0
+            scale *= 1.0 - share
+            polynomial[k] = scale * polynomial[k] if share < 1.0 else 0.0
         share *= 1.5
