@@ -81,7 +81,7 @@ def _convert_prediction_error(own: StateArrays, first: StateArrays) -> None:
         counted = np.nan_to_num(own.get("samples", first["samples"])).clip(-1, 2**62)
         own["regression[0].samples"] = counted.astype(np.int64)
     if "progress.is_over" in first and np.all(is_running):
-        own["progress.is_over"] = own["progress.is_settled"] = np.ones(1, np.int64)
+        own["progress.is_over"] = own["progress.has_handed_over"] = np.ones(1, np.int64)
     if (saved := own.get("predictor.filtered_x")) is not None and saved.ndim == 2:
         lags = len(first["predictor.filtered_x"]) - len(saved)  # which it did not keep
         own["predictor.filtered_x"] = np.pad(saved, [(0, max(lags, 0)), (0, 0)], mode="edge")

@@ -19,8 +19,8 @@ from blockident.blocks.estimators.rpem_predictor import (
 from blockident.blocks.estimators.startup.hand_over import (
     take_estimate,
     theta_slots,
-    withhold_validity,
 )
+from blockident.blocks.estimators.startup.recheck import watch_recursion
 from blockident.blocks.estimators.startup.replay import replay_rows, restart_replay
 from blockident.blocks.estimators.startup.state import new_progress, new_replay
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
@@ -45,12 +45,13 @@ class PredictionErrorPredictor(ARXPredictor):
         self, structure: PolynomialStructure, regressions: list[Regression]
     ) -> FirstValues:
         plant, m, memory = self.plant(structure), structure.y.size, self.law.tracking_memory
+        has_prior = not self.law.is_diffuse
         return {
             "predictor": new_predictor(structure, self.columns(structure, plant)),
             "watch": new_input_watch(plant, m, self.law.usual_memory),
-            "replay": new_replay(plant, structure.orders, m, memory),
+            "replay": new_replay(plant, structure.orders, m, memory, has_prior),
             "progress": new_progress(),
-            "has_prior": not self.law.is_diffuse,
+            "has_prior": has_prior,
             "tracks_change": memory < np.inf,
             "slots": theta_slots(structure),
             "has_unit_noise": self.has_unit_noise,
@@ -72,7 +73,7 @@ class PredictionErrorPredictor(ARXPredictor):
             return [*rows, *recursion]
         if "F" in self.orders.letters:
             recursion.append(damp_members if self.law.tunes_itself else damp)
-        return [restart_replay, *rows, *self.start_up_kernels(), *recursion, withhold_validity]
+        return [restart_replay, *rows, *self.start_up_kernels(), *recursion, watch_recursion]
 
     def history_kernels(self) -> list[Kernel]:
         kernels = super().history_kernels()

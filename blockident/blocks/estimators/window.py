@@ -54,6 +54,8 @@ def start_window(
 
 
 def update_window(information: Information, regression: Regression, past: WindowState) -> None:
+    if regression.is_starting[0]:
+        past.taken[0] = 0
     for k in range(len(regression.rows)):
         if regression.weight[k] > 0.0:
             regression.normalized_innovation[k] = _slide(information.factor, regression, k, past)

@@ -37,6 +37,7 @@ def challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
         _choose(replay, progress)
     for i in range(len(replay.noise)):
         if replay.noise[i] > SURPRISE * challenger.noise[i]:  # the incumbent's wins are out of date
+            progress.is_over[0] |= progress.is_settled[0] and progress.has_handed_over[0]
             progress.losses[0] = progress.calm_passes[0] = progress.is_settled[0] = 0
     for _ in range(min(_pace(replay, progress), replay.store.length[0] - challenger.position[0])):
         take_row(challenger, columns, replay.store)

@@ -107,9 +107,3 @@ def write_history(replay: Replay, predictor: PredictorState, lags: Matrix) -> No
             w = path_output(columns, theta, best.filtered[0, lag, : columns.linear], j)
             set_past_output(p, first, nf, lag, -w, lags[:, 1 + paths + j])
         first += nf
-
-
-def withhold_validity(progress: Progress, regression: Regression) -> None:
-    if progress.rows_to_settle[0] > 0 and regression.weight[0] > 0.0:
-        progress.rows_to_settle[0] -= 1
-    regression.determined[0] &= progress.is_settled[0] and progress.rows_to_settle[0] == 0

@@ -14,7 +14,7 @@ from blockident.blocks.estimators.startup.regression_pass import (
     solve_linear,
     take_row,
 )
-from blockident.blocks.estimators.startup.state import Progress, Replay
+from blockident.blocks.estimators.startup.state import Progress, Replay, reopen
 from blockident.blocks.estimators.startup.store import (
     accept_row,
     begin_segment,
@@ -22,7 +22,7 @@ from blockident.blocks.estimators.startup.store import (
     make_room,
 )
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
-from blockident.numerics.vectors import clear, copy
+from blockident.numerics.vectors import clear, copy, dot
 
 FAR_OUT = 5.0  # times the range that an input had during the start-up
 
@@ -30,15 +30,10 @@ FAR_OUT = 5.0  # times the range that an input had during the start-up
 def restart_replay(regression: Regression, progress: Progress, has_prior: bool) -> None:
     """Begin at the first sample and after a reset, unless a prior stands in for the start-up."""
     if regression.fresh[0]:
-        _reopen(progress)
+        reopen(progress)
         progress.has_begun[0] = progress.turn[0] = progress.fresh_starts[0] = 0
-        progress.is_over[0], progress.is_settled[0], progress.is_rough[0] = has_prior, has_prior, 0
-
-
-def _reopen(progress: Progress) -> None:
-    progress.active_rows[0] = progress.was_full[0] = progress.is_overdue[0] = 0
-    progress.losses[0] = progress.calm_passes[0] = progress.rows_to_settle[0] = 0
-    progress.is_settled[0] = progress.is_over[0] = 0
+        progress.is_rough[0] = progress.rows_to_settle[0] = progress.is_beaten[0] = 0
+        progress.is_over[0] = progress.has_handed_over[0] = has_prior
 
 
 def replay_rows(
@@ -51,30 +46,43 @@ def replay_rows(
     rejected: Const[Vector],
     stderr_inflation: Vector,
 ) -> None:
-    """Until the start-up is over, take this sample's rows in place of the adaptation law."""
+    """Until the hand-over, take this sample's rows in place of the adaptation law."""
+    is_at_risk = progress.is_over[0] and progress.is_rough[0] and not replay.rechecks
+    if is_at_risk and _input_is_far_out(replay, predictor):
+        reopen(progress)  # as for an input that had not moved yet
+        progress.has_handed_over[0] = progress.rows_to_settle[0] = 0
+        begin_segment(replay.store)
+    progress.has_news[0] = False
+    if not (progress.is_over[0] or waiting[0] > 0):
+        _replay(replay, progress, regression, predictor, rejected)
+    regression.is_starting[0] = progress.has_news[0] or not progress.has_handed_over[0]
+    progress.has_handed_over[0] |= progress.is_over[0]
+    if regression.is_starting[0]:
+        clear(regression.weight)
+    if progress.has_news[0]:
+        write_history(replay, predictor, lags)
+        stderr_inflation[0] = inflation(replay.incumbent)
+
+
+def _replay(
+    replay: Replay, progress: Progress, regression: Regression, p: PredictorState, rejected: Vector
+) -> None:
     best, columns, store = replay.incumbent, replay.columns, replay.store
-    if progress.is_over[0] and progress.is_rough[0] and _input_is_far_out(replay, predictor):
-        _reopen(progress)  # as for an input that had not moved yet
-        begin_segment(store)
-    progress.has_news[0], regression.is_starting[0] = False, not progress.is_over[0]
-    if progress.is_over[0] or waiting[0] > 0:
-        return
     if not progress.has_begun[0]:
-        _begin(replay, progress, predictor)
+        _begin(replay, progress, p)
     best.position[0] = k = store.length[0]
-    if not _store_row(replay, regression, predictor, rejected):
+    if not _store_row(replay, regression, p, rejected):
         return
     take_row(best, columns, store)
-    is_usable = False
-    for i in range(len(rejected)):
-        if store.is_usable[k, i]:
-            regression.normalized_innovation[i], is_usable = best.signals[i, RESIDUAL], True
+    is_usable = dot(store.is_usable[k], store.is_usable[k]) > 0.0
     if best.factor.W[0] > columns.estimated:
         solve_linear(best.factor, columns, columns.linear, replay.theta)
         challenge(replay, progress, is_usable)
-        progress.has_news[0], stderr_inflation[0] = is_usable, inflation(best)
-    if progress.has_news[0]:
-        write_history(replay, predictor, lags)
+        is_wanted = progress.is_settled[0] and progress.is_beaten[0]
+        progress.has_news[0] = is_usable and (is_wanted or not progress.has_handed_over[0])
+    for i in range(len(rejected) if progress.has_news[0] or not progress.has_handed_over[0] else 0):
+        if store.is_usable[k, i]:
+            regression.normalized_innovation[i] = best.signals[i, RESIDUAL]
     if store.length[0] >= replay.capacity:
         make_room(store, replay.patience < math.inf)
         progress.was_full[0], progress.is_overdue[0] = True, progress.calm_passes[0] > 0
@@ -107,7 +115,7 @@ def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
 
 
 def _store_row(replay: Replay, regression: Regression, p: PredictorState, rejected: Vector) -> bool:
-    """Move this sample's rows from the regression to the store, and return whether it kept them."""
+    """Copy this sample's rows to the store, and return whether it kept them."""
     store, k, is_rejected = replay.store, replay.store.length[0], False
     if k == 0 and not has_row(regression):
         return False
@@ -116,7 +124,6 @@ def _store_row(replay: Replay, regression: Regression, p: PredictorState, reject
     for i in range(len(rejected)):
         store.y[k, i] = math.nan if rejected[i] else p.y[0, i]
         store.is_usable[k, i] = regression.weight[i] > 0.0 and not is_just_after_gap(p, i)
-        regression.weight[i] = 0.0
         replay.noise[i] = noise_variance(replay.incumbent, replay.columns, i)
         is_rejected |= rejected[i] != 0.0
     return accept_row(store, replay.noise, is_rejected)

@@ -45,7 +45,10 @@ def take_stock(replay: Replay, progress: Progress, gain: float) -> None:
     is_due = waited > FADING_ROWS or progress.is_overdue[0]
     # Without F the model is linear in B, so the law needs only C and D, however weak the inputs.
     is_enough = has_converged and not input_paths(columns) and progress.was_full[0] != 0
-    if (is_calm and (is_ready or is_due)) or (is_enough and not error < ROUGHLY_KNOWN):
-        progress.is_over[0] = progress.is_settled[0] = True
+    if progress.has_handed_over[0]:  # a recheck, which also ends if it has found nothing better
+        is_futile = progress.was_full[0] and not progress.is_beaten[0]
+        progress.is_over[0] = (is_calm and (is_ready or is_due)) or is_futile
+    elif (is_calm and (is_ready or is_due)) or (is_enough and not error < ROUGHLY_KNOWN):
+        progress.is_over[0] = True
         shortfall = min(error / KNOWN_LATER, MAX_SHORTFALL)
         progress.rows_to_settle[0] = best.rows[0] * max(shortfall * shortfall - 1.0, 0.0)

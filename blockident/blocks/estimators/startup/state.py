@@ -16,8 +16,17 @@ PATIENCE = 5.0  # memories of a law that tracks change: it would forget any more
 LEAST_CAPACITY = 1024  # rows
 
 
+class RecentErrors(NamedTuple):
+    """Mean squares for each output, once the recursion has taken over."""
+
+    recursion: Vector
+    incumbent: Vector
+    alarm: Vector  # the level at which the recursion is checked by another replay
+
+
 class Replay(NamedTuple):
     columns: Columns
+    rechecks: bool  # whether it may run again beside the recursion
     patience: float  # in rows; infinite unless the adaptation law tracks change
     capacity: float  # how much of the store is used
     store: RowStore
@@ -26,6 +35,7 @@ class Replay(NamedTuple):
     theta: Vector  # the incumbent's estimate, in the order of its factor
     step: Work[UDFactor]
     noise: Work[Vector]  # the incumbent's variance of each output's noise
+    errors: RecentErrors
 
 
 class Progress(NamedTuple):
@@ -44,9 +54,11 @@ class Progress(NamedTuple):
     # The outcome.
     is_settled: Counts
     is_rough: Counts  # whether the estimate is too uncertain to linearise about
-    is_over: Counts  # whether the adaptation law has taken over
+    is_over: Counts  # whether the replay has ended
+    has_handed_over: Counts  # whether the adaptation law has the estimate, as it does in a recheck
     rows_to_settle: Counts  # that the law must then take before the estimate is valid
-    has_news: Work[Counts]  # whether this sample has changed the start-up's estimate
+    is_beaten: Counts  # whether the incumbent of a recheck predicts clearly better than the law
+    has_news: Work[Counts]  # whether this sample has made the incumbent the estimate
 
     def is_sound(self) -> bool:
         return bool(self.turn[0] < len(CYCLE))
@@ -56,12 +68,21 @@ def new_progress() -> Progress:
     return Progress(*np.zeros((len(Progress._fields), 1), dtype=int))
 
 
-def new_replay(plant: list[Coefficient], orders: Orders, m: int, memory: float) -> Replay:
+def reopen(progress: Progress) -> None:
+    progress.active_rows[0] = progress.was_full[0] = progress.is_overdue[0] = 0
+    progress.losses[0] = progress.calm_passes[0] = 0
+    progress.is_settled[0] = progress.is_over[0] = 0
+
+
+def new_replay(
+    plant: list[Coefficient], orders: Orders, m: int, memory: float, has_prior: bool
+) -> Replay:
     """Make the start-up for m outputs, and for an adaptation law of this memory in samples."""
     columns = new_columns(plant, orders, m)
     x = [plant[n] for n in columns.regressors]
     return Replay(
         columns=columns,
+        rechecks=memory < np.inf and not has_prior,
         patience=PATIENCE * memory,
         capacity=np.clip(2 * PATIENCE * memory, LEAST_CAPACITY, CAPACITY),
         store=new_store([(c.source or 0) if c.letter == "a" else -1 for c in x], m),
@@ -70,4 +91,5 @@ def new_replay(plant: list[Coefficient], orders: Orders, m: int, memory: float) 
         theta=np.zeros(columns.place[0, -1]),
         step=new_factor(columns.estimated - columns.linear),
         noise=np.zeros(m),
+        errors=RecentErrors(*np.zeros((3, m))),
     )
