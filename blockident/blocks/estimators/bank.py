@@ -77,6 +77,7 @@ OUTDATED, AFTER_TAKEOVER = 1e-3, 0.02  # of a longer memory
 ASTRAY, AFTER_RETURN = 1e-4, 1e-3  # of a shorter one, halved for each place in the bank
 ALTERNATING = 0.1  # white noise is below this most of the time
 UNTESTED, TEST_ROWS = 0.5, 8  # a share of the usual excitation, and the memory of the recent one
+COLOUR_KNOWN = 256  # rows
 WATCHED = 3  # the member whose floor tells of a long rest
 
 
@@ -180,7 +181,9 @@ def judge_members(
     if information.factor.rows_needed[0] > 0 or stands_still(levels, colour, bank.mixture):
         return
     scale = FREEDOM * whitened_noise(levels, k)
-    if levels.seen[k] > 0 and scale > 0.0:
+    # What a start-up has learnt is not put at stake until the colour of the noise is known.
+    is_known = levels.seen[k] > min(regression.samples[k] - levels.seen[k], COLOUR_KNOWN)
+    if is_known and scale > 0.0:
         for m in range(len(bank.loss)):
             v = residual(colour.whitened, bank.thetas[m])
             bank.loss[m] += (FREEDOM + 1.0) / 2 * math.log(scale + v * v)
@@ -191,7 +194,7 @@ def judge_members(
     h = 1.0 + bank.precision[k] * spread
     for i in range(len(x)):
         x[i] /= math.sqrt(h)  # so that no spike outweighs all the other rows
-    follow_noise(levels, colour, bank.mixture, x, h)
+    follow_noise(levels, colour, bank.mixture, bank.thetas[0], x, h)
 
 
 def _unexplained(f: UDFactor, V: Matrix, phi: Vector, spare: Vector, x: Vector) -> float:

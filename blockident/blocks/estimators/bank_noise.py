@@ -93,8 +93,13 @@ def stands_still(levels: NoiseLevels, colour: Colour, theta: Vector) -> bool:
     return bool(has_moved and residual(rows[0], theta) ** 2 <= STANDSTILL * levels.raw[k, 1])
 
 
-def follow_noise(levels: NoiseLevels, colour: Colour, theta: Vector, x: Vector, h: float) -> None:
-    """Learn from the residuals of theta, whose own uncertainty multiplies their variance by h."""
+def follow_noise(
+    levels: NoiseLevels, colour: Colour, theta: Vector, steady: Vector, x: Vector, h: float
+) -> None:
+    """Learn from the residuals of theta, whose own uncertainty multiplies their variance by h.
+
+    A short memory hides slow noise from itself, so the colour comes from the `steady` estimate.
+    """
     k, residuals, lattice = colour.equation, colour.residuals, colour.lattice
     for lag in range(ORDER + 1):
         residuals[lag] = residual(colour.rows[lag], theta)
@@ -117,6 +122,8 @@ def follow_noise(levels: NoiseLevels, colour: Colour, theta: Vector, x: Vector, 
         clear(lattice.cross)
         clear(lattice.energy)
     elif levels.raw[k, 1] > 0.0:
+        for lag in range(ORDER + 1):
+            residuals[lag] = residual(colour.rows[lag], steady)
         # Neither an outlier nor the errors after a jump may pass for colour.
         size = OUTLIER * levels.raw[k, 1] * h + dot(residuals, residuals) / 3.0
         doubt, lam = DOUBT / min(seen - FIRST_ROWS, COLOUR_ROWS), 1.0 - 1.0 / COLOUR_ROWS
