@@ -26,6 +26,10 @@ docs: .venv/.installed
 	cd docs && ../$(BIN)/python ../examples/miesg_paper.py
 	cd docs && ../$(BIN)/python ../examples/own_estimator.py
 	cd docs && ../$(BIN)/python ../examples/hammerstein_wiener.py
+	mkdir -p build
+	cd build && ../$(BIN)/python ../examples/engine_inertia.py
+	cd build && ../$(BIN)/python ../examples/stirred_tank.py
+	cp build/engine_inertia.png build/stirred_tank_validation.png docs
 
 benchmark: .venv-benchmark/.installed
 	.venv-benchmark/bin/python -m benchmarks

@@ -8,6 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.optimize import fsolve
 from typer.testing import CliRunner
 
 import blockident as bi
@@ -56,6 +57,21 @@ def test_a_python_example_prints_and_draws(script, tmp_path, capsys):
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
     assert (tmp_path / f"{script.stem}.png").exists()
+
+
+def test_the_engine_example_finds_both_inertias():
+    found = runpy.run_path(str(EXAMPLES / "engine_inertia.py"))
+    inertias = found["slope"] * np.array([found["before"], found["after"]])
+    assert inertias == pytest.approx([found["ALONE"], found["LOADED"]], rel=0.03)
+    assert found["verdict"].grade == "good"
+    assert found["verdict"].tracking_fit > 88  # the noise alone allows 91
+
+
+def test_the_tank_example_finds_the_gain_of_its_equations():
+    found = runpy.run_path(str(EXAMPLES / "stirred_tank.py"))
+    low, high = (fsolve(lambda x, u=u: found["tank"](0, x, [u, 0]), [50, 340]) for u in (-2, 2))
+    assert found["gain"] == pytest.approx((high[0] - low[0]) / 4, rel=0.04)
+    assert found["verdict"].grade == "good"
 
 
 @pytest.mark.parametrize(

@@ -282,9 +282,13 @@ class PolynomialStructure(Structure):
         if self.orders.na or self.y.size > 1:
             return super().simulate_varying(thetas, u, y)
         # Each input's share of the output has its own recursion. The first takes the measurement.
-        measured = np.pad(y - level, [(0, 0), (0, self.u.size - 1)])
-        shares = self._free_run(thetas, "f", self._lag_sum(thetas, "b", u, by_input=True), measured)
-        return np.asarray(shares.sum(axis=1, keepdims=True) + level)
+        measured = np.pad(y - level[-1], [(0, 0), (0, self.u.size - 1)])
+        drive = self._lag_sum(thetas, "b", u, by_input=True)
+        # Changes of the intercept offset those of B/F, so they must pass through the same lag.
+        first_f = [slot for slot in self.slots("f") if self.coefficients[slot].source == 0]
+        drive[:, :1] += (1 + thetas[:, first_f].sum(axis=1, keepdims=True)) * (level - level[-1])
+        shares = self._free_run(thetas, "f", drive, measured)
+        return np.asarray(shares.sum(axis=1, keepdims=True) + level[-1])
 
     def _lag_sum(self, theta: Floats, letter: str, x: Floats, by_input: bool = False) -> Floats:
         """Add up the terms of A or B, with a column for each output or else for each input."""

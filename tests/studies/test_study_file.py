@@ -32,7 +32,7 @@ def test_the_sample_of_version_1_opens_and_resumes(tmp_path):
     resumed = bi.monte_carlo(study.diagram, 4, 20, **options, checkpoint=copy)
     assert resumed.finished == 8
     # The release's standard errors assumed white noise, and are not mixed with today's.
-    assert np.isnan(resumed.final("est.stderr")[0]).all(axis=1).tolist() == [1, 1, 1, 0]
+    assert np.isnan(resumed.at(1).final("est.stderr")).all(axis=1).tolist() == [1, 1, 1, 0]
 
 
 def test_the_runs_of_an_estimator_that_has_since_changed_open_and_are_not_mixed_with_new(tmp_path):

@@ -82,8 +82,8 @@ def test_an_invalid_estimate_is_put_down_to_either_cause():
 
 
 def test_standard_errors_that_cannot_be_had_are_left_out_with_the_cure():
-    live = bi.Simulation(identification(), record=[])
-    live.advance(steps=50)
-    summary = bi.summary(live.advance(steps=50))
-    assert summary.splitlines()[3].split() == ["parameter", "estimate"]
-    assert "record=['est.stderr']" in summary
+    live = bi.Simulation(bi.RLS(), record=[])
+    live.advance(data := {"regressors": K, "y": np.sin(K)})
+    summary = bi.summary(live.advance(data))
+    assert ["parameter", "estimate"] in [line.split() for line in summary.splitlines()]
+    assert "record=['stderr']" in summary

@@ -71,7 +71,8 @@ from blockident.numerics.vectors import clear, copy, dot
 
 RATES = np.array([0, 1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 8])  # one over each member's memory
 FREEDOM = 8.0  # of Student's t
-FIRST_WEIGHT = 0.8  # of that of the next longer memory
+# A member's first weight, as a share of that of the next longer memory.
+FIRST_WEIGHT, AFTER_START_UP = 0.8, 0.2
 # These weights are shares of the leader's.
 OUTDATED, AFTER_TAKEOVER = 1e-3, 0.02  # of a longer memory
 ASTRAY, AFTER_RETURN = 1e-4, 1e-3  # of a shorter one, halved for each place in the bank
@@ -156,7 +157,7 @@ def open_bank(
         for m in range(len(bank.weights)):
             store_member(information, bank.members[m])
             copy(bank.mixture, bank.thetas[m])
-            bank.weights[m] = FIRST_WEIGHT**m
+            bank.weights[m] = (AFTER_START_UP if information.factor.W[0] else FIRST_WEIGHT) ** m
         for k in range(len(levels.seen)):
             levels.seen[k] = 0
         bank.is_running[0], bank.leader[0] = 1, 0
