@@ -248,6 +248,10 @@ def _simulate(p: Pass, columns: Columns) -> None:
     transient = 0.0
     for j in range(paths):
         transient += path_output(columns, p.theta, filtered[: columns.pulses], j)
+    if p.age[0] <= columns.pulses + order(columns, OF_D):  # from so few rows it may be wild
+        first = columns.pulses
+        limit = abs(filtered[-1] - dot(p.theta[first : columns.linear], filtered[first:]))
+        transient = min(max(transient, -limit), limit)
     for j in range(paths):
         own = path_output(columns, p.theta, filtered[: columns.pulses], j)
         w = path_output(columns, p.theta, filtered[: columns.linear], j) - own + transient / paths
