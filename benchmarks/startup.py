@@ -3,15 +3,30 @@
 It takes a few minutes, so it runs only when named: python -m benchmarks startup
 """
 
+import itertools
+
 import numpy as np
 from scipy.signal import lfilter
 
 import blockident as bi
 from benchmarks.timing import header, row
-from tests.experiments import ordinary_experiment, slow_errors, two_or_three_inputs, with_orders
+from tests.experiments import (
+    CHANGES,
+    changing_plant,
+    ordinary_experiment,
+    plant_of,
+    slow_errors,
+    step_error,
+    two_or_three_inputs,
+    with_orders,
+)
 
 NOISES = [(0.01, 0), (0.1, 0), (0.5, 0), (0.1, 0.9), (0.3, 0.9)]
 A, B = [1, -1.5, 0.7], [0, 1, 0.5]
+
+
+def median_and_failures(errors: np.ndarray) -> str:
+    return f"{np.median(errors):.2g} ({np.mean(errors > 10):.0%})"
 
 
 def slow_plants() -> None:
@@ -19,8 +34,7 @@ def slow_plants() -> None:
     header("Sensor noise", *kinds)
     for noise, pole in NOISES:
         every = (slow_errors(kind, noise, pole, seeds=30)[0] for kind in kinds)
-        cells = (f"{np.median(errors):.2g} ({np.mean(errors > 10):.0%})" for errors in every)
-        row(f"{f'AR({pole})' if pole else 'White'}, {noise:.0%}", *cells)
+        row(f"{f'AR({pole})' if pole else 'White'}, {noise:.0%}", *map(median_and_failures, every))
 
 
 def population(runs: int = 600) -> None:
@@ -56,6 +70,17 @@ def population(runs: int = 600) -> None:
         )
 
 
+def changes(seeds: int = 20) -> None:
+    header("Estimator", "Forgetting", "After 500 samples", "After 1,000", "After 4,000")
+    for kind, forgetting in itertools.product(["OE", "BJ", "ARMAX"], [0.998, "auto"]):
+        rows, block = [], with_orders(kind, 2, forgetting=forgetting)
+        for change, seed in itertools.product(CHANGES, range(seeds)):
+            data, new = changing_plant(change, seed)
+            result = bi.simulate(block, inputs=data, record=["B", "A" if kind == "ARMAX" else "F"])
+            rows.append([step_error(plant_of(result, k), new) for k in (4500, 5000, 7999)])
+        row(kind, str(forgetting), *map(median_and_failures, np.transpose(rows)))
+
+
 def other_cases() -> None:
     header("Case", "Figure")
     for kind in "slow", "white":
@@ -83,6 +108,6 @@ def other_cases() -> None:
 
 
 def main() -> None:
-    for table in slow_plants, population, other_cases:
+    for table in slow_plants, population, changes, other_cases:
         table()
         print()

@@ -48,6 +48,18 @@ def slow_experiment(case, seed, noise, pole=0.0, steps=2000):
     return {"u": u + 40, "y": y + noise * y.std() * coloured(random, pole, steps) + 300}, B, F
 
 
+CHANGES = ["gain", "lags", "offset"]
+
+
+def changing_plant(change, seed, noise=0.05):
+    """Return 8,000 samples of a plant that changes half way, and its B and F from then on."""
+    random, (B, F) = np.random.default_rng(seed), slow_plant([0.95, 0.99])
+    u, is_later = held(random, 100, 8000), np.arange(8000) >= 4000
+    new = {"gain": (1.5 * B, F), "lags": slow_plant([0.9, 0.97]), "offset": (B, F)}[change]
+    y = np.where(is_later, lfilter(*new, u) + (change == "offset"), lfilter(B, F, u))
+    return {"u": u + 40, "y": y + 300 + noise * random.normal(size=8000)}, new
+
+
 def step_error(estimate, truth, horizon=1000):
     """The error of one (B, F)'s step response against another's, in percent."""
     ours, true = (lfilter(*plant, np.ones(horizon)) for plant in (estimate, truth))

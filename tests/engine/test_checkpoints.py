@@ -18,26 +18,39 @@ OLD = SAMPLES / "checkpoints-1"  # saved by release 0.1.0 at sample 150
 CONTINUED = json.loads((OLD / "continued.json").read_bytes())  # its own samples 150 and 179
 
 
-@pytest.mark.parametrize("name", CONTINUED)
-def test_a_version_1_checkpoint_goes_on_as_its_release_did(name, tmp_path):
+CHANGED = ["arma", "armax", "oe", "bj", "cararma", "iml"]  # whose method is no longer the same
+
+
+def migrated_and_saved_again(name, folder):
     migrated = bi.Simulation.load(OLD / f"{name}.npz")
-    migrated.save(tmp_path / "new.npz")
-    for live in migrated, bi.Simulation.load(tmp_path / "new.npz"):
+    migrated.save(folder / "new.npz")
+    return migrated, bi.Simulation.load(folder / "new.npz")
+
+
+@pytest.mark.parametrize("name", sorted(CONTINUED.keys() - CHANGED))
+def test_a_version_1_checkpoint_goes_on_as_its_release_did(name, tmp_path):
+    for live in migrated_and_saved_again(name, tmp_path):
         result = live.advance(steps=30)
         for signal, expected in CONTINUED[name].items():
             # The release took a stated noise variance at its word, where it is now measured.
-            is_measured = signal == "est.stderr" and name in ("rkf", "cararma", "iml")
-            rtol = 0.2 if is_measured else 1e-9
-            found = result[signal][[0, -1]] * 1.0
-            if name in ("arma", "armax", "oe", "bj", "cararma", "iml"):
-                # These now correct their past for each step, and no longer forget early rows.
-                assert_allclose(
-                    found[0], expected[0], rtol=max(rtol, 0.02), atol=2e-3, err_msg=signal
-                )
-                if signal == "est.parameters":
-                    assert (abs(found - expected) < result["est.stderr"][[0, -1]] / 2).all()
-            else:
-                assert_allclose(found, expected, rtol=rtol, err_msg=signal)
+            rtol = 0.2 if (name, signal) == ("rkf", "est.stderr") else 1e-9
+            assert_allclose(result[signal][[0, -1]] * 1.0, expected, rtol=rtol, err_msg=signal)
+
+
+@pytest.mark.parametrize("name", CHANGED)
+def test_a_prediction_error_estimator_of_version_1_goes_on_from_its_estimate(name, tmp_path):
+    saved = {signal: values[0] for signal, values in CONTINUED[name].items()}
+    for live in migrated_and_saved_again(name, tmp_path):
+        result, fresh = live.advance(steps=3000), bi.simulate(live.diagram, 3150)
+        assert result["est.valid"][[0, -1]].all()
+        # So early in a run, the release's BJ still predicted partly as ARX does.
+        tolerance = 0.25 * result["est.error"].std() if name == "bj" else 1e-9
+        assert_allclose(result["est.prediction"][0], saved["est.prediction"], atol=tolerance)
+        assert_allclose(result["est.stderr"][0], saved["est.stderr"], rtol=0.1)
+        first = result["est.parameters"][0] - saved["est.parameters"]
+        assert (abs(first) < 0.2 * np.array(saved["est.stderr"])).all()
+        last = result.final("est.parameters") - fresh.final("est.parameters")
+        assert (abs(last) < fresh.final("est.stderr")).all()
 
 
 def test_there_is_a_version_1_checkpoint_of_every_estimator():

@@ -31,8 +31,6 @@ def test_the_sample_of_version_1_opens_and_resumes(tmp_path):
     (copy := tmp_path / "s.npz").write_bytes((SAMPLES / "study-1.npz").read_bytes())
     resumed = bi.monte_carlo(study.diagram, 4, 20, **options, checkpoint=copy)
     assert resumed.finished == 8
-    # The release's standard errors assumed white noise, and are not mixed with today's.
-    assert np.isnan(resumed.at(1).final("est.stderr")).all(axis=1).tolist() == [1, 1, 1, 0]
 
 
 def test_the_runs_of_an_estimator_that_has_since_changed_open_and_are_not_mixed_with_new(tmp_path):
@@ -140,3 +138,12 @@ def test_labels_stay_text_in_a_spreadsheet(tmp_path):
     table = pd.read_csv(tmp_path / "s.csv")
     assert list(table["parameter"]) == ["'=1+1", "a,b"]
     assert_allclose(table["mean"], study.final("est.parameters").mean(axis=0))
+
+
+def test_standard_errors_of_an_earlier_kind_are_not_mixed_with_new_ones(tmp_path):
+    d, path = identification(), tmp_path / "s.npz"
+    study = bi.monte_carlo(d, 2, 30)
+    study.cases[0].run_table.rows["final", "est.stderr"] *= 0.9
+    study.save(path)
+    resumed = bi.monte_carlo(d, 3, 30, checkpoint=path)
+    assert np.isnan(resumed.final("est.stderr")).all(axis=1).tolist() == [True, True, False]

@@ -45,13 +45,12 @@ class PredictionErrorPredictor(ARXPredictor):
         self, structure: PolynomialStructure, regressions: list[Regression]
     ) -> FirstValues:
         plant, m, memory = self.plant(structure), structure.y.size, self.law.tracking_memory
-        has_prior = not self.law.is_diffuse
         return {
             "predictor": new_predictor(structure, self.columns(structure, plant)),
             "watch": new_input_watch(plant, m, self.law.usual_memory),
-            "replay": new_replay(plant, structure.orders, m, memory, has_prior),
+            "replay": new_replay(plant, structure.orders, m, memory),
             "progress": new_progress(),
-            "has_prior": has_prior,
+            "has_prior": not self.law.is_diffuse,
             "tracks_change": memory < np.inf,
             "slots": theta_slots(structure),
             "has_unit_noise": self.has_unit_noise,

@@ -9,6 +9,8 @@ from scipy.signal import lfilter, lfilter_zi
 import blockident as bi
 from blockident.blocks.estimators.startup.store import CAPACITY
 from tests.experiments import (
+    CHANGES,
+    changing_plant,
     held,
     ordinary_experiment,
     plant_of,
@@ -166,6 +168,45 @@ def test_a_slow_plant_is_found_and_then_followed(kind, forgetting):
     result = simulate(with_orders(kind, 2, forgetting=forgetting), data, record)
     assert step_error(plant_of(result, 3999), SLOW) < 2
     assert step_error(plant_of(result), (1.5 * SLOW[0], SLOW[1])) < 5
+
+
+@pytest.mark.parametrize("kind", ["OE", "BJ", "ARMAX"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_of_a_slow_plant_is_replayed_and_valid_waits_for_that(kind, change):
+    record, vouched = ["valid", "B", "A" if kind == "ARMAX" else "F"], []
+    for seed in range(3):
+        data, new = changing_plant(change, seed)
+        result = simulate(with_orders(kind, 2, forgetting=0.998), data, record)
+        errors = np.array([step_error(plant_of(result, k), new) for k in range(4200, 8000, 100)])
+        vouched += [*errors[result["valid"][4200::100]]]
+        assert errors[20:].max() < 5
+    assert len(vouched) > 90
+    assert np.mean(np.array(vouched) > 20) < 0.05
+
+
+@pytest.mark.parametrize("kind", ["OE", "ARMAX"])
+@pytest.mark.parametrize("event", ["more noise", "a spike", "a disturbance at rest"])
+def test_a_false_alarm_does_not_cost_the_estimate(kind, event):
+    u, e = np.random.default_rng(0).normal(size=(2, 12_000))
+    u[3000:] = 0.5 if event == "a disturbance at rest" else u[3000:]
+    e[4000:] *= 3 if event == "more noise" else 1
+    e[4000] += 15 * (event == "a spike")
+    e[4000:] += 3 * (event == "a disturbance at rest")
+    data, record = {"u": u, "y": lfilter(B, A, u) + 0.1 * e}, ["parameters", "valid"]
+    result = simulate(with_orders(kind, 2, forgetting=0.998), data, record)
+    truth = [*B[1:], *A[1:]] if kind == "OE" else [*A[1:], *B[1:]]
+    assert abs(result["parameters"][3000:, :4] - truth).max() < 0.1
+    assert result.final("valid")
+
+
+def test_a_slow_disturbance_does_not_pass_for_a_change():
+    errors = []
+    for seed in range(30):
+        experiment = ordinary_experiment(seed, disturbance=0.03)
+        result = simulate(experiment.estimator(forgetting="auto"), experiment.data)
+        errors.append(experiment.error(result))
+    assert np.median(errors) < 1.5
+    assert np.mean(np.array(errors) < 10) > 0.95
 
 
 def test_a_short_memory_does_not_burst_on_a_slow_plant():

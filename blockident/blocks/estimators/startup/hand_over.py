@@ -15,6 +15,7 @@ from blockident.blocks.estimators.rpem_predictor import (
 from blockident.blocks.estimators.startup.columns import OF_F, input_paths, order
 from blockident.blocks.estimators.startup.regression_pass import (
     linear_output,
+    noise_model_inflation,
     noise_variance,
     path_output,
 )
@@ -58,8 +59,8 @@ def write_estimate(
     has_unit_noise: bool,
 ) -> None:
     """Write theta and its factor, which is the incumbent's after the pulses, in theta's order."""
-    own, row, first = replay.incumbent.factor, replay.incumbent.row, replay.columns.pulses
-    noise = noise_variance(replay.incumbent, replay.columns, 0)
+    columns, own, row = replay.columns, replay.incumbent.factor, replay.incumbent.row
+    first, noise = columns.pulses, noise_variance(replay.incumbent, columns, 0)
     unit = noise if has_unit_noise else 1.0
     # At the end, the factor's solution takes the Gauss-Newton step that is left, if it is safe.
     takes_step = progress.is_over[0] and not progress.is_rough[0]
@@ -72,11 +73,13 @@ def write_estimate(
     for k in range(f.n):
         if own.d_max[first + k] > 0.0:
             clear(row)
-            root = math.sqrt(own.d[first + k] / unit)
+            is_noise_model = columns.linear <= first + k < columns.bounds[OF_F]
+            doubt = noise_model_inflation(replay.incumbent, columns) if is_noise_model else 1.0
+            root = math.sqrt(own.d[first + k] / (unit * doubt))
             for n in range(k, f.n):
                 row[slots[n]] = root * own.U[first + k, first + n]
             row[f.n] = dot(theta, row)
-            if takes_step and first + k >= replay.columns.linear:
+            if takes_step and first + k >= columns.linear:
                 row[f.n] += root * own.U[first + k, own.n]
             rotate(f, row, 1.0, 1.0, 0, f.n)
     sustain(f)

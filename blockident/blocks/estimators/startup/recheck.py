@@ -13,17 +13,20 @@ from blockident.blocks.estimators.startup.regression_pass import inflation, nois
 from blockident.blocks.estimators.startup.state import Progress, Replay, reopen
 
 MEMORY = 64.0  # in rows, of the recent mean squares
+FIRST_ROWS = 4 * MEMORY  # until which those are too small, if a prior stood in for the start-up
 ALARM = 2.0  # times the noise variance: a recent mean square that starts the replay
 QUIET = 3.0  # the alarm comes down to this many times the least recent mean square
 CLEAR_LEAD = 10.0  # in twice the log likelihood
 
 
-def watch_recursion(replay: Replay, progress: Progress, regression: Regression) -> None:
+def watch_recursion(
+    replay: Replay, progress: Progress, regression: Regression, tracks_change: bool
+) -> None:
     """Follow the errors of both estimates, and let `valid` vouch only for a settled one."""
     if progress.rows_to_settle[0] > 0 and regression.weight[0] > 0.0:
         progress.rows_to_settle[0] -= 1
     progress.is_beaten[0] = False
-    if progress.has_handed_over[0] and replay.rechecks:
+    if progress.has_handed_over[0] and tracks_change:
         _follow_errors(replay, progress, regression)
     if progress.has_handed_over[0]:
         regression.determined[0] &= not (progress.rows_to_settle[0] or progress.is_beaten[0])
@@ -45,7 +48,8 @@ def _follow_errors(replay: Replay, progress: Progress, regression: Regression) -
             errors.incumbent[i] += (other * other - errors.incumbent[i]) / MEMORY
         if progress.is_over[0]:
             errors.incumbent[i] = errors.recursion[i]
-            errors.alarm[i] = min(errors.alarm[i], QUIET * errors.recursion[i])
+            if regression.samples[i] > FIRST_ROWS:
+                errors.alarm[i] = min(errors.alarm[i], QUIET * errors.recursion[i])
             is_alarming |= errors.recursion[i] > errors.alarm[i]
         elif errors.incumbent[i] > 0.0 and errors.recursion[i] > 0.0:
             lead += MEMORY * math.log(errors.recursion[i] / errors.incumbent[i])

@@ -52,6 +52,7 @@ class Pass(NamedTuple):
     noise: Vector  # the variance of each output's noise, as it was known when the pass began
     position: Counts  # the next row
     age: Counts  # the rows since a segment began
+    segments: Counts  # how many have
     signals: Matrix  # for each output: the inner signals now and at each lag, then x and y
     filtered: Matrices  # for each output and lag, the columns after their denominators
     psi: Matrices  # and after D / C
@@ -71,14 +72,12 @@ class Pass(NamedTuple):
 def new_pass(columns: Columns, orders: Orders) -> Pass:
     (m, width), n = columns.place.shape, int(columns.place[0, -1])
     noise, rows, cost, power, products, smooth_cost, smoothed = np.zeros((7, m))
-    position, age = np.zeros((2, 1), dtype=int)
+    counts = np.zeros((3, 1), dtype=int)
     signals = np.zeros((m, int(columns.signal[-1]) + 1))
     filtered, psi = np.zeros((2, m, inner_depth(orders), width))
     sums = rows, cost, power, products, smooth_cost, smoothed
     histories = signals, filtered, psi
-    return Pass(
-        new_factor(n), np.zeros(n), noise, position, age, *histories, *sums, np.zeros(n + 1)
-    )
+    return Pass(new_factor(n), np.zeros(n), noise, *counts, *histories, *sums, np.zeros(n + 1))
 
 
 def begin_pass(p: Pass, columns: Columns) -> None:
@@ -87,7 +86,7 @@ def begin_pass(p: Pass, columns: Columns) -> None:
     reset_factor(p.factor, p.row)
     for n in range(columns.linear, columns.bounds[OF_F]):
         p.factor.d[n] = p.factor.d_max[n] = p.noise[0] / NOISE_MODEL_VARIANCE
-    p.position[0] = 0
+    p.position[0] = p.segments[0] = 0
     for i in range(len(p.rows)):
         p.rows[i] = p.cost[i] = p.power[i] = 0.0
         p.products[i] = p.smooth_cost[i] = p.smoothed[i] = 0.0
@@ -101,6 +100,7 @@ def copy_pass(source: Pass, target: Pass) -> None:
     copy_factor(source.factor, target.factor)
     copy(source.theta, target.theta)
     target.position[0], target.age[0] = source.position[0], source.age[0]
+    target.segments[0] = source.segments[0]
     for i in range(len(source.rows)):
         copy(source.signals[i], target.signals[i])
         for lag in range(source.psi.shape[1]):
@@ -116,6 +116,7 @@ def take_row(p: Pass, columns: Columns, store: RowStore) -> None:
     k = p.position[0]
     if store.begins_segment[k]:
         _forget_state(p, columns)
+        p.segments[0] += 1
     for i in range(len(p.rows)):
         _gather(p, columns, store, k, i)
         _filter(p, columns, i)
@@ -270,6 +271,11 @@ def is_stale(p: Pass, columns: Columns) -> bool:
 def noise_variance(p: Pass, columns: Columns, i: int) -> float:
     freedom = max(p.rows[i] - columns.estimated / len(p.rows), 1.0)
     return float(max(p.cost[i], MIN_NOISE * p.power[i], FADED * FADED) / freedom)
+
+
+def noise_model_inflation(p: Pass, columns: Columns) -> float:
+    """Fitting the initial state of many short segments biases C and D. Allow for that."""
+    return float(1.0 + (columns.first_x * (p.segments[0] - 1)) ** 2 / max(p.rows[0], 1.0))
 
 
 def inflation(p: Pass) -> float:

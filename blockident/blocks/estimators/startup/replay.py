@@ -44,10 +44,11 @@ def replay_rows(
     waiting: Counts,
     lags: Matrix,
     rejected: Const[Vector],
+    tracks_change: bool,
     stderr_inflation: Vector,
 ) -> None:
     """Until the hand-over, take this sample's rows in place of the adaptation law."""
-    is_at_risk = progress.is_over[0] and progress.is_rough[0] and not replay.rechecks
+    is_at_risk = progress.is_over[0] and progress.is_rough[0] and not tracks_change
     if is_at_risk and _input_is_far_out(replay, predictor):
         reopen(progress)  # as for an input that had not moved yet
         progress.has_handed_over[0] = progress.rows_to_settle[0] = 0

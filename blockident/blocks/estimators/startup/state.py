@@ -26,7 +26,6 @@ class RecentErrors(NamedTuple):
 
 class Replay(NamedTuple):
     columns: Columns
-    rechecks: bool  # whether it may run again beside the recursion
     patience: float  # in rows; infinite unless the adaptation law tracks change
     capacity: float  # how much of the store is used
     store: RowStore
@@ -74,15 +73,12 @@ def reopen(progress: Progress) -> None:
     progress.is_settled[0] = progress.is_over[0] = 0
 
 
-def new_replay(
-    plant: list[Coefficient], orders: Orders, m: int, memory: float, has_prior: bool
-) -> Replay:
+def new_replay(plant: list[Coefficient], orders: Orders, m: int, memory: float) -> Replay:
     """Make the start-up for m outputs, and for an adaptation law of this memory in samples."""
     columns = new_columns(plant, orders, m)
     x = [plant[n] for n in columns.regressors]
     return Replay(
         columns=columns,
-        rechecks=memory < np.inf and not has_prior,
         patience=PATIENCE * memory,
         capacity=np.clip(2 * PATIENCE * memory, LEAST_CAPACITY, CAPACITY),
         store=new_store([(c.source or 0) if c.letter == "a" else -1 for c in x], m),
@@ -91,5 +87,5 @@ def new_replay(
         theta=np.zeros(columns.place[0, -1]),
         step=new_factor(columns.estimated - columns.linear),
         noise=np.zeros(m),
-        errors=RecentErrors(*np.zeros((3, m))),
+        errors=RecentErrors(*np.zeros((2, m)), np.full(m, np.inf)),
     )
