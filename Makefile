@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/blockident run examples/identify_arx.json --plot build/demo.png
 
 test: .venv/.developing lint
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

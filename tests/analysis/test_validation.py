@@ -13,10 +13,11 @@ from tests.support import A, B, identification, lagged, refused, run
 
 @pytest.mark.parametrize("title", ["RLS", "RLS, 0.98", "ARX", "ARX, 0.98", "RKF"])
 def test_intervals_cover_and_right_models_pass(title):
-    found = survey(*ESTIMATORS[title], seeds=1000, graded=40)
+    has_exact_tests = title in ("RLS", "ARX")  # whose rare rejections take more seeds to count
+    found = survey(*ESTIMATORS[title], seeds=1000 if has_exact_tests else 400, graded=40)
     assert 0.93 <= found.coverage <= 0.97
     assert found.passed > 0.85
-    if title in ("RLS", "ARX"):
+    if has_exact_tests:
         assert 0.035 <= found.whiteness <= 0.065
         assert 0.035 <= found.independence <= 0.065
 

@@ -17,13 +17,13 @@ TABLE_ROWS = np.array([100, 200, 500, 1000, 2000, 3000]) - 1
 BOTH = pytest.mark.parametrize("method", [bi.MIESG, bi.RecursiveCARARMA])
 
 
-def estimates(method, example, gaps=0.0, seeds=SEEDS, **options):
-    """Over the seeds: the parameters at the table's rows, and any final standard errors."""
-    block = method(**example.orders, **options)
+def estimates(method, example, gaps=0.0, seeds=SEEDS, output="parameters", **options):
+    """Over the seeds: the parameters at the table's rows, and the last values of one output."""
+    block, record = method(**example.orders, **options), sorted({"parameters", output})
     data = (with_gaps(example.data(seed), gaps, seed) for seed in seeds)
-    results = [bi.simulate(block, inputs=inputs, record="parameters") for inputs in data]
-    errors = [result.final("stderr") for result in results if "stderr" in block.outputs]
-    return np.array([result["parameters"][TABLE_ROWS] for result in results]), np.array(errors)
+    results = [bi.simulate(block, inputs=inputs, record=record) for inputs in data]
+    finals = [result.final(output) for result in results]
+    return np.array([result["parameters"][TABLE_ROWS] for result in results]), np.array(finals)
 
 
 def plant_delta(parameters, example):
@@ -88,7 +88,7 @@ def test_accuracy_on_the_papers_examples(method, options, gates):
 def test_the_prediction_error_method_finds_the_noise_model_and_knows_its_errors(
     example, gaps, gate
 ):
-    parameters, stderr = estimates(bi.RecursiveCARARMA, example, gaps)
+    parameters, stderr = estimates(bi.RecursiveCARARMA, example, gaps, output="stderr")
     assert np.median(delta(parameters[:, -1], example.theta)) <= gate
     covered = abs(parameters[:, -1] - example.theta) < 1.96 * stderr
     assert 0.92 < covered.mean() < 0.98

@@ -15,7 +15,7 @@ EXAMPLE = Hammerstein()
 
 
 def online(data, **options):
-    result = bi.simulate(bi.IML(**options), inputs=data, record=[])
+    result = bi.simulate(bi.IML(**options), inputs=data, record="stderr")
     return result.final("parameters"), result.final("stderr")
 
 

@@ -131,7 +131,7 @@ def test_intervals_cover_95_percent(lam):
     h = random.normal(size=(steps, runs))
     y = 2 * h + 0.5 * random.normal(size=h.shape)
     inputs = {"regressors": h, "y": y}  # every run is one output, which sees its own column
-    r = bi.simulate(bi.RLS(lam, mask=np.eye(runs)), inputs=inputs, record=[])
+    r = bi.simulate(bi.RLS(lam, mask=np.eye(runs)), inputs=inputs, record="stderr")
     weights = lam ** np.arange(steps)
     t = stats.t.ppf(0.975, weights.sum() ** 2 / (weights**2).sum() - 1)
     assert 0.935 < np.mean(abs(r.final("parameters") - 2) < t * r.final("stderr")) < 0.965

@@ -63,7 +63,7 @@ def test_intervals_cover_with_offsets_and_gaps(block, plant, truth, gaps):
     for seed in range(100):
         data, _ = record(plant, seed, sigma=0.3)
         shifted = with_gaps({"u": data["u"] + 50, "y": data["y"] + 300}, gaps, seed)
-        result = simulate(block.replace(intercept=True), shifted)
+        result = simulate(block.replace(intercept=True), shifted, "stderr")
         covered.append(abs(result.final("parameters") - truth) < 1.96 * result.final("stderr"))
     assert 0.91 < np.mean(covered) < 0.98
     assert np.mean(covered, axis=0).min() > 0.85
