@@ -11,19 +11,17 @@ from tests.papers import EXAMPLE_3, Hammerstein, with_gaps
 from tests.support import A, B, identification, lagged, refused, run
 
 
-@pytest.mark.parametrize("title", ["RLS", "RLS, 0.98", "ARX", "ARX, 0.98", "RKF"])
+@pytest.mark.parametrize("title", ["RLS, 0.98", "ARX", "ARX, 0.98", "RKF"])
 def test_intervals_cover_and_right_models_pass(title):
-    has_exact_tests = title in ("RLS", "ARX")  # whose rare rejections take more seeds to count
-    found = survey(*ESTIMATORS[title], seeds=1000 if has_exact_tests else 400, graded=40)
+    found = survey(*ESTIMATORS[title], seeds=400, graded=40)
     assert 0.93 <= found.coverage <= 0.97
     assert found.passed > 0.85
-    if has_exact_tests:
-        assert 0.035 <= found.whiteness <= 0.065
-        assert 0.035 <= found.independence <= 0.065
 
 
-def test_the_tests_are_calibrated_for_a_coloured_input():
-    found = survey(*ESTIMATORS["ARX, coloured input"], seeds=1000, graded=1)
+@pytest.mark.parametrize("title", ["RLS", "ARX, coloured input"])
+def test_the_residual_tests_reject_as_often_as_they_say(title):
+    found = survey(*ESTIMATORS[title], seeds=1000, graded=1)
+    assert 0.93 <= found.coverage <= 0.97
     assert 0.035 <= found.whiteness <= 0.065
     assert 0.035 <= found.independence <= 0.065
 

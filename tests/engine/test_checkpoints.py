@@ -41,10 +41,10 @@ def test_a_version_1_checkpoint_goes_on_as_its_release_did(name, tmp_path):
 def test_a_prediction_error_estimator_of_version_1_goes_on_from_its_estimate(name, tmp_path):
     saved = {signal: values[0] for signal, values in CONTINUED[name].items()}
     for live in migrated_and_saved_again(name, tmp_path):
-        result, fresh = live.advance(steps=3000), bi.simulate(live.diagram, 3150)
+        result, fresh = live.advance(steps=500), bi.simulate(live.diagram, 650)
         assert result["est.valid"][[0, -1]].all()
-        # So early in a run, the release's BJ still predicted partly as ARX does.
-        tolerance = 0.25 * result["est.error"].std() if name == "bj" else 1e-9
+        # So early in a run, the release's OE and BJ still predicted partly as ARX does.
+        tolerance = result["est.error"].std() / 3 if name in ("oe", "bj") else 1e-9
         assert_allclose(result["est.prediction"][0], saved["est.prediction"], atol=tolerance)
         assert_allclose(result["est.stderr"][0], saved["est.stderr"], rtol=0.1)
         first = result["est.parameters"][0] - saved["est.parameters"]

@@ -78,7 +78,9 @@ def test_longer_innovations_help(example):
 )
 def test_accuracy_on_the_papers_examples(method, options, gates):
     for example, gate in zip([EXAMPLE_1, EXAMPLE_2], gates, strict=True):
-        errors = plant_delta(estimates(method, example, **options)[0][:, -1], example)
+        errors = plant_delta(
+            estimates(method, example, seeds=range(100), **options)[0][:, -1], example
+        )
         assert np.median(errors) <= gate
         assert errors.max() <= 3 * gate
 
