@@ -84,7 +84,7 @@ def _convert_prediction_error(own: StateArrays, first: StateArrays) -> None:
         own["progress.is_over"] = own["progress.has_handed_over"] = np.ones(1, np.int64)
         J, W = (own.get(f"information[0].factor.{name}", np.ones(1)) for name in "JW")
         level = own.get("noise.variance", np.ravel(J)[:1] / np.fmax(np.ravel(W)[:1], 1))
-        own["replay.errors.recursion"], own["replay.errors.alarm"] = level, 2 * level
+        own["recent.recursion"], own["recent.alarm"] = level, 2 * level
     if (saved := own.get("predictor.filtered_x")) is not None and saved.ndim == 2:
         lags = len(first["predictor.filtered_x"]) - len(saved)  # which it did not keep
         own["predictor.filtered_x"] = np.pad(saved, [(0, max(lags, 0)), (0, 0)], mode="edge")

@@ -79,6 +79,7 @@ ASTRAY, AFTER_RETURN = 1e-4, 1e-3  # of a shorter one, halved for each place in 
 ALTERNATING = 0.1  # white noise is below this most of the time
 UNTESTED, TEST_ROWS = 0.5, 8  # a share of the usual excitation, and the memory of the recent one
 COLOUR_KNOWN = 256  # rows
+TOO_SHORT = 0.02  # the loss at each sample of a memory that is, beyond that of the next longer one
 WATCHED = 3  # the member whose floor tells of a long rest
 
 
@@ -238,6 +239,13 @@ def discount_rests(
         bank.tested[m] += (excess - bank.tested[m]) / TEST_ROWS
         if bank.tested[m] < 0.0:
             loss[m] = max(loss[m], loss[leader]) if m > leader else min(loss[m], loss[leader])
+
+
+def bar_short_memories(bank: Bank, shortest_memory: Const[Vector]) -> None:
+    """Let the weight of any member fade whose memory is too short for the predictor."""
+    for m in range(1, len(bank.loss)):
+        if shortest_memory[0] * (1.0 - bank.factors[m]) > 1.0:
+            bank.loss[m] = max(bank.loss[m], bank.loss[m - 1] + TOO_SHORT)
 
 
 def update_bank(
@@ -436,7 +444,9 @@ class AutoForgetting(BankLaw):
 
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         banks = [new_bank(r, 1 - RATES, 0 * RATES) for r in regressions]
-        return super().memory(regressions, max_lag) | {"bank": banks}
+        own = {"bank": banks, "shortest_memory": np.zeros(1)}
+        return super().memory(regressions, max_lag) | own
 
     def update(self) -> list[Kernel]:
-        return [open_bank, judge_members, discount_rests, update_bank, read_forgetting]
+        judge: list[Kernel] = [judge_members, discount_rests, bar_short_memories]
+        return [open_bank, *judge, update_bank, read_forgetting]

@@ -161,6 +161,10 @@ def _cancellation(P: Matrix, phi: Vector) -> float:
     return total
 
 
+def all_drift(Q: Floats) -> bool:
+    return bool((Q.diagonal() if Q.ndim == 2 else Q).all())
+
+
 def check_process_noise(Q: Floats, regressions: list[Regression]) -> None:
     check_covariance("process_noise", Q, sum(r.n for r in regressions))
     check_unlinked("process_noise", Q, regressions)
@@ -193,6 +197,10 @@ class Kalman(LeastSquares):
     @property
     def tracking_memory(self) -> float:
         return ASSUMED_MEMORY if self.process_noise.any() else math.inf
+
+    @property
+    def tracks_all(self) -> bool:
+        return all_drift(self.process_noise)
 
     def update(self) -> list[Kernel]:
         kernels = with_standard_errors(update_kalman)

@@ -32,6 +32,7 @@ from blockident.blocks.estimators.bank_noise import FIRST_ROWS, NoiseLevels, mea
 from blockident.blocks.estimators.excitation import Excitation, direction
 from blockident.blocks.estimators.kalman import (
     ASSUMED_MEMORY,
+    all_drift,
     check_process_noise,
     drift_directions,
 )
@@ -109,6 +110,10 @@ class AutoKalman(BankLaw):
     @property
     def tracking_memory(self) -> float:
         return ASSUMED_MEMORY
+
+    @property
+    def tracks_all(self) -> bool:
+        return self.process_noise is None or all_drift(self.process_noise)
 
     def check(self, regressions: list[Regression]) -> None:
         if self.process_noise is not None:

@@ -3,6 +3,9 @@
 With a large offset on u, every change of B or F would start a transient of that size in w. So a
 model with an intercept is estimated as y - y0 = B/F (u - u0) + c, about its first samples, and the
 intercept that is reported is c + y0 - B(1)/F(1) u0. This is our own, as is the treatment of gaps.
+
+Across a gap, an input is held at its last value. The rows that follow count for little until the
+error that this may have left in w has faded.
 """
 
 import math
@@ -12,6 +15,7 @@ import numpy as np
 
 from blockident.blocks.estimators.regression import Regression, publish
 from blockident.blocks.estimators.rpem_predictor import (
+    LOST_RESIDUAL,
     PredictorState,
     gap_variance,
     plant_coefficients,
@@ -22,6 +26,8 @@ from blockident.numerics.missing import or_missing, or_zero
 from blockident.numerics.vectors import clear
 from blockident.structures.polynomial import PolynomialStructure
 
+MOVE_ROWS = 256  # the memory of an input's usual move
+LARGEST_MISS = 1e8  # standard deviations of the noise
 SPIKE_RATIO = 10.0  # times the output and the last w: such a w came from a spike in u
 
 
@@ -30,6 +36,10 @@ class InputPaths(NamedTuple):
     first_f: Const[Counts]  # where in x each input's f begin, and where the last ones end
     has_offsets: int  # the signals are far from zero, so a restart is from the steady state
     gap_response: Matrix
+    held: Vector  # x, with the last value in place of a missing one
+    gap_length: Counts  # of each input
+    usual_move: Vector  # the mean size of each input's change in a sample
+    miss: Work[Vector]  # how far w may be out, after a gap that has just ended
     origin: Vector  # the operating point: y0, then u0 for each input
     has_origin: Vector  # whether each of those is known; empty for a model that is not centred
     w: Work[Vector]
@@ -43,10 +53,37 @@ def new_paths(structure: PolynomialStructure, is_centred: bool) -> InputPaths:
         first_f=np.cumsum([sum(c.letter in "ab" for c in plant), *nf]),
         has_offsets=structure.intercept and not is_centred,
         gap_response=np.zeros((inputs, depth)),
+        held=np.full(len(plant), np.nan),
+        gap_length=np.zeros(inputs, dtype=int),
+        usual_move=np.zeros(inputs),
+        miss=np.zeros(inputs),
         origin=np.zeros(1 + inputs),
         has_origin=np.zeros((1 + inputs) * is_centred),
         w=np.zeros(inputs),
     )
+
+
+def hold_inputs(p: PredictorState, paths: InputPaths) -> None:
+    for n in range(len(paths.input)):
+        j = paths.input[n]
+        if j >= 0 and (n == 0 or paths.input[n - 1] != j) and n < paths.first_f[0]:
+            _follow_input(p, paths, j, abs(p.x[0, n] - paths.held[n]))
+        if j >= 0 and math.isnan(p.x[0, n]):
+            p.filtered_x[0, n] = or_zero(paths.held[n])
+        else:
+            paths.held[n] = p.x[0, n]
+
+
+def _follow_input(p: PredictorState, paths: InputPaths, j: int, move: float) -> None:
+    paths.miss[j], gap = 0.0, paths.gap_length[j]
+    if math.isnan(move):
+        paths.gap_length[j] += 1
+        return
+    for n in range(paths.first_f[0] if gap else 0):
+        if paths.input[n] == j:
+            paths.miss[j] += abs(p.plant[0, n]) * gap * (move + gap * paths.usual_move[j])
+    paths.gap_length[j] = 0
+    paths.usual_move[j] += (move - paths.usual_move[j]) / MOVE_ROWS
 
 
 def filter_gradient(p: PredictorState, paths: InputPaths) -> float:
@@ -87,15 +124,15 @@ def correct_paths(p: PredictorState, paths: InputPaths, lags: Matrix) -> None:
 
 
 def simulate_paths(
-    p: PredictorState, paths: InputPaths, lags: Matrix, waiting: bool, rejected: bool
+    p: PredictorState, paths: InputPaths, lags: Matrix, noise: float, waiting: bool, rejected: bool
 ) -> None:
     """Simulate each w with the new estimate. One that is lost starts again from the measurement."""
-    w, x, unexplained = paths.w, p.x[0], p.y[0, 0]
+    w, x, unexplained = paths.w, paths.held, p.y[0, 0]
     minus_w = lags[0, 1 + len(w) :]  # after y and the inputs
     clear(w)
     for n in range(len(x)):
         if paths.input[n] >= 0:
-            w[paths.input[n]] += p.plant[0, n] * x[n]
+            w[paths.input[n]] += p.plant[0, n] * (x[n] if n < paths.first_f[0] else p.x[0, n])
         else:
             unexplained -= p.plant[0, n] * x[n]
     restarted = -1
@@ -107,7 +144,11 @@ def simulate_paths(
             w[j], restarted = _restart(p, paths, j, last), j
             w[j] = last if spiked else w[j]
         unexplained -= w[j]
-        propagate_gap(paths.gap_response[j, : end - first], p.plant[0, first:end], lost)
+        response = paths.gap_response[j, : end - first]
+        propagate_gap(response, p.plant[0, first:end], lost)
+        if paths.miss[j] > 0.0 and len(response):
+            miss = min(paths.miss[j] / math.sqrt(LOST_RESIDUAL * noise), LARGEST_MISS)
+            response[0] += math.copysign(miss, response[0])
     if restarted >= 0:
         w[restarted] += or_zero(unexplained)
     for j in range(len(w)):

@@ -96,6 +96,11 @@ class AdaptationLaw(ABC):
         """About how many samples the estimate rests on. It is infinite if nothing is tracked."""
         return self.usual_memory
 
+    @property
+    def tracks_all(self) -> bool:
+        """Whether it lets every parameter change."""
+        return self.tracking_memory < np.inf
+
     def ordered(self, slots: Counts) -> Counts:
         """Put the parameters of one regression in the order in which the law needs them."""
         return slots

@@ -25,7 +25,7 @@ from blockident.blocks.estimators.arx_predictor import AtRest
 from blockident.blocks.estimators.bank import transform_bank_stderr
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.law_options import WindowLength, WithGradients
-from blockident.blocks.estimators.least_squares import Information, new_information
+from blockident.blocks.estimators.least_squares import Information, new_information, noise_variance
 from blockident.blocks.estimators.orders import (
     Delays,
     Intercept,
@@ -41,6 +41,7 @@ from blockident.blocks.estimators.output_error_paths import (
     correct_paths,
     filter_gradient,
     find_origin,
+    hold_inputs,
     new_paths,
     publish_centred,
     simulate_paths,
@@ -64,8 +65,7 @@ from blockident.blocks.estimators.rpem_predictor import (
 )
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
 from blockident.numerics.missing import or_missing
-from blockident.numerics.ud_factor import UDFactor
-from blockident.numerics.vectors import copy, dot
+from blockident.numerics.vectors import copy
 from blockident.structures.polynomial import PolynomialStructure
 
 NEGLIGIBLE_GAP = 0.05  # of the noise variance
@@ -73,10 +73,10 @@ NEGLIGIBLE_GAP = 0.05  # of the noise variance
 
 def linearise(
     regression: Regression,
-    information: Information,
     predictor: PredictorState,
     paths: InputPaths,
     waiting: Counts,
+    inputs_at_rest: Const[Counts],
     lags: Vector,
     prediction: Vector,
 ) -> None:
@@ -87,13 +87,16 @@ def linearise(
         load_parameters(p, theta)
     gather_regressors(p, lags)
     centre_inputs(p, paths)
+    hold_inputs(p, paths)
     gap = filter_gradient(p, paths)
     prediction[0] = predict_output(p, 0) + paths.origin[0]
     prediction_gradient(p, 0)
     place_gradient(p, 0, row)
     linearise_row(theta, prediction[0], row)
     gap += gap_variance(p.gap_response[0])
-    regression.weight[0] = 0.0 if waiting[0] > 0 else _weight_after_gap(gap, information.factor)
+    # While the inputs rest, the error from a gap would be all that there is to learn from.
+    is_misleading = gap > NEGLIGIBLE_GAP and inputs_at_rest[0]
+    regression.weight[0] = 0.0 if waiting[0] > 0 or is_misleading else 1.0 / (1.0 + gap)
 
 
 def read_output(predictor: PredictorState, paths: InputPaths, y: Vector) -> None:
@@ -115,14 +118,9 @@ def advance_predictor(
     load_parameters(predictor, regression.theta)
     correct_residuals(predictor)
     correct_paths(predictor, paths, lags)
-    simulate_paths(predictor, paths, lags, waiting[0] > 0, rejected[0] != 0.0)
+    noise = noise_variance(information)
+    simulate_paths(predictor, paths, lags, noise, waiting[0] > 0, rejected[0] != 0.0)
     update_history(predictor, waiting[0] > 0, rejected)
-
-
-def _weight_after_gap(gap: float, factor: UDFactor) -> float:
-    """While the input is quiet, the error from a gap would be all that there is to learn from."""
-    is_quiet = gap > NEGLIGIBLE_GAP and dot(factor.dead_zone, factor.dead_zone) > 0.0
-    return 0.0 if is_quiet else 1.0 / (1.0 + gap)
 
 
 @dataclass(frozen=True, eq=False)

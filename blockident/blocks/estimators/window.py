@@ -133,6 +133,10 @@ class SlidingWindow(LeastSquares):
         return WindowState(rows, suffixes, new_factor(n), np.zeros(1, dtype=int), np.zeros(n + 1))
 
     @property
+    def usual_memory(self) -> float:
+        return self.window / 4
+
+    @property
     def tracking_memory(self) -> float:
         return self.window
 

@@ -11,5 +11,5 @@ is the incumbent. The method is our own.
 - `challenger` runs and judges the challengers, and `steps` proposes their C, D and F.
 - `settling` says when the estimate can be trusted, from its `precision`.
 - `hand_over` writes the estimate where the adaptation law and the predictor will go on from it.
-- `recheck` starts it all again, beside the recursion, when the plant seems to have changed.
+- `recheck` runs it all beside the recursion, after a prior or a change of the plant.
 """

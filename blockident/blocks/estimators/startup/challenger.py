@@ -17,11 +17,11 @@ from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.blocks.estimators.startup.steps import CYCLE, LAG, STEIGLITZ_MCBRIDE, propose
 from blockident.numerics.vectors import copy
 
-FIRST_ROWS = 4  # for each parameter, from when an input moves until the first challenger
+ROWS_PER_PARAMETER = 4  # from when an input moves until the first challenger
 USUAL_PACE, IDLE_PACE = 16, 3  # rows a sample. Several paths take twice the first
 URGENT_PASS = 64  # samples: the longest that a pass takes while there is much to gain
 SURPRISE = 1.25  # a rise in the mean square residual during one pass
-LAGS = (10.0, 30.0, 100.0, 3.0)  # in samples: the time constants of the fresh starts in turn
+LAGS = (10.0, 30.0, 0.1, 100.0, 3.0)  # in samples: the time constants of the fresh starts in turn
 
 
 def challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
@@ -31,7 +31,7 @@ def challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
     for n in range(len(columns.source)):
         is_active |= columns.source[n] >= 0 and best.factor.d_max[columns.pulses + n] > 0.0
     progress.active_rows[0] += is_active and is_usable
-    if progress.active_rows[0] * len(best.rows) < FIRST_ROWS * columns.estimated:
+    if progress.active_rows[0] * len(best.rows) < ROWS_PER_PARAMETER * columns.estimated:
         return
     if challenger.position[0] == 0:
         _choose(replay, progress)
@@ -64,15 +64,20 @@ def _choose(replay: Replay, progress: Progress) -> None:
 
 def _pace(replay: Replay, progress: Progress) -> int:
     """Choose the challenger's rows a sample, by how much there is to gain."""
-    f, columns, expected_gain = replay.incumbent.factor, replay.columns, 0.0
-    for n in range(columns.linear, columns.estimated):  # of a Gauss-Newton step
-        expected_gain += f.d[n] * f.U[n, f.n] ** 2 / replay.noise[0]
-    is_promising = expected_gain > _clear_gain(replay) or progress.losses[0] < len(CYCLE)
-    usual = 2 * USUAL_PACE if input_paths(columns) > 1 else USUAL_PACE
+    is_promising = expected_gain(replay) > _clear_gain(replay) or progress.losses[0] < len(CYCLE)
+    usual = 2 * USUAL_PACE if input_paths(replay.columns) > 1 else USUAL_PACE
     if is_promising or progress.is_repeat[0]:
         urgent = max(usual, replay.store.length[0] // URGENT_PASS)
         return usual if progress.is_settled[0] else int(urgent)
     return IDLE_PACE if progress.is_settled[0] or progress.was_full[0] else usual
+
+
+def expected_gain(replay: Replay) -> float:
+    """Give the gain, in twice the log likelihood, that a Gauss-Newton step should bring."""
+    f, total = replay.incumbent.factor, 0.0
+    for n in range(replay.columns.linear, replay.columns.estimated):
+        total += f.d[n] * f.U[n, f.n] ** 2 / replay.noise[0]
+    return total
 
 
 def _clear_gain(replay: Replay) -> float:

@@ -13,7 +13,7 @@ from blockident.numerics.kernel_types import Vector
 from blockident.numerics.ud_factor import variance_along
 from blockident.numerics.vectors import clear
 
-FADED = 0.01  # of the peak of a response to the initial state
+LEFT_OVER = 0.01  # of the peak of a response to the initial state
 HORIZON = 10.0  # times the rows
 # The standard error of a polynomial at z = 1, over its value there, that counts as small.
 PLANT_ERROR, NOISE_MODEL_ERROR = 0.03, 0.4
@@ -84,7 +84,7 @@ def start_has_faded(p: Pass, columns: Columns) -> bool:
     has_faded = True
     for n in range(columns.first_x):
         for lag in range(p.psi.shape[1]):
-            has_faded &= abs(p.psi[0, lag, n]) <= FADED * p.factor.column_scale[n]
+            has_faded &= abs(p.psi[0, lag, n]) <= LEFT_OVER * p.factor.column_scale[n]
     return has_faded
 
 

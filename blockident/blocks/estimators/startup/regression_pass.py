@@ -38,7 +38,7 @@ from blockident.numerics.ud_factor import (
 from blockident.numerics.vectors import clear, copy, dot
 from blockident.structures.polynomial import Orders
 
-FADED = 1e-100  # arithmetic on what is left of a transient would soon be slow
+TINY = 1e-100  # arithmetic on what is left of a transient would soon be slow
 MIN_NOISE = 1e-20  # of the output's mean square: what rounding leaves of noise-free data
 NOISE_MODEL_VARIANCE = 0.1  # of a prior on each c and d, without which they could cancel at will
 CLEAR = 100.0  # times the noise variance: a sum of squares that noise cannot account for
@@ -174,13 +174,13 @@ def _filter(p: Pass, columns: Columns, i: int) -> None:
             value = (
                 linear_output(columns, p.theta, filtered[0], i) - p.signals[i, MINUS_DISTURBANCE]
             )
-        filtered[0, n] = value = value if abs(value) > FADED else 0.0
+        filtered[0, n] = value = value if abs(value) > TINY else 0.0
         if k != OF_C and k != OF_D:
             for lag in range(1, order(columns, OF_D) + 1):
                 value += p.theta[bounds[OF_D] + lag - 1] * filtered[lag, n]
             for lag in range(1, order(columns, OF_C) + 1):
                 value -= p.theta[bounds[OF_C] + lag - 1] * psi[lag, n]
-        psi[0, n] = value if abs(value) > FADED else 0.0
+        psi[0, n] = value if abs(value) > TINY else 0.0
 
 
 def _regress(p: Pass, columns: Columns, i: int) -> float:
@@ -270,7 +270,7 @@ def is_stale(p: Pass, columns: Columns) -> bool:
 
 def noise_variance(p: Pass, columns: Columns, i: int) -> float:
     freedom = max(p.rows[i] - columns.estimated / len(p.rows), 1.0)
-    return float(max(p.cost[i], MIN_NOISE * p.power[i], FADED * FADED) / freedom)
+    return float(max(p.cost[i], MIN_NOISE * p.power[i], TINY * TINY) / freedom)
 
 
 def noise_model_inflation(p: Pass, columns: Columns) -> float:

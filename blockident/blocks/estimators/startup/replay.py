@@ -4,7 +4,7 @@ import math
 
 from blockident.blocks.estimators.regression import Regression, has_row
 from blockident.blocks.estimators.rpem_predictor import PredictorState, is_just_after_gap
-from blockident.blocks.estimators.startup.challenger import challenge
+from blockident.blocks.estimators.startup.challenger import challenge, expected_gain
 from blockident.blocks.estimators.startup.columns import RESIDUAL
 from blockident.blocks.estimators.startup.hand_over import write_history
 from blockident.blocks.estimators.startup.regression_pass import (
@@ -14,12 +14,15 @@ from blockident.blocks.estimators.startup.regression_pass import (
     solve_linear,
     take_row,
 )
+from blockident.blocks.estimators.startup.settling import has_moved_enough
 from blockident.blocks.estimators.startup.state import Progress, Replay, reopen
 from blockident.blocks.estimators.startup.store import (
     accept_row,
     begin_segment,
+    forget_values,
     is_far_out,
     make_room,
+    note_value,
 )
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
 from blockident.numerics.vectors import clear, copy, dot
@@ -28,12 +31,12 @@ FAR_OUT = 5.0  # times the range that an input had during the start-up
 
 
 def restart_replay(regression: Regression, progress: Progress, has_prior: bool) -> None:
-    """Begin at the first sample and after a reset, unless a prior stands in for the start-up."""
+    """Begin at the first sample and after a reset. With a prior, the replay is only a check."""
     if regression.fresh[0]:
         reopen(progress)
-        progress.has_begun[0] = progress.turn[0] = progress.fresh_starts[0] = 0
-        progress.is_rough[0] = progress.rows_to_settle[0] = progress.is_beaten[0] = 0
-        progress.is_over[0] = progress.has_handed_over[0] = has_prior
+        progress.has_begun[0] = progress.has_run[0] = progress.turn[0] = 0
+        progress.fresh_starts[0] = progress.is_rough[0] = progress.is_short[0] = 0
+        progress.has_handed_over[0] = progress.only_watches[0] = has_prior
 
 
 def replay_rows(
@@ -44,16 +47,13 @@ def replay_rows(
     waiting: Counts,
     lags: Matrix,
     rejected: Const[Vector],
-    tracks_change: bool,
+    rechecks: bool,
     stderr_inflation: Vector,
 ) -> None:
     """Until the hand-over, take this sample's rows in place of the adaptation law."""
-    is_at_risk = progress.is_over[0] and progress.is_rough[0] and not tracks_change
-    if is_at_risk and _input_is_far_out(replay, predictor):
-        reopen(progress)  # as for an input that had not moved yet
-        progress.has_handed_over[0] = progress.rows_to_settle[0] = 0
-        begin_segment(replay.store)
     progress.has_news[0] = False
+    if progress.is_over[0] and (progress.is_rough[0] or rechecks) and not dot(rejected, rejected):
+        _follow_inputs(replay, progress, predictor, rechecks)
     if not (progress.is_over[0] or waiting[0] > 0):
         _replay(replay, progress, regression, predictor, rejected)
     regression.is_starting[0] = progress.has_news[0] or not progress.has_handed_over[0]
@@ -62,7 +62,9 @@ def replay_rows(
         clear(regression.weight)
     if progress.has_news[0]:
         write_history(replay, predictor, lags)
-        stderr_inflation[0] = inflation(replay.incumbent)
+        # Between challengers, C, D and F lag behind the rows, which adds to their error.
+        lag = 0.0 if progress.is_over[0] else expected_gain(replay) / max(replay.step.n, 1)
+        stderr_inflation[0] = inflation(replay.incumbent) + lag
 
 
 def _replay(
@@ -79,10 +81,12 @@ def _replay(
     if best.factor.W[0] > columns.estimated:
         solve_linear(best.factor, columns, columns.linear, replay.theta)
         challenge(replay, progress, is_usable)
-        is_wanted = progress.is_settled[0] and progress.is_beaten[0]
+        is_better = progress.is_settled[0] and progress.is_beaten[0]
+        is_wanted = is_better and not progress.only_watches[0]
         progress.has_news[0] = is_usable and (is_wanted or not progress.has_handed_over[0])
-    for i in range(len(rejected) if progress.has_news[0] or not progress.has_handed_over[0] else 0):
-        if store.is_usable[k, i]:
+        progress.is_short[0] &= not is_wanted
+    for i in range(len(rejected)):
+        if store.is_usable[k, i] and (progress.has_news[0] or not progress.has_handed_over[0]):
             regression.normalized_innovation[i] = best.signals[i, RESIDUAL]
     if store.length[0] >= replay.capacity:
         make_room(store, replay.patience < math.inf)
@@ -91,19 +95,28 @@ def _replay(
         progress.is_repeat[0], replay.challenger.position[0] = True, 0
 
 
-def _input_is_far_out(replay: Replay, p: PredictorState) -> bool:
-    columns, is_far = replay.columns, False
+def _follow_inputs(replay: Replay, progress: Progress, p: PredictorState, rechecks: bool) -> None:
+    """Open a rough start-up again for an input that goes far beyond all that it has seen."""
+    columns, store, is_far = replay.columns, replay.store, False
     for n in range(len(columns.source)):
         if columns.source[n] >= 0:
-            is_far |= is_far_out(replay.store, n, p.x[0, columns.regressors[n]], FAR_OUT)
-    return is_far
+            is_far |= is_far_out(store, n, p.x[0, columns.regressors[n]], FAR_OUT)
+            note_value(store, n, p.x[0, columns.regressors[n]])
+    if progress.is_short[0] and has_moved_enough(replay):
+        progress.is_short[0] = False
+    if is_far and not (rechecks or progress.only_watches[0]):
+        reopen(progress)
+        progress.has_handed_over[0] = progress.is_short[0] = 0
+        begin_segment(store)
 
 
 def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
     """Empty the store, and make the predictor's initial parameters the incumbent."""
     columns, best, theta = replay.columns, replay.incumbent, replay.theta
     replay.store.length[0] = replay.store.gap[0] = replay.challenger.position[0] = 0
-    progress.has_begun[0] = progress.is_repeat[0] = True
+    if not progress.has_run[0]:
+        forget_values(replay.store)
+    progress.has_begun[0] = progress.has_run[0] = progress.is_repeat[0] = True
     clear(theta)
     for i in range(len(p.plant)):
         for n in range(p.plant.shape[1]):

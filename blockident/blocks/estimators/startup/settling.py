@@ -22,7 +22,7 @@ from blockident.blocks.estimators.startup.steps import CYCLE
 KNOWN = 0.05
 ROUGHLY_KNOWN = 0.15  # enough to hand over from a full store
 KNOWN_LATER = 0.1  # which such an estimate must then reach
-MAX_SHORTFALL = 1e3  # against that, which keeps the count of rows finite
+MAX_SHORTFALL = 1e3  # against that, which keeps the wait finite
 FADING_ROWS = 1000  # the longest that a law that tracks change waits for the initial state to fade
 
 
@@ -45,10 +45,22 @@ def take_stock(replay: Replay, progress: Progress, gain: float) -> None:
     is_due = waited > FADING_ROWS or progress.is_overdue[0]
     # Without F the model is linear in B, so the law needs only C and D, however weak the inputs.
     is_enough = has_converged and not input_paths(columns) and progress.was_full[0] != 0
-    if progress.has_handed_over[0]:  # a recheck, which also ends if it has found nothing better
+    if progress.has_handed_over[0]:  # a check, which also ends if it has found nothing better
         is_futile = progress.was_full[0] and not progress.is_beaten[0]
-        progress.is_over[0] = (is_calm and (is_ready or is_due)) or is_futile
+        is_needed = progress.only_watches[0] and progress.is_beaten[0]  # to keep `valid` false
+        progress.is_over[0] |= (is_calm and (is_ready or is_due) and not is_needed) or is_futile
     elif (is_calm and (is_ready or is_due)) or (is_enough and not error < ROUGHLY_KNOWN):
         progress.is_over[0] = True
         shortfall = min(error / KNOWN_LATER, MAX_SHORTFALL)
-        progress.rows_to_settle[0] = best.rows[0] * max(shortfall * shortfall - 1.0, 0.0)
+        progress.is_short[0] = shortfall > 1.0
+        for n in range(len(columns.source)):
+            replay.store.travel_needed[n] = shortfall * shortfall * replay.store.travel[n]
+
+
+def has_moved_enough(replay: Replay) -> bool:
+    """Tell whether the inputs have, on average, brought the information that was lacking."""
+    store, excess = replay.store, 0.0
+    for n in range(len(store.travel)):
+        if replay.columns.source[n] >= 0:
+            excess += store.travel[n] / store.travel_needed[n] - 1.0 if store.travel[n] else -1.0
+    return excess >= 0.0

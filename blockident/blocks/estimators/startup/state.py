@@ -1,9 +1,18 @@
-"""All that the start-up keeps."""
+"""All that the start-up keeps.
+
+Two flags of `Progress` give its phase:
+
+    has_handed_over   is_over
+    no                no        starting: the incumbent is the estimate
+    yes               yes       running: the recursion has the estimate, and nothing is replayed
+    yes               no        checking: the recursion has it, and a replay runs beside it
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from blockident.blocks.estimators.recursion import AdaptationLaw
 from blockident.blocks.estimators.startup.columns import Columns, new_columns
 from blockident.blocks.estimators.startup.regression_pass import Pass, new_pass
 from blockident.blocks.estimators.startup.steps import CYCLE
@@ -16,14 +25,6 @@ PATIENCE = 5.0  # memories of a law that tracks change: it would forget any more
 LEAST_CAPACITY = 1024  # rows
 
 
-class RecentErrors(NamedTuple):
-    """Mean squares for each output, once the recursion has taken over."""
-
-    recursion: Vector
-    incumbent: Vector
-    alarm: Vector  # the level at which the recursion is checked by another replay
-
-
 class Replay(NamedTuple):
     columns: Columns
     patience: float  # in rows; infinite unless the adaptation law tracks change
@@ -34,13 +35,13 @@ class Replay(NamedTuple):
     theta: Vector  # the incumbent's estimate, in the order of its factor
     step: Work[UDFactor]
     noise: Work[Vector]  # the incumbent's variance of each output's noise
-    errors: RecentErrors
 
 
 class Progress(NamedTuple):
     """How far the start-up has come. It begins with every entry zero."""
 
-    has_begun: Counts
+    has_begun: Counts  # whether this replay has
+    has_run: Counts  # whether any has, since the last reset
     active_rows: Counts  # since an input first moved
     was_full: Counts  # whether the store has been
     is_overdue: Counts  # whether the response was roughly known by then
@@ -54,9 +55,10 @@ class Progress(NamedTuple):
     is_settled: Counts
     is_rough: Counts  # whether the estimate is too uncertain to linearise about
     is_over: Counts  # whether the replay has ended
-    has_handed_over: Counts  # whether the adaptation law has the estimate, as it does in a recheck
-    rows_to_settle: Counts  # that the law must then take before the estimate is valid
-    is_beaten: Counts  # whether the incumbent of a recheck predicts clearly better than the law
+    has_handed_over: Counts  # whether the adaptation law has the estimate
+    is_short: Counts  # whether the inputs must move further before that estimate is valid
+    only_watches: Counts  # whether this check is of a prior, which it must not overrule
+    is_beaten: Counts  # whether the incumbent of a check predicts clearly better than the law
     has_news: Work[Counts]  # whether this sample has made the incumbent the estimate
 
     def is_sound(self) -> bool:
@@ -73,19 +75,18 @@ def reopen(progress: Progress) -> None:
     progress.is_settled[0] = progress.is_over[0] = 0
 
 
-def new_replay(plant: list[Coefficient], orders: Orders, m: int, memory: float) -> Replay:
-    """Make the start-up for m outputs, and for an adaptation law of this memory in samples."""
+def new_replay(plant: list[Coefficient], orders: Orders, m: int, law: AdaptationLaw) -> Replay:
+    patience = PATIENCE * law.tracking_memory
     columns = new_columns(plant, orders, m)
     x = [plant[n] for n in columns.regressors]
     return Replay(
         columns=columns,
-        patience=PATIENCE * memory,
-        capacity=np.clip(2 * PATIENCE * memory, LEAST_CAPACITY, CAPACITY),
+        patience=patience,
+        capacity=np.clip(np.inf if law.tunes_itself else 2 * patience, LEAST_CAPACITY, CAPACITY),
         store=new_store([(c.source or 0) if c.letter == "a" else -1 for c in x], m),
         incumbent=new_pass(columns, orders),
         challenger=new_pass(columns, orders),
         theta=np.zeros(columns.place[0, -1]),
         step=new_factor(columns.estimated - columns.linear),
         noise=np.zeros(m),
-        errors=RecentErrors(*np.zeros((2, m)), np.full(m, np.inf)),
     )

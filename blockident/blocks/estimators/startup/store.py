@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
+from blockident.numerics.missing import or_zero
 from blockident.numerics.vectors import copy
 
 CAPACITY = 4096  # rows
@@ -32,6 +33,9 @@ class RowStore(NamedTuple):
     last_complete: Vector
     low: Vector  # the range of each regressor
     high: Vector
+    previous: Vector  # its last value
+    travel: Vector  # the sum of its squared changes
+    travel_needed: Vector  # for the estimate to be valid
     movement: Work[Vector]  # of y, in each block
 
     def is_sound(self) -> bool:
@@ -42,9 +46,9 @@ def new_store(lagged_output: list[int], outputs: int) -> RowStore:
     rows, width = CAPACITY, len(lagged_output)
     x, (y, is_usable) = np.zeros((rows, width)), np.zeros((2, rows, outputs))
     begins_segment, (length, gap) = np.zeros(rows, dtype=int), np.zeros((2, 1), dtype=int)
-    last_complete, low, high = np.zeros((3, width))
+    sums = np.zeros((6, width))
     columns = np.array(lagged_output, int), x, y, is_usable, begins_segment
-    return RowStore(*columns, length, gap, last_complete, low, high, np.zeros(BLOCKS))
+    return RowStore(*columns, length, gap, *sums, np.zeros(BLOCKS))
 
 
 def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
@@ -61,8 +65,7 @@ def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
     for n in range(s.x.shape[1]):
         if math.isnan(s.x[k, n]):
             s.x[k, n] = s.x[k - 1, n]
-        s.low[n] = min(s.low[n], s.x[k, n]) if k else s.x[k, n]
-        s.high[n] = max(s.high[n], s.x[k, n]) if k else s.x[k, n]
+        note_value(s, n, s.x[k, n])
         if s.lagged_output[n] >= 0:  # it must agree with the value that its lags will hold
             _hold_output(s, k, s.lagged_output[n], -s.x[k, n])
     if is_complete:
@@ -72,6 +75,19 @@ def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
     return True
 
 
+def forget_values(s: RowStore) -> None:
+    for n in range(len(s.low)):
+        s.low[n], s.high[n], s.previous[n], s.travel[n] = math.inf, -math.inf, math.nan, 0.0
+
+
+def note_value(s: RowStore, n: int, value: float) -> None:
+    """Follow regressor n over the whole run, as the rows in the store may hardly move."""
+    if not math.isnan(value):
+        s.low[n], s.high[n] = min(s.low[n], value), max(s.high[n], value)
+        s.travel[n] += or_zero(value - s.previous[n]) ** 2
+        s.previous[n] = value
+
+
 def begin_segment(s: RowStore) -> None:
     """Say that samples have gone by since the last row."""
     s.gap[0] = SHORT_GAP + 1
@@ -79,7 +95,7 @@ def begin_segment(s: RowStore) -> None:
 
 def is_far_out(s: RowStore, n: int, value: float, ranges: float) -> bool:
     reach = ranges * (s.high[n] - s.low[n])
-    return bool(value < s.low[n] - reach or value > s.high[n] + reach)
+    return bool(reach >= 0.0 and (value < s.low[n] - reach or value > s.high[n] + reach))
 
 
 def _hold_output(s: RowStore, k: int, i: int, last: float) -> None:
@@ -97,10 +113,11 @@ def _has_jumped(s: RowStore, k: int, noise: Vector) -> bool:
 
 
 def make_room(s: RowStore, keeps_latest: bool) -> None:
-    """Keep half the blocks: the latest, or the last one and those in which y moves most."""
+    """Keep half the blocks: the last, and of those in which y moves, the latest or liveliest."""
     size, first = s.length[0] // BLOCKS, s.length[0] % BLOCKS
     for b in range(BLOCKS):
-        s.movement[b] = b if keeps_latest else _movement(s, first + b * size, size)
+        movement = _movement(s, first + b * size, size)
+        s.movement[b] = b if keeps_latest and movement > -math.inf else movement
     s.movement[BLOCKS - 1] = math.inf
     s.length[0], follows = 0, False
     for b in range(BLOCKS):
