@@ -11,6 +11,7 @@ from blockident.blocks.estimators.startup.store import CAPACITY
 from tests.experiments import (
     CHANGES,
     changing_plant,
+    coloured,
     held,
     ordinary_experiment,
     plant_of,
@@ -21,6 +22,7 @@ from tests.experiments import (
     two_or_three_inputs,
     with_orders,
 )
+from tests.papers import with_gaps
 from tests.support import A, B
 
 SLOW = slow_plant([0.95, 0.99])
@@ -124,12 +126,13 @@ def test_a_steady_start_that_is_longer_than_the_store(kind, jitter):
         assert experiment.error(result) < 10
 
 
-def test_an_estimate_from_weak_data_goes_on_improving_once_the_store_is_full():
-    u, e = np.random.default_rng(0).normal(size=(2, 200_000))
+@pytest.mark.parametrize("seed", range(4))
+def test_an_estimate_from_weak_data_goes_on_improving_once_the_store_is_full(seed):
+    u, e = np.random.default_rng(seed).normal(size=(2, 100_000))
     y = lfilter([0, 0.1], [1, -0.9], u) + 1.5 * e
     result = simulate(bi.RecursiveOE(1, 1), {"u": u, "y": y})
     assert result.final("valid")
-    assert step_error(plant_of(result), ([0, 0.1], [1, -0.9])) < 5
+    assert abs(result.final("parameters") - [0.1, -0.9]).max() < 0.015  # 4 Cramér-Rao deviations
 
 
 def test_armax_learns_from_every_row_even_if_the_input_does_nothing():
@@ -150,6 +153,94 @@ def test_gaps(kind, lost):
         data["y"][draws[0] < 0.02] = np.nan
         data["u"][draws[1] < 0.02 * (lost == "both")] = np.nan
     assert final_error(with_orders(kind, 2), data, plant) < 3
+
+
+@pytest.mark.parametrize("kind", ["OE", "BJ"])
+@pytest.mark.parametrize("forgetting", [1, "auto"])
+def test_missing_inputs_do_not_upset_the_simulation_of_a_slow_plant(kind, forgetting):
+    (B, F), random = slow_plant([0.975, 0.996]), np.random.default_rng(0)
+    u = np.repeat([0, 1, -0.6, 0.4], [300, 1300, 1200, 1200])
+    y = lfilter([0, B.sum()], F, u) + 0.05 * random.normal(size=4000)
+    data = with_gaps({"u": u + 45, "y": y + 850}, 0.02, 0)
+    block = with_orders(kind, 2, forgetting=forgetting).replace(nb=1)
+    result = simulate(block, data, ["error", "valid"])
+    assert np.nanmax(abs(result["error"][result["valid"]])) < 6 * 0.05
+    assert step_error(plant_of(result), (B, F)) < 2
+
+
+@pytest.mark.parametrize("forgetting", [0.99, "auto"])
+def test_armax_goes_on_learning_through_frequent_gaps(forgetting):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        u, gain = held(random, 50, 8000), np.repeat([1, 1.5], 4000)
+        y = lfilter([0, 0.05], [1, -0.95], gain * u) + 0.05 * random.normal(size=8000)
+        y[random.random(8000) < 0.1] = np.nan
+        block = bi.RecursiveARMAX(1, 1, 1, forgetting=forgetting)
+        assert final_error(block, {"u": u, "y": y}, ([0, 0.075], [1, -0.95])) < 10
+
+
+@pytest.mark.parametrize("disturbance", ["rounding", "drift"])
+def test_a_found_memory_is_long_enough_for_a_step_test(disturbance):
+    plant, u = slow_plant([0.98]), np.repeat([0, 8, -4, 3], [300, 1300, 1200, 1200])
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        y = lfilter(*plant, u) + 850 + random.random() + 0.1 * random.normal(size=4000)
+        y = y.round() if disturbance == "rounding" else y + 0.5 * coloured(random, 0.995, 4000)
+        result = simulate(with_orders("OE", 1, forgetting="auto"), {"u": u + 45, "y": y})
+        assert step_error(plant_of(result), plant) < 10
+
+
+def test_a_check_does_not_replace_the_path_of_an_input_that_rests():
+    random, later = np.random.default_rng(0), np.arange(5000) >= 4000
+    u = np.column_stack([held(random, 50, 5000), held(random, 37, 5000)])
+    u[3000:, 1] = 1e-3 * random.normal(size=2000)
+    y = lfilter([0, 0.05], [1, -0.95], (1 + later) * u[:, 0]) + lfilter(
+        [0, 0.2], [1, -0.9], u[:, 1]
+    )
+    data = {"u": u, "y": y + 0.05 * random.normal(size=5000)}
+    result = simulate(bi.RecursiveOE(1, 1, forgetting=0.99), data, ["B"])
+    assert abs(result["B"][3000:, 1, 1] - 0.2).max() < 0.05
+
+
+def test_rows_at_rest_do_not_make_a_rough_estimate_valid():
+    u = np.repeat([0, 1, 0, -1, 0], [100, 100, 100, 100, 50_000])
+    y = lfilter([0, 0.1], [1, -0.9], u) + 6 * np.random.default_rng(0).normal(size=len(u))
+    assert not simulate(bi.RecursiveARMAX(1, 1, 1), {"u": u, "y": y}, ["valid"])["valid"].any()
+
+
+def test_a_window_keeps_its_estimate_through_a_rest():
+    random = np.random.default_rng(0)
+    u, plant = np.append(held(random, 30, 2000), np.zeros(3000)), slow_plant([0.95])
+    data = {"u": u, "y": lfilter(*plant, u) + 0.05 * random.normal(size=5000)}
+    assert final_error(with_orders("OE", 1, window=200), data, plant) < 5
+
+
+def test_a_pause_in_the_start_up_does_not_push_its_rows_out_of_the_store():
+    data, *_ = slow_experiment((0, "steps"), 0, 0.2, steps=7000)
+    data["enable"] = (np.arange(7000) < 200) | (np.arange(7000) > 6990)
+    result = simulate(with_orders("ARMAX", 1, forgetting=0.99, with_enable=True), data, ["B"])
+    assert result.final("B")[1] == pytest.approx(result["B"][199, 1], rel=0.5)
+
+
+def test_valid_is_false_where_the_textbook_recursion_from_a_vague_prior_goes_wrong():
+    errors, valid = slow_errors("OE", 0.01, 0, seeds=2, initial_covariance=1e4)
+    assert np.mean(errors > 20) > 0.3
+    assert errors[valid].max(initial=0) < 10
+
+
+def test_a_parameter_that_may_not_drift_is_never_replaced_by_a_check():
+    data, _ = changing_plant("lags", 0)
+    prior = {"initial_parameters": [*SLOW[0][1:], *SLOW[1][1:], 220]}
+    noises = {"process_noise": [1e-9, 1e-9, 0, 0, 1e-3], "measurement_noise": 0.0025}
+    block = with_orders("OE", 2, initial_covariance=[1, 1, 1e-20, 1e-20, 1], **prior, **noises)
+    assert_allclose(simulate(block, data).final("F"), SLOW[1], atol=1e-6)
+
+
+def test_a_cancelling_pole_and_zero_are_not_taken_for_a_fast_plant():
+    for seed in range(70):
+        u, e = np.random.default_rng(seed).normal(size=(2, 1000))
+        result = simulate(bi.RecursiveOE(2, 2), {"u": u, "y": lfilter(B, [1, 0.5, 0.3], u) + e / 2})
+        assert abs(result.final("F") - [1, 0.5, 0.3]).max() < 0.3
 
 
 def test_a_sensor_that_is_read_at_every_third_sample():

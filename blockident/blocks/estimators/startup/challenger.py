@@ -14,10 +14,17 @@ from blockident.blocks.estimators.startup.regression_pass import (
 )
 from blockident.blocks.estimators.startup.settling import take_stock
 from blockident.blocks.estimators.startup.state import Progress, Replay
-from blockident.blocks.estimators.startup.steps import CYCLE, LAG, STEIGLITZ_MCBRIDE, propose
+from blockident.blocks.estimators.startup.steps import (
+    CYCLE,
+    GAUSS_NEWTON,
+    LAG,
+    STEIGLITZ_MCBRIDE,
+    propose,
+)
 from blockident.numerics.vectors import copy
 
 ROWS_PER_PARAMETER = 4  # from when an input moves until the first challenger
+NEWTON_TURN = CYCLE.index(GAUSS_NEWTON)
 USUAL_PACE, IDLE_PACE = 16, 3  # rows a sample. Several paths take twice the first
 URGENT_PASS = 64  # samples: the longest that a pass takes while there is much to gain
 SURPRISE = 1.25  # a rise in the mean square residual during one pass
@@ -47,6 +54,8 @@ def challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
 
 
 def _choose(replay: Replay, progress: Progress) -> None:
+    if progress.is_settled[0] and expected_gain(replay) > inflation(replay.incumbent):
+        progress.turn[0] = max(progress.turn[0], NEWTON_TURN)  # the region is right, so skip to it
     columns, challenger, kind = replay.columns, replay.challenger, CYCLE[progress.turn[0]]
     follows_on = kind == STEIGLITZ_MCBRIDE and not progress.is_repeat[0]
     if follows_on:  # from the last challenger, whether it won or not

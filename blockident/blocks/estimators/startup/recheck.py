@@ -53,10 +53,12 @@ def watch_recursion(
     elif rechecks and _is_alarming(recent, regression):
         reopen(progress)
         progress.has_begun[0] = progress.only_watches[0] = 0
-    regression.determined[0] &= not progress.is_short[0]
-    for i in range(len(recent.alarm)):  # at rest, a constant beats any model of a rounded reading
-        has_grown = recent.recursion[i] > ALARM * recent.settled[i]
-        regression.determined[0] &= not (progress.is_beaten[0] and has_grown)
+    # At rest, a constant beats any model of a rounded reading. That alone casts no doubt on it.
+    is_doubtful = progress.calm_passes[0] > 0  # then the incumbent has a response of its own
+    for i in range(len(recent.alarm)):
+        is_doubtful |= recent.recursion[i] > ALARM * recent.settled[i]
+    is_doubtful &= progress.is_beaten[0] != 0
+    regression.determined[0] &= not (progress.is_short[0] or is_doubtful)
 
 
 def _is_alarming(recent: RecentErrors, regression: Regression) -> bool:

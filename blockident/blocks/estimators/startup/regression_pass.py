@@ -261,11 +261,14 @@ def _simulate(p: Pass, columns: Columns) -> None:
 
 
 def is_stale(p: Pass, columns: Columns) -> bool:
-    """Tell whether w was simulated with a B that the rows reject, which spoils the gradient."""
-    f, excess = p.factor, 0.0
-    for n in range(columns.pulses, columns.linear if input_paths(columns) else 0):
+    """Tell whether w was simulated with no B, or one that the rows reject. That spoils psi."""
+    if not input_paths(columns):
+        return False
+    f, excess, has_b = p.factor, 0.0, False
+    for n in range(columns.pulses, columns.linear):
         excess += f.d[n] * (f.U[n, f.n] - dot(p.theta[n : columns.linear], f.U[n, n:])) ** 2
-    return excess > CLEAR * noise_variance(p, columns, 0) * inflation(p)
+        has_b |= p.theta[n] != 0.0
+    return not has_b or excess > CLEAR * noise_variance(p, columns, 0) * inflation(p)
 
 
 def noise_variance(p: Pass, columns: Columns, i: int) -> float:

@@ -20,7 +20,7 @@ from blockident.blocks.estimators.startup.steps import CYCLE
 
 # The standard error of the response, over its size.
 KNOWN = 0.05
-ROUGHLY_KNOWN = 0.15  # enough to hand over from a full store
+ROUGHLY_KNOWN = 0.3  # enough to hand over from a full store
 KNOWN_LATER = 0.1  # which such an estimate must then reach
 MAX_SHORTFALL = 1e3  # against that, which keeps the wait finite
 FADING_ROWS = 1000  # the longest that a law that tracks change waits for the initial state to fade
