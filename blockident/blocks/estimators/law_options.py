@@ -31,10 +31,17 @@ def _known_form(value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     is_word = isinstance(value, str) and value.isalpha() and value != "auto"
     if is_word or (isinstance(value, list | tuple) and not value):
-        raise ValueError('must be a number above 0 and up to 1, a list of them, or "auto"')
+        raise ValueError('must be a number above 0 and up to 1, or "auto" in lower case')
     return value
 
 
+def _not_auto(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() == "auto":
+        raise ValueError("takes numbers. Leave it out, and the Kalman filter finds it")
+    return value
+
+
+FoundIfLeftOut = BeforeValidator(_not_auto)
 Factor = Annotated[float, Field(gt=0, le=1)]
 Forgetting = Annotated[
     Factor | Literal["auto"] | tuple[Factor, ...],
@@ -56,10 +63,12 @@ ForgettingFloor = Annotated[
 ]
 ProcessVariance = Annotated[
     Covariance | None,
+    FoundIfLeftOut,
     _option("The variance of each parameter's step, to track by the Kalman filter as RKF does."),
 ]
 MeasurementVariance = Annotated[
     Positive | None,
+    FoundIfLeftOut,
     _option("The variance of the noise, to track by the Kalman filter as RKF does."),
 ]
 WindowLength = Annotated[

@@ -7,7 +7,12 @@ from pydantic import Field
 from blockident.blocks.contract.covariances import Covariance
 from blockident.blocks.contract.parameters import Array, Positive
 from blockident.blocks.estimators.bounds import Lower, Upper
-from blockident.blocks.estimators.law_options import Adaptive, WindowLength, WithGradients
+from blockident.blocks.estimators.law_options import (
+    Adaptive,
+    FoundIfLeftOut,
+    WindowLength,
+    WithGradients,
+)
 from blockident.blocks.estimators.recursion import Recursion, WiredPredictor
 
 Mask = Annotated[
@@ -114,10 +119,10 @@ class RKF(Adaptive):
     labels: Labels = None
     lower: Lower = None
     upper: Upper = None
-    process_noise: Covariance | None = None
+    process_noise: Annotated[Covariance | None, FoundIfLeftOut] = None
     """The variance of each parameter's step: one for all, one each, or a matrix. By default it is
     found from the data."""
-    measurement_noise: Positive | None = None
+    measurement_noise: Annotated[Positive | None, FoundIfLeftOut] = None
     """The variance of the noise on y: one for all outputs, or one each. By default it is found from
     the data."""
 

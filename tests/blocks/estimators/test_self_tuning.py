@@ -212,3 +212,10 @@ def test_iml_follows_a_jump_however_exact_the_data(noise):
 def test_what_cannot_tune_itself_is_refused(build, phrases):
     with refused(*phrases):
         build()
+
+
+@pytest.mark.parametrize("name", ["process_noise", "measurement_noise"])
+def test_a_noise_level_is_found_by_leaving_it_out_and_not_by_asking(name):
+    for make in bi.RKF, lambda **noise: bi.RecursiveOE(1, 1, **noise):
+        with refused(name, "Leave it out"):
+            make(**{name: "auto"})

@@ -28,7 +28,6 @@ NEWTON_TURN = CYCLE.index(GAUSS_NEWTON)
 USUAL_PACE, IDLE_PACE = 16, 3  # rows a sample. Several paths take twice the first
 URGENT_PASS = 64  # samples: the longest that a pass takes while there is much to gain
 SURPRISE = 1.25  # a rise in the mean square residual during one pass
-LAGS = (10.0, 30.0, 0.1, 100.0, 3.0)  # in samples: the time constants of the fresh starts in turn
 
 
 def challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
@@ -54,7 +53,8 @@ def challenge(replay: Replay, progress: Progress, is_usable: bool) -> None:
 
 
 def _choose(replay: Replay, progress: Progress) -> None:
-    if progress.is_settled[0] and expected_gain(replay) > inflation(replay.incumbent):
+    is_found = progress.calm_passes[0] >= len(CYCLE)
+    if is_found and expected_gain(replay) > inflation(replay.incumbent):
         progress.turn[0] = max(progress.turn[0], NEWTON_TURN)  # the region is right, so skip to it
     columns, challenger, kind = replay.columns, replay.challenger, CYCLE[progress.turn[0]]
     follows_on = kind == STEIGLITZ_MCBRIDE and not progress.is_repeat[0]
@@ -64,9 +64,16 @@ def _choose(replay: Replay, progress: Progress) -> None:
         copy(replay.theta, challenger.theta)
     copy(replay.noise, challenger.noise)
     if not progress.is_repeat[0]:
-        lag = LAGS[progress.fresh_starts[0] % len(LAGS)]
         last = challenger if follows_on else replay.incumbent
-        propose(kind, lag, last, columns, replay.store, replay.step, challenger.theta)
+        propose(
+            kind,
+            progress.fresh_starts[0],
+            last,
+            columns,
+            replay.store,
+            replay.step,
+            challenger.theta,
+        )
         progress.fresh_starts[0] += kind == LAG
     begin_pass(challenger, columns)
 

@@ -72,11 +72,11 @@ class Pass(NamedTuple):
 def new_pass(columns: Columns, orders: Orders) -> Pass:
     (m, width), n = columns.place.shape, int(columns.place[0, -1])
     noise, rows, cost, power, products, smooth_cost, smoothed = np.zeros((7, m))
-    counts = np.zeros((3, 1), dtype=int)
+    position, age, segments = np.zeros((3, 1), dtype=int)
     signals = np.zeros((m, int(columns.signal[-1]) + 1))
     filtered, psi = np.zeros((2, m, inner_depth(orders), width))
     sums = rows, cost, power, products, smooth_cost, smoothed
-    histories = signals, filtered, psi
+    counts, histories = (position, age, segments), (signals, filtered, psi)
     return Pass(new_factor(n), np.zeros(n), noise, *counts, *histories, *sums, np.zeros(n + 1))
 
 

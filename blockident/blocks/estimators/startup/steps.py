@@ -10,7 +10,7 @@ analysis").
 import math
 
 from blockident.blocks.estimators.rpem_predictor import MAX_RADIUS
-from blockident.blocks.estimators.startup.columns import OF_C, OF_D, OF_F, Columns
+from blockident.blocks.estimators.startup.columns import OF_C, OF_D, OF_F, Columns, input_paths
 from blockident.blocks.estimators.startup.regression_pass import Pass
 from blockident.blocks.estimators.startup.store import RowStore
 from blockident.numerics.kernel_types import Vector
@@ -26,12 +26,13 @@ from blockident.numerics.vectors import clear, copy, dot
 LAG, STEIGLITZ_MCBRIDE, INSTRUMENTS, GAUSS_NEWTON, SHORT_STEP = range(5)
 # A fresh start needs two iterations before it can match an incumbent in a local minimum.
 CYCLE = (LAG, STEIGLITZ_MCBRIDE, STEIGLITZ_MCBRIDE, INSTRUMENTS, GAUSS_NEWTON, SHORT_STEP)
+LAGS = (10.0, 30.0, 0.1, 100.0, 3.0)  # in samples: the time constants of the fresh starts in turn
 SHORT = 0.25  # of a Gauss-Newton step
 
 
 def propose(
     kind: int,
-    lag: float,
+    fresh_starts: int,
     best: Pass,
     columns: Columns,
     store: RowStore,
@@ -39,17 +40,25 @@ def propose(
     theta: Vector,
 ) -> None:
     """Change theta, which holds the estimate of the best pass, into the next one to try."""
-    has_f = columns.estimated > columns.bounds[OF_F]
     if kind == LAG:
-        clear(theta[: columns.linear if has_f else columns.estimated])
-        for k in range(OF_F if has_f else OF_C, len(columns.bounds) - 1 if has_f else OF_D):
-            _equal_lags(lag, theta[columns.bounds[k] : columns.bounds[k + 1]])
-    elif kind in (STEIGLITZ_MCBRIDE, INSTRUMENTS) and not has_f:
+        _start_afresh(fresh_starts, columns, theta)
+    elif kind in (STEIGLITZ_MCBRIDE, INSTRUMENTS) and not input_paths(columns):
         _c_from_a(columns, store, theta)
     else:
         _step(kind, best, columns, step, theta)
     for k in range(len(columns.bounds) - 1):
         _contract(theta[columns.bounds[k] : columns.bounds[k + 1]], best.row)
+
+
+def _start_afresh(count: int, columns: Columns, theta: Vector) -> None:
+    """Give equal lags to C if there is no F, and else in turn to every F and to each alone."""
+    lag, paths, bounds = LAGS[count % len(LAGS)], input_paths(columns), columns.bounds
+    clear(theta[: columns.linear if paths else columns.estimated])
+    if not paths:
+        _equal_lags(lag, theta[bounds[OF_C] : bounds[OF_D]])
+    for j in range(paths):
+        if count % (paths + 1) in (0, j + 1):
+            _equal_lags(lag, theta[bounds[OF_F + j] : bounds[OF_F + j + 1]])
 
 
 def _equal_lags(lag: float, polynomial: Vector) -> None:

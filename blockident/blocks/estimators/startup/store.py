@@ -46,9 +46,10 @@ def new_store(lagged_output: list[int], outputs: int) -> RowStore:
     rows, width = CAPACITY, len(lagged_output)
     x, (y, is_usable) = np.zeros((rows, width)), np.zeros((2, rows, outputs))
     begins_segment, (length, gap) = np.zeros(rows, dtype=int), np.zeros((2, 1), dtype=int)
-    sums = np.zeros((6, width))
+    last, low, high, previous, travel, needed = np.zeros((6, width))
+    values = last, low, high, previous, travel, needed
     columns = np.array(lagged_output, int), x, y, is_usable, begins_segment
-    return RowStore(*columns, length, gap, *sums, np.zeros(BLOCKS))
+    return RowStore(*columns, length, gap, *values, np.zeros(BLOCKS))
 
 
 def accept_row(s: RowStore, noise: Vector, is_rejected: bool) -> bool:
