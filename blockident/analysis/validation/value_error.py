@@ -124,6 +124,6 @@ def _explained(terms: Floats, errors: Floats, known: Any, D: Floats) -> tuple[fl
     weights, covariance = _regressed(
         lfilter(D, [1.0], terms)[:, rows], lfilter(D, [1.0], np.nan_to_num(errors))[rows]
     )
-    products = terms[:, known] @ terms[:, known].T / known.sum()
+    products = terms[:, rows] @ terms[:, rows].T / rows.sum()
     size, deviation = np.sqrt(np.abs([weights @ products @ weights, np.sum(covariance * products)]))
     return float(size), float(deviation)
