@@ -256,7 +256,9 @@ def identify(
     if validation is not None:
         verdict = validate_fit(found, whole._replace(u=fresh.u, y=fresh.y), 0, fresh=True)
     elif held_out or not online:
-        verdict = validate_fit(found, whole, rows if held_out else 0, fresh=held_out)
+        verdict = validate_fit(
+            found, whole, rows if held_out else 0, fresh=held_out, is_split=held_out
+        )
     else:
         verdict = validate(result)
     # A held input is filtered unlike the output, which would hide that one follows the other.

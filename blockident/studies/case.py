@@ -81,14 +81,15 @@ class Case:
         covered = abs(miss) <= reach + ROUNDING * np.linalg.norm(theta, axis=1, keepdims=True)
         # A parameter that was never estimated has no interval to count.
         covered = np.where(np.isfinite(miss + stderr), covered, np.nan)
+        is_stated = ~np.isnan(stderr)
         return {
             "truth": mean_of(truth),
             "mean": mean_of(theta),
             "bias": mean_of(miss),
             "spread": spread_of(scatter),
             "rms_error": np.sqrt(mean_of(miss**2)),
-            "stderr": np.sqrt(mean_of(stderr**2)),
-            "coverage": mean_of(covered),
+            "stderr": np.sqrt(_mean_where(stderr**2, is_stated)),
+            "coverage": _mean_where(covered, is_stated),
         }
 
     def to_json(self) -> dict[str, Any]:
@@ -124,6 +125,11 @@ def mean_of(rows: Floats) -> Floats:
         return np.full(rows.shape[1], np.nan)
     with np.errstate(all="ignore"):
         return np.asarray(np.where((rows == rows[0]).all(axis=0), rows[0], rows.mean(axis=0)))
+
+
+def _mean_where(rows: Floats, counts: NDArray[np.bool_]) -> Floats:
+    """The mean of the entries that count, in each column."""
+    return np.array([mean_of(rows[kept, j : j + 1])[0] for j, kept in enumerate(counts.T)])
 
 
 def spread_of(rows: Floats) -> Floats:

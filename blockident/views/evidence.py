@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from blockident.analysis.models.model import Model
 from blockident.analysis.residuals import CorrelationTest
+from blockident.analysis.validation.advice import in_percent
 from blockident.analysis.validation.verdict import OutputValidation, Validation
 from blockident.data.time.sample_time import frequency_unit, tick_length
 from blockident.errors import refuse, shown
@@ -31,6 +32,7 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
         raise refuse("", f"expected what validate gives; got {shown(validation)}.")
     outputs = validation.outputs[:MAX_OUTPUTS]
     with picture(8, 5.4 * len(outputs), show) as figure:
+        figure.suptitle(_headline(validation))
         grid = figure.add_gridspec(2 * len(outputs), 2)
         for row, output in enumerate(outputs):
             _compare(figure.add_subplot(grid[2 * row, :]), validation, output)
@@ -40,6 +42,13 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
             left.set_ylabel("Correlation of the residuals")
             right.set_ylabel("Partial correlation")
     return figure
+
+
+def _headline(validation: Validation) -> str:
+    headline = f"{validation.title}: {validation.grade}"
+    if not np.isfinite(validation.error):
+        return headline
+    return f"{headline}, with an error of up to {in_percent(validation.error)}"
 
 
 def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> None:

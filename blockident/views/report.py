@@ -62,7 +62,8 @@ class Finding(NamedTuple):
         for row, error, (low, high) in zip(rows, stderr, estimates.intervals(), strict=True):
             known = np.isfinite(error)
             interval = "biased" if self.validation.bias else f"{low:.4g} to {high:.4g}"
-            row += [f"{error:.3g}", interval] if known else ["unknown", ""]
+            lacking = "fixed" if row[0] in self.validation.fixed else "unknown"
+            row += [f"{error:.3g}", interval] if known else [lacking, ""]
         return [["parameter", "estimate", "standard error", "95% interval"], *rows]
 
     @property

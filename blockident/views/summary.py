@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blockident.analysis.models.online import check_run
 from blockident.analysis.validation.bias import bias_warning
+from blockident.analysis.validation.online import on_bounds
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.sinks import Display
-from blockident.engine.result import Result, check_result
+from blockident.engine.result import Result
 from blockident.errors import UnknownName, counted, printable
 from blockident.views.pages import render
 from blockident.views.skipped import skipped_samples
@@ -61,7 +63,7 @@ def summary(result: Result) -> str:
           a1         -0.800000  ...
           b1           2.00000  ...
     """
-    check_result(result)
+    check_run(result)
     headline = counted(result.steps, "sample") + _spacing(result)
     sections = [_estimates(result, *named) for named in result.blocks(Estimator).items()]
     sections += [_display(result, name) for name in result.blocks(Display)]
@@ -96,14 +98,17 @@ def _display(result: Result, name: str) -> Section:
 
 
 def _estimates(result: Result, name: str, estimator: Estimator) -> Section:
-    notes = list(_notes(result, name, estimator))
+    labels, bounded = result.labels(f"{name}.parameters"), on_bounds(result, name, estimator)
+    notes = [*_notes(result, name, estimator), *bounded.notes()]
     columns = [
-        ["parameter", *result.labels(f"{name}.parameters")],
+        ["parameter", *labels],
         ["estimate", *(f"{value:#.6g}" for value in _cells(result, f"{name}.parameters"))],
     ]
     if _has(result, stderr := f"{name}.stderr"):
         try:
             errors = [f"{e:.3g}" if math.isfinite(e) else "unknown" for e in _cells(result, stderr)]
+            for label in bounded.fixed:
+                errors[labels.index(label)] = "fixed"
             columns.append(["standard error", *errors])
         except UnknownName:
             notes.append(f"To see standard errors, run with record=[{result.names[stderr]!r}].")

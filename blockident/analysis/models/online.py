@@ -2,16 +2,29 @@
 
 import numpy as np
 
+from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.models.model import Model
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.engine.result import Result, check_result
+from blockident.engine.simulation import Simulation
 from blockident.errors import listing, refuse, unknown
 from blockident.structures.structure import Structure
 
 
+def check_run(result: object) -> None:
+    """Refuse anything but a Result, and name the next step for what is easily mistaken for one."""
+    if isinstance(result, Simulation):
+        problem = "expected a Result, and a Simulation keeps no record."
+        raise refuse("", f"{problem} Pass the Result that its advance(...) returns.")
+    if isinstance(result, Fit):
+        problem = "expected a Result, as simulate gives; got a Fit."
+        raise refuse("", f"{problem} Read fit.model, or print bi.validate(fit).")
+    check_result(result)
+
+
 def structures_in(result: Result) -> dict[str, Structure]:
     """Return the model structure of each estimator, by the estimator's name."""
-    check_result(result)
+    check_run(result)
     structures = {}
     for name, estimator in result.blocks(Estimator).items():
         inputs = {port: result.signal(f"{name}.{port}") for port in estimator.inputs}

@@ -4,8 +4,13 @@ import math
 
 import numpy as np
 
+from blockident.analysis.validation.error_model import filled
 from blockident.analysis.validation.grades import FAIR, GOOD, ResponseError
-from blockident.analysis.validation.response import Trial
+from blockident.analysis.validation.response import Adaptation, Trial
+from blockident.errors import listing
+
+SPIKE = 10.0  # times the median error
+SPIKE_WINDOW = 9  # samples, of which a spike takes fewer than half
 
 REGULATED = (
     "The input {} is fully determined by the output, or nearly so, as under a regulator. The plant "
@@ -15,17 +20,20 @@ REGULATED = (
 UNDETERMINED = (
     "The data do not determine every parameter. Excite the plant more richly, or lower the orders."
 )
-NOT_VALID = (
-    "The data do not determine every parameter, or the estimate has not settled: its output "
-    "`valid` is false. Excite the plant more richly and for longer, or lower the orders."
+NOT_SETTLED = "The estimate has not settled: its output `valid` is false."
+IN_STEP = (
+    "The inputs {} move together, so their effects cannot be told apart. Move them separately."
+)
+SPIKES = (
+    "A few spikes in the output outweigh all the other errors. Give an online estimator "
+    "outlier_threshold=5, or replace the spikes with NaN."
 )
 NO_RESPONSE = (
     "The data show no response to compare the model with. Record for longer, and move the input."
 )
-STANDING_STILL = (
-    "The inputs stand still in the validation rows, so those cannot test the model. Use split=1 "
-    "(--split 1), or a second log."
-)
+STANDING_STILL = "The inputs stand still in the validation rows, so those cannot test the model."
+OTHER_SPLIT = "Use split=1 (--split 1), or a second log."
+MOVING_ROWS = "Validate on rows in which they move."
 STEP = "the first {} samples of a step response"
 SUBJECTS = {
     "step": STEP,
@@ -55,18 +63,17 @@ def in_percent(error: float) -> str:
     return f"{math.floor(error):,}%" if error >= 10 else f"{max(math.floor(10 * error), 1) / 10}%"
 
 
-def plain_cause(response: ResponseError, trial: Trial) -> str | None:
+def plain_cause(trial: Trial, output: int) -> str | None:
     """Return the next step where the kind of error shows its cause."""
-    if response.changed and trial.tracks:
-        return (
-            "The plant has changed, and the estimate has not caught up. Run on, or shorten the "
-            'memory, as forgetting="auto" does.'
-        )
+    response = trial.errors[output]
+    if _has_spikes(trial, output):
+        return SPIKES
     if response.changed:
-        return (
-            "The latest rows differ from the others, as if the plant had changed. Track it with "
-            'forgetting="auto", or estimate from the latest rows alone.'
-        )
+        return _after_change(trial.adaptation)
+    if trial.adaptation and (held := trial.adaptation.on_bounds) and response.lower > GOOD / 2:
+        return f"The data ask for more than the bounds on {listing(held)} allow. Widen those."
+    if response.grade == "inconclusive" and (in_step := trial.inputs_in_step()):
+        return IN_STEP.format(listing(in_step))
     if response.is_masked:
         return (
             "The only response comes so early that it is hard to tell from the initial state. "
@@ -82,6 +89,31 @@ def plain_cause(response: ResponseError, trial: Trial) -> str | None:
     cure = f'model="{kind}" (--model {kind})'
     cure = f"Fit {cure}" if trial.structure.linear else f"Raise the degree, with {cure}"
     return f"The plant is more curved than the model. {cure}, or move the input over less range."
+
+
+def _has_spikes(trial: Trial, output: int) -> bool:
+    """Tell whether most of the error is in lone samples, where the output jumps and returns."""
+    from scipy.ndimage import median_filter
+
+    if trial.test is None:
+        return False
+    y, errors = filled(trial.y[:, output]), filled(trial.test.errors[:, output])
+    jumps = np.min([abs(x - median_filter(x, SPIKE_WINDOW)) for x in (y, errors)], axis=0)
+    sizes = abs(errors - np.median(errors))
+    spikes = jumps[jumps > SPIKE * np.median(sizes)]
+    return bool(spikes @ spikes > sizes @ sizes / 2)
+
+
+def _after_change(adaptation: Adaptation | None) -> str:
+    if not (adaptation and adaptation.forgets):
+        return (
+            "The latest rows differ from the others, as if the plant had changed. Track it with "
+            'forgetting="auto", or estimate from the latest rows alone.'
+        )
+    cure = "reset the estimator when the plant changes"
+    if adaptation.could_tune:
+        cure = 'shorten the memory, as forgetting="auto" does'
+    return f"The plant has changed, and the estimate has not caught up. Run on, or {cure}."
 
 
 def last_resort(response: ResponseError, on_own_rows: ResponseError | None) -> str:

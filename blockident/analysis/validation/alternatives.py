@@ -14,7 +14,7 @@ from blockident.analysis.records import Record, most_excited_window
 from blockident.analysis.validation.advice import in_percent
 from blockident.analysis.validation.grades import FAIR, GOOD
 from blockident.analysis.validation.regressors import moves
-from blockident.analysis.validation.response import Trial
+from blockident.analysis.validation.response import Adaptation, Trial
 from blockident.analysis.validation.step_error import StepTest
 from blockident.errors import InputError
 
@@ -22,13 +22,25 @@ MAX_ROWS, MAX_PARAMETERS = 5000, 30  # of a model that is tried
 MAX_ORDER = 3  # ARX needs higher ones only to describe the noise
 
 TRIED = " Such a fit is right to {error}."
+SAME_ORDERS = "A fit of the same orders is right to {error}"
 UNSETTLED = (
-    "A fit of the same orders is right to {error}, so the estimate has not settled. Run it for "
-    "longer, or start it from bi.fit(...).estimator()."
+    SAME_ORDERS + ", so run the estimator for longer, or start it from bi.fit(...).estimator()."
+)
+POOR_PRIOR = (
+    SAME_ORDERS + ", so the estimator began too far off. Leave out initial_covariance, and it "
+    "finds its own start."
 )
 JITTERS = (
-    "A fit of the same orders is right to {error}, so the estimate lags or jitters. Let it choose "
-    'its own memory, with forgetting="auto", or run it for longer.'
+    SAME_ORDERS + ", so the estimate lags or jitters. Let it choose its own memory, with "
+    'forgetting="auto", or run it for longer.'
+)
+FORGETS_TOO_MUCH = (
+    SAME_ORDERS + ", so the estimator forgets too much. Give it a longer memory or, if the plant "
+    "stays the same, let it forget nothing."
+)
+INTEGRATES = (
+    "The plant integrates, or nearly so, and an online estimate of F cannot hold a pole at 1. Fit "
+    'model="{kind}" offline (--model {kind}), with {orders}.' + TRIED
 )
 NO_INTERCEPT = "The signals have offsets, so give the model an intercept." + TRIED
 OTHER_ORDERS = "The orders or the delay are wrong. Use {orders}." + TRIED
@@ -45,6 +57,7 @@ class Alternative(NamedTuple):
     orders: dict[str, Any]
     advice: str
     intercept: bool = True
+    is_refit: bool = False  # it is fitted to the rows that are judged, though those are fresh
 
 
 def tried_cure(trial: Trial) -> str | None:
@@ -59,18 +72,24 @@ def tried_cure(trial: Trial) -> str | None:
     same_inputs = isinstance(earlier, StepTest) and len(earlier.u.T) == len(test.u.T)
     record = _record(earlier, 0) if isinstance(earlier, StepTest) and same_inputs else judged
     best, cure = max(GOOD, min(FAIR, response.lower)), None
-    for kind, orders, advice, intercept in _alternatives(trial, test.model):
-        rows = judged if advice == OTHER_ROWS else record
+    for kind, orders, advice, intercept, is_refit in _alternatives(trial, test.model):
+        rows = judged if is_refit else record
         try:
             options = FitOptions(model=kind, intercept=intercept, degree=None, dt=None)
             fit = options.family(orders).choose_orders(rows).fit(rows)
         except InputError:
             continue
         signals = judged.u, judged.y[:, None], list(judged.input_names)
-        [found] = Trial(fit.structure, fit.parameters, *signals, fresh=rows is not judged).errors
+        tried = Trial(fit.structure, fit.parameters, *signals, fresh=rows is not judged)
+        [found] = tried.errors
         if found.upper < (best / 2 if cure else best):  # a larger change must be worth it
+            is_offline_f = not trial.adaptation and len(test.model.F) > 1
+            integrates = isinstance(tried.test, StepTest) and tried.test.is_endless
+            if integrates and "nf" in fit.orders and not (is_offline_f or is_refit):
+                advice = INTEGRATES
             listed = ", ".join(f"{name}={order}" for name, order in fit.orders.items())
-            best, cure = found.upper, advice.format(orders=listed, error=in_percent(found.upper))
+            best = found.upper
+            cure = advice.format(kind=kind, orders=listed, error=in_percent(best))
         if cure and best < GOOD:
             break
     return cure
@@ -96,10 +115,10 @@ def _alternatives(trial: Trial, model: Model) -> Iterator[Alternative]:
     has_constant = not trial.structure.dynamic and not all(map(moves, trial.u.T))
     has_intercept = has_constant or bool(np.any(model.intercept))
 
-    if trial.recursive and (trial.estimation or not trial.fresh):
-        yield Alternative(kind, same, JITTERS if trial.tracks else UNSETTLED, has_intercept)
+    if trial.adaptation and (trial.estimation or not trial.fresh):
+        yield Alternative(kind, same, _why_behind_fit(trial.adaptation), has_intercept)
     if trial.fresh and not trial.estimation:
-        yield Alternative(kind, same, OTHER_ROWS, has_intercept)
+        yield Alternative(kind, same, OTHER_ROWS, has_intercept, is_refit=True)
     if not has_intercept:
         yield Alternative(kind, same, NO_INTERCEPT)
     poles = min(max(na, nf, 1), MAX_ORDER)
@@ -118,7 +137,16 @@ def _alternatives(trial: Trial, model: Model) -> Iterator[Alternative]:
     if kind != "bj":
         yield _of_kind("bj", inputs | {"nf": poles, "nc": 1, "nd": 1})
     if trial.estimation:
-        yield Alternative(kind, same, OTHER_ROWS, has_intercept)
+        yield Alternative(kind, same, OTHER_ROWS, has_intercept, is_refit=True)
+
+
+def _why_behind_fit(adaptation: Adaptation) -> str:
+    """Choose the advice for an estimator that does worse than a fit of its own orders."""
+    if adaptation.skips_start_up:
+        return POOR_PRIOR
+    if adaptation.forgets and adaptation.is_settled:
+        return JITTERS if adaptation.could_tune else FORGETS_TOO_MUCH
+    return UNSETTLED
 
 
 def _of_kind(kind: str, orders: dict[str, Any]) -> Alternative:

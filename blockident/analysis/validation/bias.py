@@ -4,6 +4,8 @@ Least squares on past outputs needs white residuals, and an output-error model n
 loop. So where such a model's residuals are coloured, its estimate is biased.
 """
 
+from enum import Enum
+
 import numpy as np
 from scipy.special import chdtrc
 
@@ -33,21 +35,39 @@ CLIP = 2.0  # times the upper quartile of the residuals, so that bursts count fo
 ROUNDING = 1e-7  # of the output's range
 
 BIASED = "This estimate is biased, so its standard errors understate how wrong it is."
-SENSOR = 'The cause looks like sensor noise: use RecursiveOE, or model="oe" for a fit (--model oe).'
 OTHER_CAUSES = "Wrong orders, or a plant that changes, colour them too."
-COLOURED = (
-    "Its residuals are coloured. If the noise is, use RecursiveBJ or RecursiveARMAX, or "
-    f'model="bj" for a fit (--model bj). {OTHER_CAUSES}'
-)
-FEEDBACK = (
-    "Its residuals are coloured, and the loop is closed. If the noise is coloured, use "
-    f'RecursiveBJ, or model="bj" for a fit (--model bj). {OTHER_CAUSES}'
-)
-SERIES = "Its residuals are coloured: use RecursiveARMA, or a higher order."
+
+
+class Bias(Enum):
+    """The cause of a bias. Its value is the advice."""
+
+    SENSOR = (
+        'The cause looks like sensor noise: use RecursiveOE, or model="oe" for a fit (--model oe). '
+        "If the plant integrates or is unstable, use ARMAX."
+    )
+    COLOURED = (
+        "Its residuals are coloured. If the noise is, use RecursiveBJ or RecursiveARMAX, or "
+        f'model="bj" for a fit (--model bj). {OTHER_CAUSES}'
+    )
+    FEEDBACK = (
+        "Its residuals are coloured, and the loop is closed. If the noise is coloured, use "
+        f'RecursiveBJ, or model="bj" for a fit (--model bj). {OTHER_CAUSES}'
+    )
+    SERIES = "Its residuals are coloured: use RecursiveARMA, or a higher order."
+
+    @property
+    def warning(self) -> str:
+        return f"{BIASED} {self.value}"
 
 
 def bias_warning(result: Result, name: str) -> str | None:
-    """Say that an estimator's last estimate is biased, and what to use instead, or return None.
+    """Say that an estimator's last estimate is biased, and what to use instead, or return None."""
+    bias = bias_of_run(result, name)
+    return bias.warning if bias else None
+
+
+def bias_of_run(result: Result, name: str) -> Bias | None:
+    """Find what biases an estimator's last estimate, if anything does.
 
     It reads the estimator's `error` or its inputs, whichever were recorded, and it never raises.
     """
@@ -58,27 +78,27 @@ def bias_warning(result: Result, name: str) -> str | None:
         return None
 
 
-def bias_of_fit(fit: Fit) -> str | None:
-    """Say that a fit is biased, and what to use instead, or return None."""
+def bias_of_fit(fit: Fit) -> Bias | None:
+    """Find what biases a fit, if anything does."""
     u, y = fit.record.u[-MAX_ROWS:], fit.record.y[-MAX_ROWS:, None]
     if not (risk := _risk(fit.structure, fit.parameters)):
         return None
-    return _warning(risk, [fit.structure.errors(fit.parameters, u, y)], u, y)
+    return _cause(risk, [fit.structure.errors(fit.parameters, u, y)], u, y)
 
 
 def signals_that_show_bias(diagram: Diagram, steps: int | None) -> list[str]:
     """List what `bias_warning` reads, unless the run is too long to record that."""
-    if (steps or diagram.steps or 0) > MAX_RECORDED:
+    if (steps or diagram.steps or diagram.check().stored_length()) > MAX_RECORDED:
         return []
     signals = []
     for name, block in blocks_of(flatten(diagram).graph).items():
         if isinstance(block, Estimator) and block.has_covariance:
             ports = ["error", "y", *(["u"] if "u" in block.inputs else [])]
-            signals += [f"{name}.{port}" for port in ports]
+            signals += [f"{name}.{port}" for port in ports] + online.switches(diagram, name)
     return signals
 
 
-def _bias_of_run(result: Result, name: str) -> str | None:
+def _bias_of_run(result: Result, name: str) -> Bias | None:
     estimator, structure = result.blocks(Estimator)[name], structures_in(result)[name]
     if not estimator.has_covariance:  # a gradient method's own jitter colours its errors
         return None
@@ -92,23 +112,23 @@ def _bias_of_run(result: Result, name: str) -> str | None:
     if structure.dynamic:
         risk = _risk(structure, theta)
     elif u is not None and y is not None:
-        risk = COLOURED if holds_outputs(u, y) else None
+        risk = Bias.COLOURED if holds_outputs(u, y) else None
     else:
-        risk = COLOURED if _is_fed_past_outputs(result, name) else None
+        risk = Bias.COLOURED if _is_fed_past_outputs(result, name) else None
     # A plant that changed colours the last estimate's errors, and a start-up the running ones.
     series = [] if errors is None else [errors[min(online.STARTUP, len(errors) // 4) :]]
     if risk and y is not None and (u is not None or not source):
         u = y[:, :0] if u is None else u
         series.append(structure.errors(theta, u, y))
-    warning = _warning(risk, series, u, y) if risk and series else None
-    if not (risk and warning and SENSOR not in warning and online.tracks_change(estimator)):
-        return warning
+    bias = _cause(risk, series, u, y) if risk and series else None
+    if bias in (None, Bias.SENSOR) or online.adaptation(result, name, estimator).memory == np.inf:
+        return bias
     if u is None or y is None or len(theta) > MAX_PARAMETERS:
         return None
     scores = [_local_score(structure, theta, u, y, i) for i in range(y.shape[1])]
-    if risk == COLOURED and min(scores) < -2 * SURE:  # the local fits make a score a little lower
-        return f"{BIASED} {SENSOR}"
-    return warning if max(scores) > SURE else None
+    if risk is Bias.COLOURED and min(scores) < -2 * SURE:  # local fits lower a score a little
+        return Bias.SENSOR
+    return bias if max(scores) > SURE else None
 
 
 def _local_score(structure: Structure, theta: Floats, u: Floats, y: Floats, i: int) -> float:
@@ -133,31 +153,31 @@ def _is_fed_past_outputs(result: Result, name: str) -> bool:
     return bool(source and source.na)
 
 
-def _risk(structure: Structure, theta: Floats) -> str | None:
-    """Return the advice for coloured residuals, if those would bias a model of this structure."""
+def _risk(structure: Structure, theta: Floats) -> Bias | None:
+    """Return the bias that coloured residuals would mean for a model of this structure."""
     if not (structure.dynamic and structure.linear):
         return None
     model = structure.model(theta)
     if len(model.C) > 1 or len(model.D) > 1:
         return None
     if model.B is None:
-        return SERIES
-    return COLOURED if len(model.A) > 1 else FEEDBACK
+        return Bias.SERIES
+    return Bias.COLOURED if len(model.A) > 1 else Bias.FEEDBACK
 
 
-def _warning(risk: str, series: list[Floats], u: Floats | None, y: Floats | None) -> str | None:
-    """Warn if an output's residuals are coloured in each of the series."""
+def _cause(risk: Bias, series: list[Floats], u: Floats | None, y: Floats | None) -> Bias | None:
+    """Name the bias if an output's residuals are coloured in each of the series."""
     for i in range(series[0].shape[1]):
         known = np.zeros(0) if y is None else y[np.isfinite(y[:, i]), i]
         floor = ROUNDING * np.ptp(known) + 1e-13 * abs(known).max() if len(known) else 0.0
         scores = [_correlation_scores(errors[:, i], floor) for errors in series]
         if any(chdtrc(LAGS, z @ z) > LEVEL / series[0].shape[1] for z in scores):
             continue
-        if risk == FEEDBACK and (u is None or y is None or not in_feedback(u, y[:, i])):
+        if risk is Bias.FEEDBACK and (u is None or y is None or not in_feedback(u, y[:, i])):
             continue
         # Sensor noise enters the residuals through A(q), which for a slow plant is a difference.
-        from_sensor = risk == COLOURED and all(z[0] < -2 for z in scores)
-        return f"{BIASED} {SENSOR if from_sensor else risk}"
+        from_sensor = risk is Bias.COLOURED and all(z[0] < -2 for z in scores)
+        return Bias.SENSOR if from_sensor else risk
     return None
 
 

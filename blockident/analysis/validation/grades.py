@@ -53,7 +53,8 @@ class ResponseError(NamedTuple):
     def grade(self) -> Grade:
         if self.upper < FAIR:
             return "good" if self.upper < GOOD else "fair"
-        return "poor" if self.lower > GOOD else "inconclusive"
+        # A record that did not begin at rest would explain a masked error as well.
+        return "poor" if self.lower > GOOD and not self.is_masked else "inconclusive"
 
 
 UNKNOWN = ResponseError(0.0, math.inf)

@@ -1,17 +1,22 @@
 """What validation reads from the run of an online estimator."""
 
+import math
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
 from blockident.analysis.estimates import Estimates
 from blockident.analysis.records import MIN_SAMPLES
+from blockident.analysis.validation.response import Adaptation
 from blockident.arrays import Floats
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import Adaptive
-from blockident.blocks.estimators.rls import RKF
+from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.flatten import flatten
+from blockident.diagrams.wires import blocks_of
 from blockident.engine.result import Result
 from blockident.errors import InputError, listing, refuse
 from blockident.structures.lags import segments
@@ -20,24 +25,53 @@ STARTUP = 50  # samples after the estimate is first valid
 WINDOWS = 40
 UNSETTLED = 3.0  # times the usual mean square
 LONG_HOLD = 0.02  # of the run
+MEASURED = (
+    "y",
+    "error",
+    "normalized_error",
+)  # the ports that mean nothing in a row that was left out
 
 
 def own_record(result: Result, name: str, estimator: Estimator, source: str | None) -> list[Floats]:
-    """Return the inputs, outputs, errors and residuals of the run, less any rejected outliers."""
+    """Return the inputs, outputs, errors and residuals of the run."""
     residual = "normalized_error" if "normalized_error" in estimator.outputs else "error"
     ports = [source, "y"] if source else ["y"]
     *u, y, errors, residuals = recorded(result, name, [*ports, "error", residual])
-    if "rejected" in estimator.outputs and f"{name}.rejected" in result:
-        outliers = result[f"{name}.rejected"].reshape(y.shape) != 0
-        y[outliers] = errors[outliers] = residuals[outliers] = np.nan
     return [u[0] if u else np.zeros((len(y), 0)), y, errors, residuals]
 
 
 def recorded(result: Result, name: str, ports: list[str], last: int = 0) -> list[Floats]:
-    """Return the signals at an estimator's ports, for all its samples or for the last so many."""
+    """Return the signals at an estimator's ports, for all its samples or for the last so many.
+
+    The output and its errors are missing where the estimator was disabled or rejected an outlier,
+    as those rows do not show the plant.
+    """
+    columns = _values(result, name, [f"{name}.{port}" for port in ports], last)
+    measured = [x for port, x in zip(ports, columns, strict=True) if port in MEASURED]
+    for switch in switches(result.diagram, name) if result.diagram and measured else []:
+        with suppress(InputError):  # it was not recorded
+            [flags] = _values(result, name, [switch], last)
+            is_off = flags > 0 if switch == f"{name}.rejected" else ~(abs(flags) > 0)
+            for x in measured:
+                np.copyto(x, np.nan, where=is_off)
+    return columns
+
+
+def switches(diagram: Diagram, name: str) -> list[str]:
+    """List the signals that tell which rows an estimator left out."""
+    flat = flatten(diagram)
+    estimator = blocks_of(flat.graph)[name]
+    ports = [
+        port for port in ("enable", "rejected") if port in {*estimator.inputs, *estimator.outputs}
+    ]
+    gate = flat.gates.get(name)
+    return [f"{name}.{port}" for port in ports] + ([str(gate)] if gate else [])
+
+
+def _values(result: Result, name: str, signals: list[str], last: int) -> list[Floats]:
     if result.decimation > 1:
         raise refuse("validate", "the tests need every sample. Run again without decimation.")
-    own = [result.names[f"{name}.{port}"] for port in ports]
+    own = [result.names[signal] for signal in signals]
     known = {**result.inputs, **result.recorded}
     lacking = list(dict.fromkeys(signal for signal in own if signal not in known))
     if lacking:
@@ -60,10 +94,82 @@ def source_port(estimator: Estimator) -> str | None:
     return next((port for port in ("u", "regressors") if port in estimator.inputs), None)
 
 
-def tracks_change(estimator: Estimator) -> bool:
-    """Tell whether its last estimate may belong to the latest rows alone."""
-    weighs_all_alike = isinstance(estimator, Adaptive) and not estimator.tracking().chosen()
-    return bool(estimator.reset_on) or isinstance(estimator, RKF) or not weighs_all_alike
+def adaptation(result: Result, name: str, estimator: Estimator) -> Adaptation:
+    own_memory, could_tune, skips_start_up = 0.0, False, False
+    if isinstance(estimator, Adaptive):
+        own_memory = _memory(estimator)
+        could_tune = dict(estimator).get("forgetting", "auto") != "auto"
+        has_start_up = bool(set(estimator.letters) & set("CDF"))
+        skips_start_up = has_start_up and estimator.initial_covariance is not None
+    return Adaptation(
+        memory=min(own_memory, _rows_since_reset(result, name, estimator)),
+        forgets=own_memory < math.inf,
+        could_tune=could_tune,
+        skips_start_up=skips_start_up,
+        is_settled=_is_valid(result, name, estimator),
+        on_bounds=[*(bounded := on_bounds(result, name, estimator)).lower, *bounded.upper],
+    )
+
+
+def _memory(estimator: Adaptive) -> float:
+    """Count the latest rows that its estimate rests on, or give 0 if its settings do not say."""
+    tracking = estimator.tracking()
+    if estimator.is_kalman or isinstance(tracking.forgetting, str):
+        return 0.0
+    if tracking.chosen() == ["forgetting"] and (factor := np.min(tracking.forgetting)) < 1:
+        return float(1 / (1 - factor))
+    return (tracking.window or 0.0) if tracking.chosen() else math.inf
+
+
+def _rows_since_reset(result: Result, name: str, estimator: Estimator) -> float:
+    if not estimator.reset_on:
+        return math.inf
+    if not (counts := if_recorded(result, name, ["samples"])):
+        return float(np.min(result.final(f"{name}.samples")))
+    drops = np.flatnonzero((np.diff(counts[0], axis=0) < 0).any(axis=1))
+    return float(len(counts[0]) - 1 - drops[-1]) if len(drops) else math.inf
+
+
+def _is_valid(result: Result, name: str, estimator: Estimator) -> bool:
+    return "valid" not in estimator.outputs or bool(np.all(result.final(f"{name}.valid")))
+
+
+def is_determined(result: Result, name: str, estimator: Estimator) -> bool:
+    """Tell whether the data determine every parameter, though the estimate may not have settled."""
+    if _is_valid(result, name, estimator):
+        return True
+    covariance = f"{name}.covariance"
+    return result.has_final(covariance) and bool(np.isfinite(result.final(covariance)).all())
+
+
+class OnBounds(NamedTuple):
+    """The parameters that end on one of their bounds, and those whose bounds are equal."""
+
+    lower: list[str]
+    upper: list[str]
+    fixed: list[str]
+
+    def notes(self) -> list[str]:
+        ignored = "The standard errors do not allow for that."
+        forms = [
+            (self.lower, "ends on its lower bound.", "end on their lower bounds.", ignored),
+            (self.upper, "ends on its upper bound.", "end on their upper bounds.", ignored),
+            (self.fixed, "is fixed by equal bounds.", "are fixed by equal bounds.", ""),
+        ]
+        return [
+            f"{listing(names)} {several if names[1:] else one} {remark}".strip()
+            for names, one, several, remark in forms
+            if names
+        ]
+
+
+def on_bounds(result: Result, name: str, estimator: Estimator) -> OnBounds:
+    if not isinstance(estimator, Adaptive):
+        return OnBounds([], [], [])
+    labels, theta = result.labels(f"{name}.parameters"), result.final(f"{name}.parameters")
+    low, high = (theta == np.array(bound, dtype=float) for bound in estimator.bounds())
+    kinds = low & ~high, high & ~low, low & high
+    return OnBounds(*([labels[i] for i in np.flatnonzero(kind)] for kind in kinds))
 
 
 def final_estimates(result: Result, name: str, estimator: Estimator) -> Estimates:
@@ -71,11 +177,18 @@ def final_estimates(result: Result, name: str, estimator: Estimator) -> Estimate
     if "stderr" not in estimator.outputs or not result.has_final(f"{name}.stderr"):
         return Estimates(labels, theta)
     freedom = estimator.degrees_of_freedom(result.final(f"{name}.samples"), len(theta))
-    return Estimates(labels, theta, result.final(f"{name}.stderr"), freedom)
+    is_fixed = np.isin(labels, on_bounds(result, name, estimator).fixed)
+    stderr = np.where(is_fixed, np.nan, result.final(f"{name}.stderr"))
+    return Estimates(labels, theta, stderr, freedom)
 
 
 def settling_sample(residuals: Floats, valid: Floats) -> int:
     """Find the end of the start-up and of any large errors after it, within half the rest."""
+    rows = np.flatnonzero(np.isfinite(residuals).any(axis=1))  # a gap counts for nothing
+    return int(rows[_settling_row(residuals[rows], valid[rows])]) if len(rows) else 0
+
+
+def _settling_row(residuals: Floats, valid: Floats) -> int:
     active = np.asarray(np.nan_to_num(residuals).any(axis=1))
     first = int(active.argmax())
     first = max(first, min(int(valid.all(axis=1).argmax()), len(active) - 2 * STARTUP))

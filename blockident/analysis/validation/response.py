@@ -1,18 +1,21 @@
 """How wrong an estimate's response may be: which test suits it, and on which rows."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from blockident.analysis.linalg import least_squares
 from blockident.analysis.models.model import Model
-from blockident.analysis.records import interpolate_gaps
+from blockident.analysis.records import Record, interpolate_gaps
 from blockident.analysis.validation.grades import GOOD, UNKNOWN, ResponseError
 from blockident.analysis.validation.regressors import lag_model, moves
 from blockident.analysis.validation.step_error import StepTest
 from blockident.analysis.validation.value_error import SeriesTest, ValueTest
 from blockident.arrays import Floats
-from blockident.structures.lags import segments
+from blockident.structures.lags import complete_rows, segments
 from blockident.structures.structure import Structure
 
 Test = StepTest | ValueTest | SeriesTest
@@ -21,6 +24,18 @@ SHORT_GAP = 5  # samples
 MIN_ROWS = 60  # of the latest ones
 CHANGE_LEVEL = 1e-6  # short stretches of a slow signal often agree by chance
 BETTER = 0.8  # times the error on more rows
+TOGETHER = 0.1  # the share of an input's deviation that the others leave unexplained
+
+
+class Adaptation(NamedTuple):
+    """How an online estimator came by its last estimate."""
+
+    memory: float  # the fewest of the latest rows that it may rest on
+    forgets: bool
+    could_tune: bool  # it offers forgetting="auto", and that is not set
+    skips_start_up: bool  # an initial_covariance stands in for that
+    is_settled: bool
+    on_bounds: list[str]  # the parameters that a bound holds back
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +48,27 @@ class Trial:
     y: Floats
     inputs: list[str]
     fresh: bool = False  # the rows were held out from the estimate
-    tracks: bool = False  # the estimate may belong to the latest rows alone
-    recursive: bool = False  # it is that of an online estimator
+    adaptation: Adaptation | None = None  # if the estimate is an online one
+    past: Record | None = None  # the rows just before these, from which the simulation starts
     estimation: "Trial | None" = None  # on the rows that it came from, if these are fresh
 
     def still_inputs(self) -> list[str]:
         """Name the plant's inputs that never move. A regressor may well be constant."""
         named = zip(self.inputs, self.u.T, strict=True) if self.structure.dynamic else ()
         return [name for name, u in named if not moves(u)]
+
+    def inputs_in_step(self) -> list[str]:
+        """Name the plant's inputs that move only as the others do."""
+        u = self.u[complete_rows(self.u)]
+        if not (self.structure.dynamic and len(u)):
+            return []
+        u, names = u - u.mean(axis=0), []
+        for j, name in enumerate(self.inputs):
+            others = np.delete(u, j, axis=1)
+            if others.size and moves(own := u[:, j]):
+                left = own - others @ least_squares(others, own)
+                names += [name] * bool(left.std() < TOGETHER * own.std())
+        return names
 
     @cached_property
     def errors(self) -> list[ResponseError]:
@@ -57,7 +85,11 @@ class Trial:
         structure, theta, u, y = self.structure, self.theta, self.u, self.y
         if structure.dynamic and self.inputs:
             model, u = Model(**vars(structure.model(theta))), _bridged(u)
-            return StepTest(model, u, y, structure.simulate(theta, u, y), structure.linear)
+            rows = u, y
+            if self.past:
+                rows = _bridged(np.vstack([self.past.u, u])), np.vstack([self.past.y[:, None], y])
+            simulated = structure.simulate(theta, *rows)[-len(y) :]
+            return StepTest(model, u, y, simulated, structure.linear, bool(self.past))
         if not structure.dynamic:
             unit_rows = np.eye(u.shape[1]), np.zeros((u.shape[1], y.shape[1]))
             lags = lag_model(structure.simulate(theta, *unit_rows), u, y, self.inputs)
@@ -71,19 +103,35 @@ class Trial:
         """Judge on all the rows, and then on later ones, in case the plant has changed."""
         if (test := self.test) is None:
             return UNKNOWN
-        best, rows = test.error(output), len(self.y)
+        best = test.error(output)
         if self.fresh:
             return best
-        fewest = max(MIN_ROWS, test.shortest())
-        for share in 2 ** np.arange(1, 30) if self.tracks else [3, 9]:
-            if rows // share < fewest:
-                break
-            later = test.error(output, int(rows - rows // share))
-            if self.tracks and later.upper < BETTER * best.upper:
+        rows = int(np.flatnonzero(np.isfinite(self.y[:, output])).max(initial=0)) + 1
+        memory = self.adaptation.memory if self.adaptation else math.inf
+        for length in _window_lengths(rows, max(MIN_ROWS, test.shortest()), memory):
+            later = test.error(output, rows - length)
+            if length >= memory and _shows_less(test, output, best, later):
                 best = later
             elif _shows_change(best, later):
                 best = later._replace(changed=True)
         return best
+
+
+def _window_lengths(rows: int, fewest: int, memory: float) -> list[int]:
+    """List how many of the latest rows to judge on, the most first."""
+    lengths = {rows // 3, rows // 9}
+    if memory < rows:
+        lengths = {math.ceil(memory), *(rows >> k for k in range(1, rows.bit_length()))}
+    return sorted((length for length in lengths if length >= fewest), reverse=True)
+
+
+def _shows_less(test: Test, output: int, earlier: ResponseError, later: ResponseError) -> bool:
+    """Tell whether later rows show a smaller error, and not merely less of the response."""
+    if not later.upper < BETTER * earlier.upper:
+        return False
+    if isinstance(test, StepTest) and later.horizon < earlier.horizon:
+        return later.upper < BETTER * test.error(output, earlier.first, later.horizon).lower
+    return True
 
 
 def _shows_change(earlier: ResponseError, later: ResponseError) -> bool:

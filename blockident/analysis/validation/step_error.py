@@ -16,9 +16,11 @@ from blockident.structures.lags import complete_rows
 
 MAX_ROWS, MAX_VALUES = 100_000, 400_000  # of the record, and of its inputs
 MIN_HORIZON, USUAL_HORIZON, MAX_HORIZON = 10, 1000, 10_000  # samples
+RECORD = 3  # horizons that a record must hold
 SETTLED = 0.05  # of the step response's largest value
 QUIET = 0.3  # times the whole simulation's deviation
 MASKED = 1.5  # times the error of the model's own simulation
+MOVING = 2.0  # times the errors' deviation
 MAX_GROWTH = 3.0  # time constants of an unstable mode
 
 
@@ -31,6 +33,7 @@ class StepTest:
     y: Floats
     simulated: Floats
     linear: bool = True
+    has_past: bool = False  # the simulation began before these rows
 
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
@@ -45,7 +48,7 @@ class StepTest:
     @property
     def is_endless(self) -> bool:
         """Whether the step response runs on beyond what the record can test, as a ramp does."""
-        return self.growth * min(len(self.y) / 3, USUAL_HORIZON) > -1
+        return self.growth * min(len(self.y) / RECORD, USUAL_HORIZON) > -1
 
     @cached_property
     def unstable(self) -> Floats:
@@ -85,10 +88,10 @@ class StepTest:
     def shortest(self) -> int:
         """Count the rows that it takes to test the whole response."""
         scaled = self.steps * np.nan_to_num(np.nanstd(self.u, axis=0))[:, None]
-        return 0 if self.is_endless else 2 * max(map(_settling_time, scaled))
+        return 0 if self.is_endless else RECORD * max(map(_settling_time, scaled))
 
-    def error(self, output: int, first: int = 0) -> ResponseError:
-        """Judge one output on the rows from `first` on."""
+    def error(self, output: int, first: int = 0, horizon: int | None = None) -> ResponseError:
+        """Judge one output on the rows from `first` on, over the horizon that suits them."""
         window = most_excited_window(self.u[first:], min(MAX_ROWS, MAX_VALUES // self.u.shape[1]))
         u, y, errors = (x[first:][window] for x in (self.u, self.y, self.errors))
         y, errors = y[:, output], errors[:, output]
@@ -104,28 +107,33 @@ class StepTest:
             return UNKNOWN._replace(first=first)
         moves = np.array([filled(x) - filled(x)[0] for x in u.T])
         from_rest = convolved(np.diff(steps, prepend=0), moves).sum(axis=0)
-        settled = min(_settling_time(steps), len(y) // 3)
-        is_early = all(x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors)))
         own_size = errors[whole].std()
-        if is_early and self.linear and self.growth < 0:
-            # An initial state that is fitted could stand in for the only response.
-            errors = np.where(whole, y - from_rest, np.nan)
+        has_start = not (self.has_past or first or window.start)
+        if has_start and self.linear and self.growth < 0:
+            if _is_only_step_from_rest(y, errors, from_rest, _settling_time(steps)):
+                # An initial state that is fitted could stand in for that response.
+                errors = np.where(whole, y - from_rest, np.nan)
         elif not self.linear:  # the slope at the mean may be far less than the plant's usual one
             steps *= max(1.0, np.std((y - errors)[whole]) / from_rest.std())
         is_masked = bool(errors[whole].std() > MASKED * own_size)
         scale = np.std(y[whole]) or abs(steps).max()
         signals = u, (y - y[whole].mean()) / scale, errors / scale
-        return self._judged(*signals, steps / scale)._replace(first=first, is_masked=is_masked)
+        found = self._judged(*signals, steps / scale, horizon)
+        return found._replace(first=first, is_masked=is_masked)
 
-    def _judged(self, u: Floats, y: Floats, errors: Floats, steps: Floats) -> ResponseError:
+    def _judged(
+        self, u: Floats, y: Floats, errors: Floats, steps: Floats, given: int | None
+    ) -> ResponseError:
         settling = _settling_time(steps)
         delays = [int((step != 0).argmax()) if step.any() else 1 for step in steps]
         longest = min(steps.shape[1], max(settling, USUAL_HORIZON))
         fitted = ErrorModel(u.T, y, errors, delays, longest)
+        if given:
+            return _over(fitted, steps, self.unstable, min(given, longest))
         curvature = 0.0 if self.growth > 0 else _curvature(fitted, u, y - errors, steps)
 
         def judged(horizon: int, measure: Measure) -> ResponseError:
-            horizon = min(horizon, longest, len(y) // 3)
+            horizon = min(horizon, longest, max(delays) + (len(y) - max(delays)) // RECORD)
             found = _worst(fitted, steps[:, :longest], self.unstable, horizon)
             return found._replace(curvature=curvature, measure=measure)
 
@@ -150,20 +158,29 @@ class StepTest:
         return nearer if decides else found
 
 
+def _is_only_step_from_rest(y: Floats, errors: Floats, from_rest: Floats, settling: int) -> bool:
+    """Tell whether all the response comes early, and the output shows no movement before it."""
+    settled = min(settling, len(y) // RECORD)
+    if not all(x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors))):
+        return False
+    onset = int(np.argmax(abs(from_rest) > 1e-9 * abs(from_rest).max()))
+    return not filled(y)[: onset or 1].std() > MOVING * np.nanstd(errors)
+
+
+def _over(fitted: ErrorModel, steps: Floats, unstable: Floats, horizon: int) -> ResponseError:
+    found = fitted.step_error(steps[:, :horizon], unstable)
+    return ResponseError(*found, p_value=fitted.p_value(horizon), horizon=horizon)
+
+
 def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -> ResponseError:
     """Judge over one horizon, and over each longer one in which the data show a clear error.
 
     Without that condition, a right model would fail for a slow mode that nothing points to.
     """
-
-    def over(horizon: int) -> ResponseError:
-        found = fitted.step_error(steps[:, :horizon], unstable)
-        return ResponseError(*found, p_value=fitted.p_value(horizon), horizon=horizon)
-
-    worst, horizon, longest = over(shortest), shortest, steps.shape[1]
+    worst, horizon, longest = _over(fitted, steps, unstable, shortest), shortest, steps.shape[1]
     while horizon < longest:
         horizon = horizon * RATIO if 1.5 * horizon * RATIO < longest else longest
-        longer = over(horizon)
+        longer = _over(fitted, steps, unstable, horizon)
         if longer.misfit < 2 * longer.deviation or longer.upper <= worst.upper:
             continue
         if longer.sure_misfit and fitted.needs_slow_terms(shortest / RATIO, horizon):

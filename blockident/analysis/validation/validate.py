@@ -13,7 +13,7 @@ from blockident.analysis.models.online import chosen_name, structures_in
 from blockident.analysis.records import MIN_SAMPLES, Record, checked_columns
 from blockident.analysis.residuals import independence, whiteness
 from blockident.analysis.validation import online
-from blockident.analysis.validation.bias import bias_of_fit, bias_warning
+from blockident.analysis.validation.bias import bias_of_fit, bias_of_run
 from blockident.analysis.validation.regressors import holds_outputs
 from blockident.analysis.validation.response import Trial
 from blockident.analysis.validation.step_error import StepTest
@@ -71,8 +71,13 @@ def validate(
     return validate_fit(result, record, start or 0, fresh=data is not None)
 
 
-def validate_fit(fit: Fit, record: Record, first: int, fresh: bool) -> Validation:
-    """Try a fit on the rows from `first` on. Those before may give the predictor its past."""
+def validate_fit(
+    fit: Fit, record: Record, first: int, fresh: bool, is_split: bool = False
+) -> Validation:
+    """Try a fit on the rows from `first` on. Those before may give the predictor its past.
+
+    is_split: the fit came from those earlier rows, so the response is tested with that past too.
+    """
     structure, theta = fit.structure, fit.parameters
     u, y = record.u[first:], record.y[first:, None]
     _check_enough(y)  # before there are too few rows to filter
@@ -82,8 +87,9 @@ def validate_fit(fit: Fit, record: Record, first: int, fresh: bool) -> Validatio
     signals = y, errors, errors, structure.simulate(theta, u, y), y * np.nan
     orders = [f"{name}={order}" for name, order in fit.orders.items()]
     trial = Trial(structure, theta, fit.record.u, fit.record.y[:, None], list(record.input_names))
+    past = record.rows(slice(first)) if is_split else None
     return _assemble(
-        replace(trial, u=u, y=y, fresh=fresh, estimation=trial if fresh else None),
+        replace(trial, u=u, y=y, fresh=fresh, past=past, estimation=trial if fresh else None),
         zip([record.output_name], *(signal.T for signal in signals), strict=True),
         title=", ".join([fit.kind.upper() if structure.linear else fit.kind.title(), *orders]),
         estimates=fit.estimates,
@@ -91,7 +97,7 @@ def validate_fit(fit: Fit, record: Record, first: int, fresh: bool) -> Validatio
         dt=fit.dt,
         determined=bool(np.isfinite(fit.estimates.intervals()).all()),
         regulated=[record.input_names[j] for j in regulated_inputs(fit.record.u, fit.record.y)],
-        bias=bias_of_fit(fit),
+        bias_cause=bias_of_fit(fit),
         remarks=[FEEDBACK] if in_feedback(u, y[:, 0]) else [],
         expected_rms=np.sqrt(fit.noise_variance),
     )
@@ -116,15 +122,12 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
             tracked = y - errors
         else:
             tracked = y * np.nan if history is None else structure.simulate_varying(history, u, y)
-        # A user disables an estimator where the data do not show the plant.
-        [enable] = online.if_recorded(result, name, ["enable"]) or [np.ones((len(y), 1))]
-        shown = np.where(enable != 0, y, np.nan)
     else:
         ports, has_lags = [source, "y"] if source else ["y"], estimator.estimates_dynamics()
         u, y = _fresh(data, ports, len(inputs), len(outputs), dt, has_lags)
         errors = residuals = structure.errors(theta, u, y)
         time = result.signal(f"{name}.error").dt * np.arange(len(y), dtype=float)
-        settled, tracked, shown = min(online.STARTUP, len(y) // 5), y * np.nan, y
+        settled, tracked = min(online.STARTUP, len(y) // 5), y * np.nan
     start = settled if start is None else start
     errors[:start] = residuals[:start] = tracked[:start] = np.nan
     _check_enough(residuals)
@@ -135,10 +138,10 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
         tracked, remarks = y * np.nan, [NO_FREE_RUN]
     else:
         simulated[first:] = structure.simulate(theta, u[first:], y[first:])
-    trial = Trial(structure, theta, u[first:], shown[first:], inputs, recursive=True)
-    if data is None:
-        trial = replace(trial, tracks=online.tracks_change(estimator))
-    else:
+    adaptation = online.adaptation(result, name, estimator)
+    bounded = online.on_bounds(result, name, estimator)
+    trial = Trial(structure, theta, u[first:], y[first:], inputs, adaptation=adaptation)
+    if data is not None:
         own = online.if_recorded(result, name, ports) if source else None
         estimation = replace(trial, u=own[0], y=own[1]) if own else None
         trial = replace(trial, fresh=True, estimation=estimation)
@@ -153,17 +156,18 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
         first=first,
         start=start,
         online=data is None,
-        determined="valid" not in estimator.outputs or bool(np.all(result.final(f"{name}.valid"))),
-        regulated=_regulated(trial),
+        determined=online.is_determined(result, name, estimator),
+        regulated=_regulated(trial.estimation if trial.fresh else trial),
         held_from=online.held_from(result, name) if data is None else None,
-        bias=bias_warning(result, name),
-        remarks=remarks,
+        bias_cause=bias_of_run(result, name),
+        remarks=remarks + bounded.notes(),
+        fixed=bounded.fixed,
     )
 
 
-def _regulated(trial: Trial) -> list[str]:
-    """Name the inputs of an estimator with one output that only follow that output."""
-    if trial.y.shape[1] > 1 or not trial.inputs:
+def _regulated(trial: Trial | None) -> list[str]:
+    """Name the inputs of an estimator with one output that only followed that output in its run."""
+    if not trial or trial.y.shape[1] > 1 or not trial.inputs:
         return []
     if trial.structure.dynamic:
         return [trial.inputs[j] for j in regulated_inputs(trial.u, trial.y[:, 0])]

@@ -12,7 +12,7 @@ from blockident.analysis.estimates import Estimates
 from blockident.analysis.residuals import CorrelationTest, nrmse_fit
 from blockident.analysis.validation import advice
 from blockident.analysis.validation.alternatives import tried_cure
-from blockident.analysis.validation.bias import BIASED, SENSOR
+from blockident.analysis.validation.bias import BIASED, Bias
 from blockident.analysis.validation.grades import GOOD, Grade, ResponseError
 from blockident.analysis.validation.response import Trial
 from blockident.arrays import Floats
@@ -128,8 +128,19 @@ class Validation(ShownAsReport):
     held_from: float | None = None
     expected_rms: float | None = None  # of the residuals, from the data of an offline fit
     still: list[str] = field(default_factory=list)  # inputs that never move
-    bias: str | None = None  # a warning, if the estimate itself is biased
+    fixed: list[str] = field(default_factory=list)  # parameters whose bounds are equal
+    bias_cause: Bias | None = None
     remarks: list[str] = field(default_factory=list)
+
+    @property
+    def bias(self) -> str | None:
+        """A warning, if the estimate itself is biased."""
+        return self.bias_cause.warning if self.bias_cause else None
+
+    @property
+    def settled(self) -> bool:
+        """Whether the estimate has settled, as an estimator's `valid` says. A fit always has."""
+        return not self.trial.adaptation or self.trial.adaptation.is_settled
 
     @property
     def whiteness(self) -> CorrelationTest:
@@ -161,7 +172,8 @@ class Validation(ShownAsReport):
         unknown = not (self.fresh or math.isfinite(self._worst.error))
         if self.regulated or not self.determined or unknown:
             return "not identified"
-        return self._worst.response.grade
+        grade = self._worst.response.grade
+        return "fair" if grade == "good" and not self.settled else grade
 
     @property
     def error(self) -> float:
@@ -192,38 +204,45 @@ class Validation(ShownAsReport):
         """The reasons why the model does not pass, the gravest first, each with a next step."""
         if self.grade == "not identified":
             problems = [advice.REGULATED.format(listing(self.regulated))] * bool(self.regulated)
-            unsure = advice.NOT_VALID if self.online else advice.UNDETERMINED
-            return problems + [unsure] * (not self.determined) or [advice.NO_RESPONSE]
+            in_step = (self.trial.estimation or self.trial).inputs_in_step()
+            unsure = advice.IN_STEP.format(listing(in_step)) if in_step else advice.UNDETERMINED
+            if not self.determined or (in_step and not problems):
+                problems.append(unsure)
+            return problems or [advice.NO_RESPONSE]
         if not self.passed and self.still and self.still == self.inputs:
-            return [advice.STANDING_STILL]
+            cure = advice.OTHER_SPLIT if self.trial.past else advice.MOVING_ROWS
+            return [f"{advice.STANDING_STILL} {cure}"]
         others = [o for o in self.outputs if o is not self._worst]
         failed = [o for o in [self._worst, *others] if o.response.grade not in ("good", "fair")]
         return [f"{self._size(output)} {self._next_step(output)}" for output in failed]
 
     def _size(self, output: OutputValidation) -> str:
         size = advice.size_in_words(output.response)
-        return f"For {output.name}, {size}" if self.outputs[1:] else size[0].upper() + size[1:]
+        size = f"For {output.name}, {size}" if self.outputs[1:] else size[0].upper() + size[1:]
+        return size if self.settled or output is not self._worst else f"{size} {advice.NOT_SETTLED}"
 
     @cached_property
     def _cure(self) -> str | None:
         """The next step, if the cause is known. It may take some fits to find that out."""
         merely_unsure = self.grade == "fair" and self._worst.response.lower < GOOD / 2
-        if merely_unsure or self.grade in ("good", "not identified"):
+        if (merely_unsure and self.settled) or self.grade in ("good", "not identified"):
             return None
-        plain = advice.plain_cause(self._worst.response, self.trial)
-        sensor = SENSOR if self.bias and SENSOR in self.bias else None
+        plain = advice.plain_cause(self.trial, self._worst.index)
+        sensor = Bias.SENSOR.value if self.bias_cause is Bias.SENSOR else None
         return plain or tried_cure(self.trial) or sensor
 
     def _next_step(self, output: OutputValidation) -> str:
         response = output.response
-        known = self._cure if output is self._worst else advice.plain_cause(response, self.trial)
+        known = (
+            self._cure if output is self._worst else advice.plain_cause(self.trial, output.index)
+        )
         own = self.trial.estimation
         return known or advice.last_resort(response, own.errors[output.index] if own else None)
 
     @property
     def notes(self) -> list[str]:
         """The remarks that are worth knowing, though they do not decide the grade."""
-        is_advised = self._worst.response.changed or "Recursive" in (self._cure or "")
+        is_advised = self._worst.response.changed or self._cure
         notes = [BIASED if is_advised else self.bias] if self.bias else []
         notes += self.remarks
         if first := self._worst.response.first:
@@ -238,7 +257,7 @@ class Validation(ShownAsReport):
             prefix = f"{output.name}: " if len(self.outputs) > 1 else ""
             notes += [prefix + note for note in self._notes_on(output)]
         names = [n for n in self.estimates.insignificant() if not n.startswith("intercept")]
-        if names and not self.bias:
+        if names and self.passed and self.settled and not self.bias:
             verb = "is" if len(names) == 1 else "are"
             notes.append(f"{listing(names)} {verb} not distinguishable from zero. Fewer may do.")
         return notes
