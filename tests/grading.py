@@ -173,6 +173,9 @@ METHODS = {
     ),
     "RecursiveOE": _online(lambda **orders: bi.RecursiveOE(**orders, intercept=True)),
     "RecursiveARX": _online(lambda nb, nf, nk: bi.RecursiveARX(nf, nb, nk, intercept=True)),
+    "RecursiveARX, forgetting of 0.995": _online(
+        lambda nb, nf, nk: bi.RecursiveARX(nf, nb, nk, intercept=True, forgetting=0.995)
+    ),
     "RecursiveARX(4, 4), no dead time": _online(lambda **_: bi.RecursiveARX(4, 4, intercept=True)),
 }
 

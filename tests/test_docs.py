@@ -55,8 +55,11 @@ def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
 def test_a_python_example_prints_and_draws(script, tmp_path, capsys):
     runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out
+    assert (printed := capsys.readouterr().out)
     assert (tmp_path / f"{script.stem}.png").exists()
+    if script.stem == "miesg_paper":  # whose examples have 12 and 20 parameters
+        assert len(re.findall(r"^[a-d]\d+ +the paper .*\n +our median ", printed, re.M)) == 32
+        assert (tmp_path / "miesg_estimates.png").exists()
 
 
 def test_the_engine_example_finds_both_inertias():

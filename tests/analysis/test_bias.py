@@ -70,6 +70,14 @@ def test_it_works_from_whatever_was_recorded():
     assert signals_that_show_bias(d, 10**8) == []
 
 
+def test_the_length_of_a_log_counts_towards_the_limit_on_recording():
+    d = bi.Diagram()
+    log = d.add("log", bi.FromArray(values=np.zeros(1_000_001)))
+    d.add("est", bi.RecursiveAR(1, with_enable=True), y=log, enable=log)
+    assert signals_that_show_bias(d, None) == []
+    assert "est.enable" in signals_that_show_bias(d, 1000)
+
+
 def test_it_never_raises():
     d = identification()
     results = [bi.simulate(d, 3), bi.simulate(d, 500, record=[]), bi.simulate(d, 500, decimation=5)]

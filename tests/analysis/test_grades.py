@@ -102,7 +102,7 @@ def test_a_right_model_passes_under_feedback_with_a_weak_dither():
         verdict = checked(
             bi.RecursiveARX(1, 1), p_control([0, 0.5], [1, -0.95], 1, 0.2 * dither, 0.1 * e)
         )
-        assert verdict.grade == "fair"  # and no better, as the gain is known only to about a third
+        assert verdict.passed
         assert "feedback hides the steady state" in verdict.verdict.lower()
 
 
@@ -149,15 +149,21 @@ def test_a_last_estimate_is_judged_against_the_latest_plant(gains):
 
 def test_rows_in_which_the_estimator_was_disabled_do_not_count():
     data, enable = changing(np.ones(3000)), np.arange(3000) // 500 != 4
-    data["y"][2010:2490] = 0  # the sensor was off
-    assert checked(bi.RecursiveARX(1, 1, 2, with_enable=True), data | {"enable": enable}).passed
+    data["y"][2010:2490] = 5 + coloured(np.random.default_rng(0), 480, 0.95)  # the sensor was off
+    result = run(bi.RecursiveARX(1, 1, 2, with_enable=True), **data, enable=enable)
+    verdict = bi.validate(result)
+    assert (verdict.grade, verdict.bias) == ("good", None)
+    assert verdict.outputs[0].residual_rms == pytest.approx(0.02, rel=0.05)
+    assert verdict.simulation_fit > 90
+    assert "biased" not in bi.summary(result)
 
 
-def test_an_estimate_that_is_not_valid_never_passes():
+def test_an_estimate_that_the_data_do_not_determine_never_passes():
     data = open_loop(binary(500, 10), *LAG)
     verdict = checked(bi.RecursiveARX(1, 1, 2), data | {"u": np.outer(data["u"], [1, 2])})
     assert verdict.simulation_fit == pytest.approx(100)
     assert (verdict.grade, verdict.error, verdict.passed) == ("not identified", np.inf, False)
+    assert "Move them separately" in verdict.verdict
 
 
 @pytest.mark.parametrize("rest", [5, 20, 200])
@@ -167,6 +173,69 @@ def test_a_single_step_is_graded_by_its_true_error(rest):
     verdict, truth = bi.validate(fit), step_error(fit.model, *SLOW, 333)
     assert verdict.error == pytest.approx(truth, abs=2) if truth < 20 else not verdict.passed
     assert verdict.passed or "longer rest" in verdict.verdict
+
+
+@pytest.mark.parametrize("begins", [1400, 1490])
+def test_rows_that_begin_in_mid_response_neither_make_an_error_nor_hide_one(begins):
+    u = np.zeros(3000)
+    u[200:700] = u[begins:1540] = 1  # the last pulse straddles the middle
+    data = open_loop(u, [0, 0.04], [1, -0.98], sensor=0.01)
+    found = bi.identify(pd.DataFrame(data), "u", "y", "oe", nb=1, nf=1, nk=1)
+    assert step_error(found.model, [0, 0.04], [1, -0.98], 200) < 1
+    assert found.validation.error < 3
+    for first in 1500, 1535:
+        fresh = {"u": u[first:], "y": data["y"][first:]}
+        assert bi.validate(found.fit, data=fresh).grade != "poor"
+        assert not bi.validate(found.fit, data=fresh | {"y": 1.4 * fresh["y"]}).passed
+    assert bi.validate(found.fit, data={"u": u[1500:], "y": data["y"][1500:]}).grade == "good"
+
+
+def test_a_later_window_that_begins_in_a_pulse_shows_no_change():
+    u = np.zeros(3000)
+    u[200:700] = u[1990:2040] = 1
+    data = open_loop(u, [0, 0.04], [1, -0.98], sensor=0.01)
+    assert bi.validate(bi.fit(**data, model="oe", nb=1, nf=1, nk=1)).error < 2
+
+
+def test_a_short_memory_earns_no_better_grade_from_short_windows():
+    x = ordinary(89)  # a slow plant, whose ARX model is far off
+    nb, nf, nk = x.orders.values()
+    for forgetting in 0.98, 0.995:
+        result = run(
+            bi.RecursiveARX(nf, nb, nk, intercept=True, forgetting=forgetting), u=x.u, y=x.y
+        )
+        assert x.error_of(bi.model(result)) > 50
+        assert not bi.validate(result).passed
+
+
+@pytest.mark.parametrize("options", [{"reset_on": "rising"}, {"forgetting": 0.9999}])
+def test_an_estimate_of_the_whole_run_is_judged_on_the_whole_run(options):
+    data = changing(np.repeat([1, 1.3, 1.1], [2000, 1000, 1000]))  # the last is their average
+    reset = {"reset": np.zeros(4000)} if "reset_on" in options else {}
+    verdict = checked(bi.RecursiveARX(1, 1, 2, **options), data | reset)
+    assert verdict.outputs[0].response.first == 0
+
+
+def test_an_estimate_since_a_reset_is_judged_on_the_rows_since_then():
+    data = changing(np.repeat([1, 2], [3400, 600])) | {"reset": np.arange(4000) == 3450}
+    assert checked(bi.RecursiveARX(1, 1, 2, reset_on="rising"), data).error < 2
+
+
+def test_a_long_delay_and_a_long_gap_at_the_end():
+    data = open_loop(noise(2000), [0] * 700 + [1], [1, -0.8], equation=0.01)
+    assert bi.validate(bi.fit(**data, na=1, nb=1, nk=700)).grade == "good"
+    data = changing(np.ones(2000))
+    data["y"][800:] = np.nan
+    assert checked(bi.RecursiveARX(1, 1, 2), data).grade == "good"
+
+
+def test_a_regulator_in_fresh_data_does_not_undo_an_estimate_from_open_loop():
+    result = run(bi.RecursiveARX(1, 1), **open_loop(noise(1000), [0, 0.5], [1, -0.9], 0.1))
+    regulated = p_control([0, 0.5], [1, -0.9], 0.5, np.zeros(1000), 0.1 * noise(1000, 1))
+    assert checked(bi.RecursiveARX(1, 1), regulated).grade == "not identified"
+    assert bi.validate(result, data=regulated).grade != "not identified"
+    still = bi.validate(result, data={"u": np.zeros(500), "y": noise(500)}).verdict
+    assert ("stand still" in still, "split" in still) == (True, False)
 
 
 def test_steps_before_the_residuals_settle_still_test_the_response():
@@ -278,6 +347,16 @@ def test_static_regressors():
         checked(bi.RLS(), {"regressors": X, "y": lfilter([0.2], [1, -0.8], line - 2)}).grade
         == "poor"
     )
+
+
+@pytest.mark.parametrize("shape", ["line", "quadratic", "sine"])
+def test_regressors_that_are_smooth_functions_of_time(shape):
+    t = np.arange(2000) / 2000
+    columns = {"line": [t**0, t], "quadratic": [t**0, t, t**2]}
+    X = np.transpose(columns.get(shape, [np.sin(300 * t), np.cos(300 * t)]))
+    for seed in range(3):
+        verdict = checked(bi.RLS(), {"regressors": X, "y": X.sum(1) + 0.05 * noise(2000, seed)})
+        assert verdict.grade == "good"
 
 
 def test_a_time_series():

@@ -134,6 +134,15 @@ def test_coverage_without_noise_is_whole_and_without_excitation_is_unknown():
     assert_array_equal(study.at(0.3, 0).table()["coverage"], 1)
 
 
+def test_a_run_without_standard_errors_leaves_those_of_the_others():
+    [case] = bi.monte_carlo(identification(), 3, 50).cases
+    stderr = case.final("est.stderr")
+    stderr[0] = np.nan
+    found = case.statistics("est")
+    assert found["stderr"] == pytest.approx(np.sqrt(np.mean(stderr[1:] ** 2, axis=0)))
+    assert np.isin(found["coverage"], [0, 0.5, 1]).all()
+
+
 def test_one_list_is_no_truth_for_estimators_that_order_it_differently():
     d = identification()
     d.add("oe", bi.RecursiveOE(2, 2), u="u", y="plant")

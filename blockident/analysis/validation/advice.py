@@ -17,9 +17,8 @@ REGULATED = (
     "cannot be identified from that: a fit finds the inverse of the controller. Record again while "
     "moving the set point, or add dither to the input."
 )
-UNDETERMINED = (
-    "The data do not determine every parameter. Excite the plant more richly, or lower the orders."
-)
+UNDETERMINED = "The data do not determine every parameter."
+MORE_EXCITATION = "Excite the plant more richly, or lower the orders."
 NOT_SETTLED = "The estimate has not settled: its output `valid` is false."
 IN_STEP = (
     "The inputs {} move together, so their effects cannot be told apart. Move them separately."

@@ -121,7 +121,7 @@ def _bias_of_run(result: Result, name: str) -> Bias | None:
         u = y[:, :0] if u is None else u
         series.append(structure.errors(theta, u, y))
     bias = _cause(risk, series, u, y) if risk and series else None
-    if bias in (None, Bias.SENSOR) or online.adaptation(result, name, estimator).memory == np.inf:
+    if bias in (None, Bias.SENSOR) or online.memory(result, name, estimator) == np.inf:
         return bias
     if u is None or y is None or len(theta) > MAX_PARAMETERS:
         return None

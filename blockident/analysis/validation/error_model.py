@@ -92,11 +92,19 @@ class ErrorModel:
     u: the inputs, with a row for each.
     delays: the model's own delay from each input, at which B gets further lags.
     longest: the longest horizon that will be asked for.
+    transient: the time constants of one that the record surely begins with, if there is one.
     """
 
     def __init__(
-        self, u: Floats, y: Floats, error: Floats, delays: Sequence[int], longest: int
+        self,
+        u: Floats,
+        y: Floats,
+        error: Floats,
+        delays: Sequence[int],
+        longest: int,
+        transient: Sequence[float],
     ) -> None:
+        self.longest, self.has_transient = longest, bool(transient)
         self.terms = [
             Term(source, lag)
             for source, delay in [*enumerate(delays), (ERROR, 1), (OUTPUT, 1)]
@@ -111,7 +119,8 @@ class ErrorModel:
             else:  # as with a slow sensor, only the last error that was measured is of use
                 self.terms = [t for t in self.terms if t.source >= 0 or t == Term(ERROR, 1)]
         slow = time_constants(min(longest, len(y) / 3))
-        self.terms += [Term(j, 1, tau) for j in [*range(len(u)), START] for tau in slow]
+        self.terms += [Term(j, 1, tau) for j in range(len(u)) for tau in slow]
+        self.terms += [Term(START, 1, tau) for tau in transient or slow]
         # Slower filters of the error itself would find that any drift returns to its mean.
         self.terms += [Term(ERROR, 1, tau) for tau in slow if tau <= max(9, len(y) / 30)]
         self.sources, _, self.time_constants = np.array(self.terms).T
@@ -156,7 +165,7 @@ class ErrorModel:
             moving = self._solve(np.flatnonzero(within))
             needed = TRANSIENT_EVIDENCE * (count - len(steady.kept)) / max(self.table.shape[1], 1)
             is_moving = steady.variance > moving.variance * (1 + needed)
-            self._solutions[count] = moving if is_moving else steady
+            self._solutions[count] = moving if is_moving or self.has_transient else steady
         return self._solutions[count]
 
     def p_value(self, horizon: int) -> float:
@@ -209,7 +218,7 @@ class ErrorModel:
 
     def clearest_share(self, shapes: Floats) -> float:
         """Find the signal that shows most clearly in the error, and return its sure size there."""
-        kept, weights, covariance, variance = self.solution(self.kernels.shape[1])
+        kept, weights, covariance, variance = self.solution(self.longest)
         if not np.isfinite(variance):
             return 0.0
         whitened = shapes.copy()

@@ -95,29 +95,31 @@ def source_port(estimator: Estimator) -> str | None:
 
 
 def adaptation(result: Result, name: str, estimator: Estimator) -> Adaptation:
-    own_memory, could_tune, skips_start_up = 0.0, False, False
-    if isinstance(estimator, Adaptive):
-        own_memory = _memory(estimator)
-        could_tune = dict(estimator).get("forgetting", "auto") != "auto"
-        has_start_up = bool(set(estimator.letters) & set("CDF"))
-        skips_start_up = has_start_up and estimator.initial_covariance is not None
+    settings, bounded = dict(estimator), on_bounds(result, name, estimator)
+    has_start_up = isinstance(estimator, Adaptive) and bool(set(estimator.letters) & set("CDF"))
     return Adaptation(
-        memory=min(own_memory, _rows_since_reset(result, name, estimator)),
-        forgets=own_memory < math.inf,
-        could_tune=could_tune,
-        skips_start_up=skips_start_up,
+        memory=memory(result, name, estimator),
+        forgets=_own_memory(estimator) < math.inf,
+        could_tune=settings.get("forgetting", "auto") != "auto",
+        skips_start_up=has_start_up and settings["initial_covariance"] is not None,
         is_settled=_is_valid(result, name, estimator),
-        on_bounds=[*(bounded := on_bounds(result, name, estimator)).lower, *bounded.upper],
+        on_bounds=bounded.lower + bounded.upper,
     )
 
 
-def _memory(estimator: Adaptive) -> float:
-    """Count the latest rows that its estimate rests on, or give 0 if its settings do not say."""
-    tracking = estimator.tracking()
-    if estimator.is_kalman or isinstance(tracking.forgetting, str):
+def memory(result: Result, name: str, estimator: Estimator) -> float:
+    """Count the latest rows that the last estimate rests on. If it has them all, give infinity."""
+    return min(_own_memory(estimator), _rows_since_reset(result, name, estimator))
+
+
+def _own_memory(estimator: Estimator) -> float:
+    """Return the memory that its settings give it, or 0 if it tracks change at an unknown rate."""
+    if not isinstance(estimator, Adaptive) or estimator.is_kalman:
         return 0.0
-    if tracking.chosen() == ["forgetting"] and (factor := np.min(tracking.forgetting)) < 1:
-        return float(1 / (1 - factor))
+    tracking = estimator.tracking()
+    if tracking.chosen() == ["forgetting"] and not isinstance(tracking.forgetting, str):
+        factor = float(np.min(tracking.forgetting))
+        return 1 / (1 - factor) if factor < 1 else math.inf
     return (tracking.window or 0.0) if tracking.chosen() else math.inf
 
 

@@ -129,9 +129,11 @@ def _shows_less(test: Test, output: int, earlier: ResponseError, later: Response
     """Tell whether later rows show a smaller error, and not merely less of the response."""
     if not later.upper < BETTER * earlier.upper:
         return False
-    if isinstance(test, StepTest) and later.horizon < earlier.horizon:
-        return later.upper < BETTER * test.error(output, earlier.first, later.horizon).lower
-    return True
+    if not isinstance(test, StepTest) or later.horizon >= earlier.horizon:
+        return True
+    if later.open_ended and later.measure != "closed loop":  # they hint at what they leave out
+        return False
+    return later.upper < BETTER * test.error(output, earlier.first, later.horizon).upper
 
 
 def _shows_change(earlier: ResponseError, later: ResponseError) -> bool:

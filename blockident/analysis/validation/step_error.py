@@ -88,7 +88,7 @@ class StepTest:
     def shortest(self) -> int:
         """Count the rows that it takes to test the whole response."""
         scaled = self.steps * np.nan_to_num(np.nanstd(self.u, axis=0))[:, None]
-        return 0 if self.is_endless else RECORD * max(map(_settling_time, scaled))
+        return 0 if self.is_endless else 2 * max(map(_settling_time, scaled))
 
     def error(self, output: int, first: int = 0, horizon: int | None = None) -> ResponseError:
         """Judge one output on the rows from `first` on, over the horizon that suits them."""
@@ -108,39 +108,44 @@ class StepTest:
         moves = np.array([filled(x) - filled(x)[0] for x in u.T])
         from_rest = convolved(np.diff(steps, prepend=0), moves).sum(axis=0)
         own_size = errors[whole].std()
-        has_start = not (self.has_past or first or window.start)
-        if has_start and self.linear and self.growth < 0:
-            if _is_only_step_from_rest(y, errors, from_rest, _settling_time(steps)):
-                # An initial state that is fitted could stand in for that response.
-                errors = np.where(whole, y - from_rest, np.nan)
+        has_start = self.linear and self.growth < 0 and not (self.has_past or first or window.start)
+        settled = min(_settling_time(steps), len(y) // RECORD)
+        # An initial state that is fitted could stand in for a response that is over so early.
+        is_early = has_start and all(
+            x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors))
+        )
+        is_under_way = is_early and _moves_before(from_rest, y, own_size)
+        if is_early and not is_under_way:
+            errors = np.where(whole, y - from_rest, np.nan)
         elif not self.linear:  # the slope at the mean may be far less than the plant's usual one
             steps *= max(1.0, np.std((y - errors)[whole]) / from_rest.std())
         is_masked = bool(errors[whole].std() > MASKED * own_size)
         scale = np.std(y[whole]) or abs(steps).max()
-        signals = u, (y - y[whole].mean()) / scale, errors / scale
-        found = self._judged(*signals, steps / scale, horizon)
+        y, errors, steps = (y - y[whole].mean()) / scale, errors / scale, steps / scale
+        longest = min(steps.shape[1], max(_settling_time(steps), USUAL_HORIZON))
+        transient = (-1 / np.log(abs(self.poles))).tolist() if is_under_way else []
+        fitted = ErrorModel(u.T, y, errors, _delays(steps), longest, transient)
+        if horizon:
+            found = _over(fitted, steps, self.unstable, min(horizon, longest))
+        else:
+            found = self._judged(fitted, u, y, errors, steps)
         return found._replace(first=first, is_masked=is_masked)
 
     def _judged(
-        self, u: Floats, y: Floats, errors: Floats, steps: Floats, given: int | None
+        self, fitted: ErrorModel, u: Floats, y: Floats, errors: Floats, steps: Floats
     ) -> ResponseError:
-        settling = _settling_time(steps)
-        delays = [int((step != 0).argmax()) if step.any() else 1 for step in steps]
-        longest = min(steps.shape[1], max(settling, USUAL_HORIZON))
-        fitted = ErrorModel(u.T, y, errors, delays, longest)
-        if given:
-            return _over(fitted, steps, self.unstable, min(given, longest))
+        settling, delay, longest = _settling_time(steps), max(_delays(steps)), fitted.longest
         curvature = 0.0 if self.growth > 0 else _curvature(fitted, u, y - errors, steps)
 
         def judged(horizon: int, measure: Measure) -> ResponseError:
-            horizon = min(horizon, longest, max(delays) + (len(y) - max(delays)) // RECORD)
+            horizon = min(horizon, longest, delay + (len(y) - delay) // RECORD)
             found = _worst(fitted, steps[:, :longest], self.unstable, horizon)
             return found._replace(curvature=curvature, measure=measure)
 
         def predicted(measure: Measure) -> ResponseError:
             """Judge over the time in which the signals move, which is all that they can show."""
             quickest = min(_correlation_time(x) for x in [*u.T, y])
-            return judged(max(delays) + 3 * max(quickest, 1), measure)
+            return judged(delay + 3 * max(quickest, 1), measure)
 
         if self.growth * len(y) > MAX_GROWTH:
             return predicted("unstable")
@@ -158,13 +163,14 @@ class StepTest:
         return nearer if decides else found
 
 
-def _is_only_step_from_rest(y: Floats, errors: Floats, from_rest: Floats, settling: int) -> bool:
-    """Tell whether all the response comes early, and the output shows no movement before it."""
-    settled = min(settling, len(y) // RECORD)
-    if not all(x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors))):
-        return False
-    onset = int(np.argmax(abs(from_rest) > 1e-9 * abs(from_rest).max()))
-    return not filled(y)[: onset or 1].std() > MOVING * np.nanstd(errors)
+def _moves_before(response: Floats, y: Floats, noise: float) -> bool:
+    """Tell whether the output moves before its response begins, so that it was not at rest."""
+    onset = int(np.argmax(abs(response) > 1e-9 * abs(response).max()))
+    return bool(filled(y)[: onset or 1].std() > MOVING * noise)
+
+
+def _delays(steps: Floats) -> list[int]:
+    return [int((step != 0).argmax()) if step.any() else 1 for step in steps]
 
 
 def _over(fitted: ErrorModel, steps: Floats, unstable: Floats, horizon: int) -> ResponseError:

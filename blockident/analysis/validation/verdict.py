@@ -204,10 +204,10 @@ class Validation(ShownAsReport):
         """The reasons why the model does not pass, the gravest first, each with a next step."""
         if self.grade == "not identified":
             problems = [advice.REGULATED.format(listing(self.regulated))] * bool(self.regulated)
-            in_step = (self.trial.estimation or self.trial).inputs_in_step()
-            unsure = advice.IN_STEP.format(listing(in_step)) if in_step else advice.UNDETERMINED
-            if not self.determined or (in_step and not problems):
-                problems.append(unsure)
+            if in_step := (self.trial.estimation or self.trial).inputs_in_step():
+                problems.append(advice.IN_STEP.format(listing(in_step)))
+            elif not self.determined:
+                problems.append(f"{advice.UNDETERMINED} {self._cure or advice.MORE_EXCITATION}")
             return problems or [advice.NO_RESPONSE]
         if not self.passed and self.still and self.still == self.inputs:
             cure = advice.OTHER_SPLIT if self.trial.past else advice.MOVING_ROWS
@@ -225,7 +225,10 @@ class Validation(ShownAsReport):
     def _cure(self) -> str | None:
         """The next step, if the cause is known. It may take some fits to find that out."""
         merely_unsure = self.grade == "fair" and self._worst.response.lower < GOOD / 2
-        if (merely_unsure and self.settled) or self.grade in ("good", "not identified"):
+        if (merely_unsure and self.settled) or self.grade == "good" or self.regulated:
+            return None
+        # A wrong structure can leave parameters undetermined too, and then the data show its error.
+        if self.grade == "not identified" and self._worst.response.grade != "poor":
             return None
         plain = advice.plain_cause(self.trial, self._worst.index)
         sensor = Bias.SENSOR.value if self.bias_cause is Bias.SENSOR else None
