@@ -67,10 +67,10 @@ def plain_cause(trial: Trial, output: int) -> str | None:
     response = trial.errors[output]
     if _has_spikes(trial, output):
         return SPIKES
-    if response.changed:
-        return _after_change(trial.adaptation)
     if trial.adaptation and (held := trial.adaptation.on_bounds) and response.lower > GOOD / 2:
         return f"The data ask for more than the bounds on {listing(held)} allow. Widen those."
+    if response.changed:
+        return _after_change(trial.adaptation)
     if response.grade == "inconclusive" and (in_step := trial.inputs_in_step()):
         return IN_STEP.format(listing(in_step))
     if response.is_masked:
