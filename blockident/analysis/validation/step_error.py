@@ -16,9 +16,11 @@ from blockident.structures.lags import complete_rows
 
 MAX_ROWS, MAX_VALUES = 100_000, 400_000  # of the record, and of its inputs
 MIN_HORIZON, USUAL_HORIZON, MAX_HORIZON = 10, 1000, 10_000  # samples
+RECORD = 3  # horizons that a record must hold
 SETTLED = 0.05  # of the step response's largest value
 QUIET = 0.3  # times the whole simulation's deviation
 MASKED = 1.5  # times the error of the model's own simulation
+MOVING = 2.0  # times the errors' deviation
 MAX_GROWTH = 3.0  # time constants of an unstable mode
 
 
@@ -31,6 +33,7 @@ class StepTest:
     y: Floats
     simulated: Floats
     linear: bool = True
+    has_past: bool = False  # the simulation began before these rows
 
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
@@ -45,7 +48,7 @@ class StepTest:
     @property
     def is_endless(self) -> bool:
         """Whether the step response runs on beyond what the record can test, as a ramp does."""
-        return self.growth * min(len(self.y) / 3, USUAL_HORIZON) > -1
+        return self.growth * min(len(self.y) / RECORD, USUAL_HORIZON) > -1
 
     @cached_property
     def unstable(self) -> Floats:
@@ -87,8 +90,8 @@ class StepTest:
         scaled = self.steps * np.nan_to_num(np.nanstd(self.u, axis=0))[:, None]
         return 0 if self.is_endless else 2 * max(map(_settling_time, scaled))
 
-    def error(self, output: int, first: int = 0) -> ResponseError:
-        """Judge one output on the rows from `first` on."""
+    def error(self, output: int, first: int = 0, horizon: int | None = None) -> ResponseError:
+        """Judge one output on the rows from `first` on, over the horizon that suits them."""
         window = most_excited_window(self.u[first:], min(MAX_ROWS, MAX_VALUES // self.u.shape[1]))
         u, y, errors = (x[first:][window] for x in (self.u, self.y, self.errors))
         y, errors = y[:, output], errors[:, output]
@@ -104,35 +107,45 @@ class StepTest:
             return UNKNOWN._replace(first=first)
         moves = np.array([filled(x) - filled(x)[0] for x in u.T])
         from_rest = convolved(np.diff(steps, prepend=0), moves).sum(axis=0)
-        settled = min(_settling_time(steps), len(y) // 3)
-        is_early = all(x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors)))
         own_size = errors[whole].std()
-        if is_early and self.linear and self.growth < 0:
-            # An initial state that is fitted could stand in for the only response.
+        has_start = self.linear and self.growth < 0 and not (self.has_past or first or window.start)
+        settled = min(_settling_time(steps), len(y) // RECORD)
+        # An initial state that is fitted could stand in for a response that is over so early.
+        is_early = has_start and all(
+            x[settled:].std() < QUIET * x.std() for x in (from_rest, filled(y - errors))
+        )
+        is_under_way = is_early and _moves_before(from_rest, y, own_size)
+        if is_early and not is_under_way:
             errors = np.where(whole, y - from_rest, np.nan)
         elif not self.linear:  # the slope at the mean may be far less than the plant's usual one
             steps *= max(1.0, np.std((y - errors)[whole]) / from_rest.std())
         is_masked = bool(errors[whole].std() > MASKED * own_size)
         scale = np.std(y[whole]) or abs(steps).max()
-        signals = u, (y - y[whole].mean()) / scale, errors / scale
-        return self._judged(*signals, steps / scale)._replace(first=first, is_masked=is_masked)
+        y, errors, steps = (y - y[whole].mean()) / scale, errors / scale, steps / scale
+        longest = min(steps.shape[1], max(_settling_time(steps), USUAL_HORIZON))
+        transient = (-1 / np.log(abs(self.poles))).tolist() if is_under_way else []
+        fitted = ErrorModel(u.T, y, errors, _delays(steps), longest, transient)
+        if horizon:
+            found = _over(fitted, steps, self.unstable, min(horizon, longest))
+        else:
+            found = self._judged(fitted, u, y, errors, steps)
+        return found._replace(first=first, is_masked=is_masked)
 
-    def _judged(self, u: Floats, y: Floats, errors: Floats, steps: Floats) -> ResponseError:
-        settling = _settling_time(steps)
-        delays = [int((step != 0).argmax()) if step.any() else 1 for step in steps]
-        longest = min(steps.shape[1], max(settling, USUAL_HORIZON))
-        fitted = ErrorModel(u.T, y, errors, delays, longest)
+    def _judged(
+        self, fitted: ErrorModel, u: Floats, y: Floats, errors: Floats, steps: Floats
+    ) -> ResponseError:
+        settling, delay, longest = _settling_time(steps), max(_delays(steps)), fitted.longest
         curvature = 0.0 if self.growth > 0 else _curvature(fitted, u, y - errors, steps)
 
         def judged(horizon: int, measure: Measure) -> ResponseError:
-            horizon = min(horizon, longest, len(y) // 3)
+            horizon = min(horizon, longest, delay + (len(y) - delay) // RECORD)
             found = _worst(fitted, steps[:, :longest], self.unstable, horizon)
             return found._replace(curvature=curvature, measure=measure)
 
         def predicted(measure: Measure) -> ResponseError:
             """Judge over the time in which the signals move, which is all that they can show."""
             quickest = min(_correlation_time(x) for x in [*u.T, y])
-            return judged(max(delays) + 3 * max(quickest, 1), measure)
+            return judged(delay + 3 * max(quickest, 1), measure)
 
         if self.growth * len(y) > MAX_GROWTH:
             return predicted("unstable")
@@ -150,20 +163,30 @@ class StepTest:
         return nearer if decides else found
 
 
+def _moves_before(response: Floats, y: Floats, noise: float) -> bool:
+    """Tell whether the output moves before its response begins, so that it was not at rest."""
+    onset = int(np.argmax(abs(response) > 1e-9 * abs(response).max()))
+    return bool(filled(y)[: onset or 1].std() > MOVING * noise)
+
+
+def _delays(steps: Floats) -> list[int]:
+    return [int((step != 0).argmax()) if step.any() else 1 for step in steps]
+
+
+def _over(fitted: ErrorModel, steps: Floats, unstable: Floats, horizon: int) -> ResponseError:
+    found = fitted.step_error(steps[:, :horizon], unstable)
+    return ResponseError(*found, p_value=fitted.p_value(horizon), horizon=horizon)
+
+
 def _worst(fitted: ErrorModel, steps: Floats, unstable: Floats, shortest: int) -> ResponseError:
     """Judge over one horizon, and over each longer one in which the data show a clear error.
 
     Without that condition, a right model would fail for a slow mode that nothing points to.
     """
-
-    def over(horizon: int) -> ResponseError:
-        found = fitted.step_error(steps[:, :horizon], unstable)
-        return ResponseError(*found, p_value=fitted.p_value(horizon), horizon=horizon)
-
-    worst, horizon, longest = over(shortest), shortest, steps.shape[1]
+    worst, horizon, longest = _over(fitted, steps, unstable, shortest), shortest, steps.shape[1]
     while horizon < longest:
         horizon = horizon * RATIO if 1.5 * horizon * RATIO < longest else longest
-        longer = over(horizon)
+        longer = _over(fitted, steps, unstable, horizon)
         if longer.misfit < 2 * longer.deviation or longer.upper <= worst.upper:
             continue
         if longer.sure_misfit and fitted.needs_slow_terms(shortest / RATIO, horizon):
