@@ -64,7 +64,7 @@ def population(runs: int = 600) -> None:
             f"{np.median(errors):.2g}%",
             f"{np.mean(~wrong):.1%}",
             f"{valid.mean():.1%}",
-            f"{errors[valid].max():.2g}%",
+            f"{errors[valid].max():.0f}%",
             f"{good[wrong].sum()} of {wrong.sum()}",
             f"{passed[errors < 5].mean():.1%}",
         )
