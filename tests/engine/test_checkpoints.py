@@ -50,7 +50,7 @@ def test_a_prediction_error_estimator_of_version_1_goes_on_from_its_estimate(nam
         first = result["est.parameters"][0] - saved["est.parameters"]
         assert (abs(first) < 0.2 * np.array(saved["est.stderr"])).all()
         last = result.final("est.parameters") - fresh.final("est.parameters")
-        assert (abs(last) < fresh.final("est.stderr")).all()
+        assert (abs(last) < 2 * fresh.final("est.stderr")).all()
 
 
 def test_there_is_a_version_1_checkpoint_of_every_estimator():

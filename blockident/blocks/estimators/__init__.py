@@ -7,7 +7,7 @@ law, which takes that row and updates the estimate. `recursion.py` shows how the
 - The laws: `least_squares` with `forgetting`, `kalman`, `window`, `gradient` and `user_law`.
 - The laws that tune themselves: `bank` and `kalman_bank`, with `bank_noise` and `excitation`.
 - What may follow any law that has a factor: `bounds`.
-- The standard errors: `estimation_error`, with `residual_model` and `delta_method`.
+- The standard errors: `estimation_error`, with `residual_model`, `inflation` and `delta_method`.
 - What the predictors share: `arx_predictor`, `rpem_predictor` and `noise_weighting`.
 - How those with C, D or F are put together: `prediction_error`, with `startup`, `damping` and
   `input_rest`.

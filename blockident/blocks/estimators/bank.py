@@ -42,6 +42,11 @@ from blockident.blocks.estimators.excitation import (
     start_excitation,
     usual_square,
 )
+from blockident.blocks.estimators.inflation import (
+    Inflation,
+    apply_shares,
+    remove_shares,
+)
 from blockident.blocks.estimators.least_squares import (
     Information,
     LeastSquares,
@@ -349,7 +354,7 @@ def transform_bank_stderr(
     levels: NoiseLevels,
     information: Information,
     member: Work[UDFactor],
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
     jacobian: Matrix,
     stderr: Vector,
 ) -> None:
@@ -358,9 +363,11 @@ def transform_bank_stderr(
     clear(stderr)
     member.rows_needed[0] = information.factor.rows_needed[0]
     if not bank.is_running[0]:  # a start-up has the only estimate so far
+        apply_shares(stderr_inflation, information.factor, True)
         _variances(information.factor, jacobian, V, own)
+        remove_shares(stderr_inflation, information.factor)
         for i in range(n):
-            stderr[i] = stderr_inflation[0] * variance_scale(information.factor) * own[i]
+            stderr[i] = stderr_inflation.largest[0] * variance_scale(information.factor) * own[i]
     for m in range(len(bank.weights) * bank.is_running[0]):
         unpack(bank.members[m], member)
         _variances(member, jacobian, V, own)
@@ -387,7 +394,7 @@ def read_bank_stderr(
     information: Information,
     regression: Regression,
     member: Work[UDFactor],
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
     identity: Const[Matrix],
     stderr: Vector,
 ) -> None:

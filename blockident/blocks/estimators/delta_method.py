@@ -5,7 +5,12 @@ With J the Jacobian of that function, their covariance is J P J'. This is the de
 
 import math
 
-from blockident.blocks.estimators.estimation_error import EstimationError
+from blockident.blocks.estimators.estimation_error import EstimationError, is_running
+from blockident.blocks.estimators.inflation import (
+    Inflation,
+    apply_shares,
+    remove_shares,
+)
 from blockident.blocks.estimators.least_squares import (
     Information,
     needs_own_variances,
@@ -31,21 +36,25 @@ def transform_covariance(information: Information, jacobian: Matrix, covariance:
 def transform_stderr(
     information: Information,
     estimation_error: EstimationError,
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
     jacobian: Matrix,
     stderr: Vector,
 ) -> None:
     e, noise = estimation_error, noise_variance(information)
     needs_own = needs_own_variances(information, e)
     if needs_own:
+        apply_shares(stderr_inflation, information.factor, not is_running(e))
         _own_variances(information, jacobian, stderr)
+        remove_shares(stderr_inflation, information.factor)
     for i in range(len(jacobian)):
         actual = variance_along(e.covariance, jacobian[i], e.spare)
         if not is_determined(information.factor, i):
             stderr[i] = math.inf
         elif needs_own:
             white = variance_along(e.white_covariance, jacobian[i], e.spare)
-            stderr[i] = stated_error(e, stderr_inflation[0], noise, stderr[i], actual, white)
+            stderr[i] = stated_error(
+                e, stderr_inflation.largest[0], noise, stderr[i], actual, white
+            )
         else:
             stderr[i] = standard_error(1.0, actual)
 

@@ -22,6 +22,9 @@ from blockident.blocks.estimators.bank import Bank, load_member, store_member, t
 from blockident.blocks.estimators.bank_noise import NoiseLevels
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.estimation_error import EstimationError
+from blockident.blocks.estimators.inflation import (
+    Inflation,
+)
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
     NoiseWeighted,
@@ -362,7 +365,7 @@ def read_stderr(
     regression: Regression,
     information: Information,
     estimation_error: EstimationError,
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
     J: Work[Matrix],
     stderr: Vector,
 ) -> None:
@@ -377,7 +380,7 @@ def read_bank_stderr(
     bank: Bank,
     levels: NoiseLevels,
     member: Work[UDFactor],
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
     J: Work[Matrix],
     stderr: Vector,
 ) -> None:

@@ -24,6 +24,12 @@ from blockident.blocks.estimators.estimation_error import (
     store_rows,
 )
 from blockident.blocks.estimators.forgetting import InformationFloor, forget, new_floor
+from blockident.blocks.estimators.inflation import (
+    Inflation,
+    apply_shares,
+    no_inflation,
+    remove_shares,
+)
 from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, check_one_each
 from blockident.blocks.estimators.regression import Regression, has_row, start_estimate
 from blockident.blocks.estimators.residual_model import STDERR_STATE, model_residuals, stderr_memory
@@ -179,7 +185,10 @@ def read_covariance(
 
 
 def keep_rows(
-    information: Information, regression: Regression, estimation_error: EstimationError
+    information: Information,
+    regression: Regression,
+    estimation_error: EstimationError,
+    stderr_inflation: Inflation,
 ) -> None:
     """Keep the rows, which the law overwrites. At the first ones, start from what is known."""
     e, factor = estimation_error, information.factor
@@ -188,11 +197,13 @@ def keep_rows(
         if information.covariance_form[0]:
             factorise(information.V, e.start)
         else:
+            apply_shares(stderr_inflation, factor, True)
             factorise_inverse(factor, e.start)
+            remove_shares(stderr_inflation, factor)
 
 
 def find_gains(
-    information: Information, estimation_error: EstimationError, stderr_inflation: Vector
+    information: Information, estimation_error: EstimationError, stderr_inflation: Inflation
 ) -> None:
     """The gain is P phi, with the P that the law has after this sample."""
     e, t = estimation_error, place(estimation_error)
@@ -203,7 +214,7 @@ def find_gains(
         else:
             times_covariance(information.factor, phi, gain)
     order_gains(e)
-    e.start_noise[0] = stderr_inflation[0] * noise_variance(information)
+    e.start_noise[0] = stderr_inflation.largest[0] * noise_variance(information)
 
 
 def with_standard_errors(*update: Kernel) -> list[Kernel]:
@@ -237,19 +248,21 @@ def read_stderr(
     information: Information,
     regression: Regression,
     estimation_error: EstimationError,
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
     stderr: Vector,
 ) -> None:
     e, factor = estimation_error, information.factor
     actual, white = e.spare, e.other_spare
     read_diagonal(e.covariance, actual)
     if needs_own_variances(information, e):
+        apply_shares(stderr_inflation, factor, not is_running(e))
         prepare_variances(information)
+        remove_shares(stderr_inflation, factor)
         read_diagonal(e.white_covariance, white)
         noise = noise_variance(information)
         for i in range(factor.n):
             P = variance(information, i, i)
-            error = stated_error(e, stderr_inflation[0], noise, P, actual[i], white[i])
+            error = stated_error(e, stderr_inflation.largest[0], noise, P, actual[i], white[i])
             stderr[regression.slots[i]] = error
     else:
         for i in range(factor.n):
@@ -301,8 +314,7 @@ class LeastSquares(AdaptationLaw):
     def memory(self, regressions: list[Regression], max_lag: int) -> FirstValues:
         return super().memory(regressions, max_lag) | {
             **stderr_memory(regressions),
-            # A start-up that fills the factor from coloured noise raises the variances by this.
-            "stderr_inflation": np.ones(1),
+            "stderr_inflation": no_inflation(max(r.n for r in regressions)),
             "information": [self._new_information(r) for r in regressions],
             "count": sum(r.n for r in regressions),
             "P0": np.zeros(0) if self.initial_covariance is None else self.initial_covariance,

@@ -63,6 +63,7 @@ def _choose(replay: Replay, progress: Progress) -> None:
     else:
         copy(replay.theta, challenger.theta)
     copy(replay.noise, challenger.noise)
+    challenger.colour[0] = 1.0 - 2.0 / (1.0 + inflation(replay.incumbent))
     if not progress.is_repeat[0]:
         last = challenger if follows_on else replay.incumbent
         propose(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from blockident.blocks.estimators.inflation import Inflation
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.output_error_paths import set_past_output
 from blockident.blocks.estimators.regression import Regression
@@ -14,9 +15,11 @@ from blockident.blocks.estimators.rpem_predictor import (
 )
 from blockident.blocks.estimators.startup.columns import OF_F, input_paths, order
 from blockident.blocks.estimators.startup.regression_pass import (
+    inflation,
     linear_output,
     noise_model_inflation,
     noise_variance,
+    own_inflation,
     path_output,
 )
 from blockident.blocks.estimators.startup.state import Progress, Replay
@@ -41,6 +44,7 @@ def take_estimate(
     regression: Regression,
     information: Information,
     predictor: PredictorState,
+    stderr_inflation: Inflation,
 ) -> None:
     if progress.has_news[0]:
         write_estimate(
@@ -48,6 +52,10 @@ def take_estimate(
         )
         information.covariance_form[0] = 0
         copy(regression.theta, predictor.last_theta)
+        best, largest = replay.incumbent, stderr_inflation.largest[0]
+        for n in range(regression.n):
+            spared = inflation(best) - own_inflation(best, replay.columns.pulses + n)
+            stderr_inflation.shares[slots[n]] = 1.0 - spared / largest
 
 
 def write_estimate(

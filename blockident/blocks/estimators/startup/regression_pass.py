@@ -63,6 +63,10 @@ class Pass(NamedTuple):
     products: Vector  # of each residual times the one before
     smooth_cost: Vector  # of the squares of `smoothed`, the residuals after a low-pass filter
     smoothed: Vector
+    # The same for the columns, each less what those before it explain.
+    colour: Vector  # the pole of their low-pass filter, which has the spectrum of the noise
+    slow: Matrix  # for each output, the columns after that filter
+    energy: Matrix  # the sums of their squares, before it and after
     row: Work[Vector]
 
     def is_sound(self) -> bool:
@@ -76,12 +80,17 @@ def new_pass(columns: Columns, orders: Orders) -> Pass:
     signals = np.zeros((m, int(columns.signal[-1]) + 1))
     filtered, psi = np.zeros((2, m, inner_depth(orders), width))
     sums = rows, cost, power, products, smooth_cost, smoothed
+    slowness = np.zeros(1), np.zeros((m, n)), np.zeros((2, n))
     counts, histories = (position, age, segments), (signals, filtered, psi)
-    return Pass(new_factor(n), np.zeros(n), noise, *counts, *histories, *sums, np.zeros(n + 1))
+    return Pass(
+        new_factor(n), np.zeros(n), noise, *counts, *histories, *sums, *slowness, np.zeros(n + 1)
+    )
 
 
 def begin_pass(p: Pass, columns: Columns) -> None:
-    """Go back to before the first row, keeping theta and the noise."""
+    """Go back to before the first row, keeping theta, the noise and its colour."""
+    clear(p.energy[0])
+    clear(p.energy[1])
     clear(p.row)
     reset_factor(p.factor, p.row)
     for n in range(columns.linear, columns.bounds[OF_F]):
@@ -91,6 +100,7 @@ def begin_pass(p: Pass, columns: Columns) -> None:
         p.rows[i] = p.cost[i] = p.power[i] = 0.0
         p.products[i] = p.smooth_cost[i] = p.smoothed[i] = 0.0
         clear(p.signals[i])
+        clear(p.slow[i])
         for lag in range(p.psi.shape[1]):
             clear(p.filtered[i, lag])
             clear(p.psi[i, lag])
@@ -100,9 +110,12 @@ def copy_pass(source: Pass, target: Pass) -> None:
     copy_factor(source.factor, target.factor)
     copy(source.theta, target.theta)
     target.position[0], target.age[0] = source.position[0], source.age[0]
-    target.segments[0] = source.segments[0]
+    target.segments[0], target.colour[0] = source.segments[0], source.colour[0]
+    copy(source.energy[0], target.energy[0])
+    copy(source.energy[1], target.energy[1])
     for i in range(len(source.rows)):
         copy(source.signals[i], target.signals[i])
+        copy(source.slow[i], target.slow[i])
         for lag in range(source.psi.shape[1]):
             copy(source.filtered[i, lag], target.filtered[i, lag])
             copy(source.psi[i, lag], target.psi[i, lag])
@@ -193,8 +206,17 @@ def _regress(p: Pass, columns: Columns, i: int) -> float:
     f.W[0] += 1.0
     left = rotate(f, row, 1.0, weight, 0, columns.linear)
     residual = row[f.n] * math.sqrt(left / weight)
-    rotate(f, row, 1.0, left, columns.linear, f.n)
+    _follow_slowness(p, columns, i, math.sqrt(rotate(f, row, 1.0, left, columns.linear, f.n)))
     return float(residual)
+
+
+def _follow_slowness(p: Pass, columns: Columns, i: int, root_weight: float) -> None:
+    for n in range(columns.pulses, columns.estimated):
+        x = root_weight * p.row[n]
+        slow = x + p.colour[0] * (p.slow[i, n] - x)
+        p.slow[i, n] = slow = slow if abs(slow) > TINY else 0.0
+        p.energy[0, n] += x * x
+        p.energy[1, n] += slow * slow
 
 
 def _add_residual(p: Pass, i: int, residual: float, y: float) -> None:
@@ -274,6 +296,11 @@ def is_stale(p: Pass, columns: Columns) -> bool:
 def noise_variance(p: Pass, columns: Columns, i: int) -> float:
     freedom = max(p.rows[i] - columns.estimated / len(p.rows), 1.0)
     return float(max(p.cost[i], MIN_NOISE * p.power[i], TINY * TINY) / freedom)
+
+
+def own_inflation(p: Pass, n: int) -> float:
+    """Give the part of the inflation that falls on column n, which is less for a fast one."""
+    return max(1.0, inflation(p) * (p.energy[1, n] / p.energy[0, n] if p.energy[0, n] else 1.0))
 
 
 def noise_model_inflation(p: Pass, columns: Columns) -> float:

@@ -2,6 +2,9 @@
 
 import math
 
+from blockident.blocks.estimators.inflation import (
+    Inflation,
+)
 from blockident.blocks.estimators.regression import Regression, has_row
 from blockident.blocks.estimators.rpem_predictor import PredictorState, is_just_after_gap
 from blockident.blocks.estimators.startup.challenger import challenge, expected_gain
@@ -48,7 +51,7 @@ def replay_rows(
     lags: Matrix,
     rejected: Const[Vector],
     rechecks: bool,
-    stderr_inflation: Vector,
+    stderr_inflation: Inflation,
 ) -> None:
     """Until the hand-over, take this sample's rows in place of the adaptation law."""
     progress.has_news[0] = False
@@ -64,7 +67,7 @@ def replay_rows(
         write_history(replay, predictor, lags)
         # Between challengers, C, D and F lag behind the rows, which adds to their error.
         lag = 0.0 if progress.is_over[0] else expected_gain(replay) / max(replay.step.n, 1)
-        stderr_inflation[0] = inflation(replay.incumbent) + lag
+        stderr_inflation.largest[0] = inflation(replay.incumbent) + lag
 
 
 def _replay(
@@ -125,6 +128,7 @@ def _begin(replay: Replay, progress: Progress, p: PredictorState) -> None:
     copy(p.d, theta[columns.bounds[1] : columns.bounds[2]])
     copy(theta, best.theta)
     clear(best.noise)
+    clear(best.colour)
     begin_pass(best, columns)
 
 
