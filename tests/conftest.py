@@ -18,6 +18,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A second worker starts half way. Let it test what needs no estimator while those compile."""
+    offline = {"data", "diagrams", "test_hammerstein_wiener.py", "test_fit.py"}
+    first = [item for item in items if offline & set(item.path.parts[-2:])]
+    rest, half = (
+        [item for item in items if not offline & set(item.path.parts[-2:])],
+        len(items) // 2,
+    )
+    items[:] = rest[:half] + first + rest[half:]
+
+
 @pytest.fixture
 def measured():
     """The folder of third-party logs, which the repository may not hold."""

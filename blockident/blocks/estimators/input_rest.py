@@ -51,7 +51,7 @@ def new_input_watch(plant: list[Coefficient], outputs: int, memory: float) -> In
         numerator=np.reshape(B, shape).astype(float),
         denominator=np.reshape(poles, shape).astype(float),
         lags=np.array([c.lag for c in plant], float),
-        has_intercept=plant[-1].letter == "intercept",
+        has_intercept=any(c.letter == "intercept" for c in plant),
         last_level=np.full(len(inputs), np.nan),
         largest_move=np.zeros(len(inputs)),
         noise=np.zeros(outputs),

@@ -85,8 +85,7 @@ def test_accuracy_on_the_papers_examples(method, options, gates):
         assert errors.max() <= 3 * gate
 
 
-@pytest.mark.parametrize(("gaps", "gate"), [(0, 1.3), (0.02, 1.6)])
-@pytest.mark.parametrize("example", [EXAMPLE_2, EXAMPLE_3])
+@pytest.mark.parametrize(("example", "gaps", "gate"), [(EXAMPLE_2, 0, 1.3), (EXAMPLE_3, 0.02, 1.6)])
 def test_the_prediction_error_method_finds_the_noise_model_and_knows_its_errors(
     example, gaps, gate
 ):

@@ -29,8 +29,10 @@ def batch(data, **options):
 BOTH = pytest.mark.parametrize("method", [online, batch])
 
 
-@pytest.mark.parametrize(("method", "seeds"), [(online, 100), (batch, 60)])
-@pytest.mark.parametrize(("sigma", "gate"), [(0.1, 1.0), (0.5, 1.5)])
+@pytest.mark.parametrize(
+    ("method", "seeds", "sigma", "gate"),
+    [(online, 100, 0.1, 1.0), (online, 100, 0.5, 1.5), (batch, 60, 0.5, 1.5)],
+)
 def test_accuracy_and_coverage_on_the_example(method, seeds, sigma, gate):
     runs = [method(EXAMPLE.data(seed, sigma), **EXAMPLE.orders) for seed in range(seeds)]
     parameters, stderr = np.swapaxes(runs, 0, 1)

@@ -70,6 +70,11 @@ def test_output_error_is_covered_with_an_offset_and_gaps(noise):
     assert 92 < coverage(online_scores(block, experiment, 10, start=2000)) < 97
 
 
+def test_slow_noise_in_a_start_up_does_not_inflate_the_errors_of_a_fast_plant():
+    scores = online_scores(bi.RecursiveOE(2, 2), bars.output_error("AR(0.95)", 1000), 40)
+    assert 0.7 < scores.std() < 1.2
+
+
 @pytest.mark.parametrize(("noise", "factor"), [("White", 0.01), ("White", 100), ("AR(0.8)", 1)])
 def test_a_wrong_measurement_noise_does_not_matter(noise, factor):
     block, experiment = bi.RKF(1e-6, 0.01 * factor), regression(noise, 20_000, walk=1e-3)
@@ -179,7 +184,8 @@ def test_a_start_up_may_raise_it_and_the_recursion_goes_on_from_there():
     live = bi.Simulation(bi.RLS())
     live.advance({"regressors": X, "y": X @ THETA + np.random.default_rng(0).normal(size=2000)})
     state = live._run.state()
-    state["RLS.estimation_error[0].sample_count"][:], state["RLS.stderr_inflation"][:] = 0, 9
+    state["RLS.estimation_error[0].sample_count"][:] = 0
+    state["RLS.stderr_inflation.largest"][:] = 9
     noise = np.random.default_rng(1).normal(size=100)
     result = live.advance({"regressors": X[:100], "y": X[:100] @ THETA + noise})
     white = np.sqrt(np.diag(result.final("covariance")))
