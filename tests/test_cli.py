@@ -226,3 +226,12 @@ def test_a_subsystems_file_can_be_changed_and_swept(folder):
         bi.Diagram.load("rigs/d.json"), 1, sweep={"rig.path": ["a.json", "b.json"]}
     )
     assert study.final("rig").tolist() == [[1], [2]]
+
+
+def test_a_plain_run_loads_no_slow_library_that_it_does_not_need():
+    words = [sys.executable, "-X", "importtime", "-m", "blockident", "run"]
+    done = subprocess.run([*words, ROOT / "examples/identify_arx.json"], capture_output=True)
+    loaded = {line.split(b"|")[-1].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert b"numpy" in loaded
+    assert not loaded & {b"scipy.signal", b"scipy.stats", b"pandas", b"matplotlib"}

@@ -54,7 +54,12 @@ def test_chunk_size_changes_nothing(diagram, chunk):
     assert_same(simulate(diagram), simulate(diagram, chunk=chunk))
 
 
-def test_json_round_trip(diagram, tmp_path):
+@pytest.fixture(scope="module")
+def schema():
+    return jsonschema.Draft202012Validator(diagram_schema())
+
+
+def test_json_round_trip(diagram, schema, tmp_path):
     if isinstance(diagram["it"], bi.ODE):
         with refused("its derivative is a function"):
             diagram.save(tmp_path / "first.json")
@@ -65,7 +70,7 @@ def test_json_round_trip(diagram, tmp_path):
     assert loaded == diagram
     assert first.read_bytes() == second.read_bytes()
     assert_same(simulate(diagram), simulate(loaded))
-    jsonschema.Draft202012Validator(diagram_schema()).validate(json.loads(first.read_text()))
+    schema.validate(json.loads(first.read_text()))
 
 
 def test_saving_and_loading_midway_changes_nothing(diagram, tmp_path):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from blockident.analysis.estimates import Estimates
-from blockident.analysis.fitting.standard_errors import robust_variances
 from blockident.analysis.models.model import Model, listed
 from blockident.analysis.records import Record, checked_record
 from blockident.arrays import Floats
@@ -73,6 +72,8 @@ class Fit:
         """
         if self.online_stderr is not None:
             return self.online_stderr
+        from blockident.analysis.fitting.standard_errors import robust_variances  # slow to load
+
         u, y = self.record.u, self.record.y[:, None]
 
         def errors(theta: Floats) -> Floats:
