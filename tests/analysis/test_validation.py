@@ -142,3 +142,12 @@ def test_rejected_outliers_do_not_count_against_the_model():
     data, _ = record("arx", 0, 2000)
     data["y"][1000:1005] = 9999
     assert bi.validate(run(bi.RecursiveARX(2, 2, outlier_threshold=5), **data)).passed
+
+
+def test_a_value_that_the_estimator_skips_as_too_large_is_a_gap():
+    data, _ = record("arx", 0)
+    errors = []
+    for value in np.nan, 1e200:
+        data["u"][500] = value
+        errors.append(bi.validate(run(bi.RecursiveARX(2, 2), **data)).error)
+    assert errors[0] == errors[1] < 10

@@ -19,6 +19,7 @@ from blockident.diagrams.flatten import flatten
 from blockident.diagrams.wires import blocks_of
 from blockident.engine.result import Result
 from blockident.errors import InputError, listing, refuse
+from blockident.numerics.missing import UNUSABLE
 from blockident.structures.lags import segments
 
 STARTUP = 50  # samples after the estimate is first valid
@@ -79,7 +80,7 @@ def _values(result: Result, name: str, signals: list[str], last: int) -> list[Fl
     ticks, whole = result.ticks_of(f"{name}.error"), replace(result, recorded=known)
     columns = (whole.values_at(s, ticks).reshape(len(ticks), result.signal(s).size) for s in own)
     columns = (x[-last:].astype(float) for x in columns)
-    return [np.where(np.isfinite(x), x, np.nan) for x in columns]
+    return [np.where(abs(x) < UNUSABLE, x, np.nan) for x in columns]
 
 
 def if_recorded(result: Result, name: str, ports: list[str], last: int = 0) -> list[Floats] | None:
