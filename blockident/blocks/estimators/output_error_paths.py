@@ -66,7 +66,8 @@ def new_paths(structure: PolynomialStructure, is_centred: bool) -> InputPaths:
 def hold_inputs(p: PredictorState, paths: InputPaths) -> None:
     for n in range(len(paths.input)):
         j = paths.input[n]
-        if j >= 0 and (n == 0 or paths.input[n - 1] != j) and n < paths.first_f[0]:
+        is_newest_lag = j >= 0 and n < paths.first_f[0] and (n == 0 or paths.input[n - 1] != j)
+        if is_newest_lag and not math.isnan(paths.held[n]):
             _follow_input(p, paths, j, abs(p.x[0, n] - paths.held[n]))
         if j >= 0 and math.isnan(p.x[0, n]):
             p.filtered_x[0, n] = or_zero(paths.held[n])
@@ -75,6 +76,7 @@ def hold_inputs(p: PredictorState, paths: InputPaths) -> None:
 
 
 def _follow_input(p: PredictorState, paths: InputPaths, j: int, move: float) -> None:
+    """Count a gap in input j and, at its end, bound the error that holding the input has made."""
     paths.miss[j], gap = 0.0, paths.gap_length[j]
     if math.isnan(move):
         paths.gap_length[j] += 1

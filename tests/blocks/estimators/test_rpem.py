@@ -205,3 +205,13 @@ def test_bad_structures_are_refused_by_name():
         bi.RecursiveARMAX(1, 1, 1, window=50)
     with refused("RecursiveOE.y", "one output"):
         run(bi.RecursiveOE(1, 1), u=data["u"], y=np.ones((10, 2)))
+
+
+def test_the_first_sample_of_an_input_is_not_taken_for_the_end_of_a_gap():
+    u = np.random.default_rng(0).normal(size=20)
+    noises = {"process_noise": 0, "measurement_noise": 1e-4, "initial_covariance": 1}
+    block = bi.RecursiveOE(1, 1, initial_parameters=[1, -0.5], **noises)
+    result = run(block, u=u, y=lfilter([0, 1], [1, -0.5], u))
+    psi = [lfilter([0, 1], [1, -0.5], u), lfilter([0, 0, -1], [1, -1, 0.25], u)]
+    information = np.inner(psi, psi) + 1e-4 * np.eye(2)
+    assert_allclose(result.final("covariance"), np.linalg.inv(information), rtol=1e-6)
