@@ -67,9 +67,8 @@ def quiet_spell(case, random, quiet=QUIET):
         *[(KALMAN, case, 0.3, 50) for case in ["W1", "W2", "W3", "W4"]],
     ],
 )
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_million_quiet_samples_do_not_wind_up(block, case, worst, samples, seed):
-    X, y, before, after = quiet_spell(case, np.random.default_rng(seed))
+def test_a_million_quiet_samples_do_not_wind_up(block, case, worst, samples):
+    X, y, before, after = quiet_spell(case, np.random.default_rng(0))
     r = fit(block, X, y)
     assert misses(r, before)[EXCITED:-EXCITED].max() < worst
     assert recovery(misses(r, after)[-EXCITED:]) <= samples

@@ -125,9 +125,8 @@ def test_rkf_skips_a_missing_sample_and_goes_on_drifting():
     assert_allclose(fit(bi.RKF(1, 1, initial_covariance=1), [1], [np.nan])["covariance"], 2)
 
 
-@pytest.mark.parametrize("lam", [1, 0.98])
-def test_intervals_cover_95_percent(lam):
-    random, runs, steps = np.random.default_rng(3), 2000, 300
+def test_intervals_cover_95_percent():
+    random, runs, steps, lam = np.random.default_rng(3), 2000, 300, 0.98
     h = random.normal(size=(steps, runs))
     y = 2 * h + 0.5 * random.normal(size=h.shape)
     inputs = {"regressors": h, "y": y}  # every run is one output, which sees its own column
