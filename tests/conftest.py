@@ -12,7 +12,7 @@ os.environ.setdefault("MPLBACKEND", "agg")  # no test opens a window
 # A shell ignores Ctrl-C for a job in the background, and the tests that press it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-gc.set_threshold(100_000)  # compiling makes millions of objects, and collecting them is slow
+gc.set_threshold(100_000, 50)  # compiling makes millions of objects, and collecting them is slow
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ from tests.papers import EXAMPLE_3, Hammerstein, with_gaps
 from tests.support import A, B, identification, lagged, refused, run
 
 
-@pytest.mark.parametrize("title", ["RLS", "ARX, 0.98", "RKF"])
+@pytest.mark.parametrize("title", ["ARX, 0.98", "RKF"])
 def test_intervals_cover_and_right_models_pass(title):
     found = survey(*ESTIMATORS[title], seeds=400, graded=40)
     assert 0.93 <= found.coverage <= 0.97

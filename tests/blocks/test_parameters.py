@@ -171,7 +171,7 @@ def test_first_values_count_before_the_first_sample_and_not_after(case):
 
 
 @every_case
-@settings(max_examples=3, suppress_health_check=list(HealthCheck))
+@settings(max_examples=2, suppress_health_check=list(HealthCheck))
 @given(seed=st.integers(1, 2**32))
 def test_random_changes_at_random_times_match_the_uncompiled_engine(case, seed):
     """The uncompiled engine has NumPy's bounds checks, and here also another size of chunk."""

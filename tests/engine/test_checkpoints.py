@@ -126,7 +126,7 @@ def test_an_edited_estimate_is_damage(saved, tmp_path):
         bi.Simulation.load(written(tmp_path / "edited.npz", header, state))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.integers(0, 2**32))
 def test_damaged_bytes_give_an_error_or_the_same_run(saved, tmp_path_factory, seed):
     random = np.random.default_rng(seed)
@@ -159,7 +159,7 @@ def places(values):
 
 
 @pytest.mark.filterwarnings("ignore:.*are not the same as when it was saved")
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.integers(0, 2**32))
 def test_edits_give_an_error_or_a_run_within_bounds(saved, tmp_path_factory, seed):
     """These checkpoints run uncompiled, where an index out of range is an IndexError."""

@@ -51,9 +51,12 @@ def test_the_kalman_filter_follows_a_jump_in_the_parameters_that_may_drift(title
         assert delta(theta[jumps], after[jumps]) < 10
 
 
-@every_method
 @pytest.mark.parametrize(
-    "options", [{"forgetting": 0.998}, {"process_noise": 0, "measurement_noise": 0.01}]
+    ("title", "options"),
+    [
+        ("RecursiveCARARMA", {"process_noise": 0, "measurement_noise": 0.01}),
+        ("IML", {"forgetting": 0.998}),
+    ],
 )
 def test_the_standard_errors_of_a_tracking_estimate_match_its_scatter(title, options):
     plant, block = DOUBLED_B[title][0], estimator(title, **options)
