@@ -19,7 +19,7 @@ def squared_errors(model):
 
 
 def test_accuracy_on_the_papers_example():
-    fits = (fit(hammerstein_wiener(seed)) for seed in range(10))
+    fits = (fit(hammerstein_wiener(seed)) for seed in range(20))
     staged, polished = np.median([[squared_errors(f.staged), squared_errors(f)] for f in fits], 0)
     assert (staged <= [1.38e-4, 2e-4, 2e-4]).all()
     assert (polished <= [3e-6, 3e-5, 3e-5]).all()
