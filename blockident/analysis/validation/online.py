@@ -26,11 +26,7 @@ STARTUP = 50  # samples after the estimate is first valid
 WINDOWS = 40
 UNSETTLED = 3.0  # times the usual mean square
 LONG_HOLD = 0.02  # of the run
-MEASURED = (
-    "y",
-    "error",
-    "normalized_error",
-)  # the ports that mean nothing in a row that was left out
+MEASURED = "y", "error", "normalized_error"  # these ports mean nothing in a row that was left out
 
 
 def own_record(result: Result, name: str, estimator: Estimator, source: str | None) -> list[Floats]:

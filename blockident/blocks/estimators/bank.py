@@ -42,11 +42,7 @@ from blockident.blocks.estimators.excitation import (
     start_excitation,
     usual_square,
 )
-from blockident.blocks.estimators.inflation import (
-    Inflation,
-    apply_shares,
-    remove_shares,
-)
+from blockident.blocks.estimators.inflation import Inflation, apply_shares, remove_shares
 from blockident.blocks.estimators.least_squares import (
     Information,
     LeastSquares,

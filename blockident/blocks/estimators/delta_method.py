@@ -6,11 +6,7 @@ With J the Jacobian of that function, their covariance is J P J'. This is the de
 import math
 
 from blockident.blocks.estimators.estimation_error import EstimationError, is_running
-from blockident.blocks.estimators.inflation import (
-    Inflation,
-    apply_shares,
-    remove_shares,
-)
+from blockident.blocks.estimators.inflation import Inflation, apply_shares, remove_shares
 from blockident.blocks.estimators.least_squares import (
     Information,
     needs_own_variances,

@@ -22,9 +22,7 @@ from blockident.blocks.estimators.bank import Bank, load_member, store_member, t
 from blockident.blocks.estimators.bank_noise import NoiseLevels
 from blockident.blocks.estimators.delta_method import transform_covariance, transform_stderr
 from blockident.blocks.estimators.estimation_error import EstimationError
-from blockident.blocks.estimators.inflation import (
-    Inflation,
-)
+from blockident.blocks.estimators.inflation import Inflation
 from blockident.blocks.estimators.least_squares import Information
 from blockident.blocks.estimators.noise_weighting import (
     NoiseWeighted,

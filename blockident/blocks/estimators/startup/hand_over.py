@@ -19,8 +19,8 @@ from blockident.blocks.estimators.startup.regression_pass import (
     linear_output,
     noise_model_inflation,
     noise_variance,
-    own_inflation,
     path_output,
+    slow_share,
 )
 from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.numerics.kernel_types import Indices, Matrix, Vector
@@ -53,8 +53,9 @@ def take_estimate(
         information.covariance_form[0] = 0
         copy(regression.theta, predictor.last_theta)
         best, largest = replay.incumbent, stderr_inflation.largest[0]
+        whole = inflation(best)
         for n in range(regression.n):
-            spared = inflation(best) - own_inflation(best, replay.columns.pulses + n)
+            spared = whole - max(1.0, whole * slow_share(best, replay.columns.pulses + n))
             stderr_inflation.shares[slots[n]] = 1.0 - spared / largest
 
 

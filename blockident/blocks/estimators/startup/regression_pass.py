@@ -298,9 +298,9 @@ def noise_variance(p: Pass, columns: Columns, i: int) -> float:
     return float(max(p.cost[i], MIN_NOISE * p.power[i], TINY * TINY) / freedom)
 
 
-def own_inflation(p: Pass, n: int) -> float:
-    """Give the part of the inflation that falls on column n, which is less for a fast one."""
-    return max(1.0, inflation(p) * (p.energy[1, n] / p.energy[0, n] if p.energy[0, n] else 1.0))
+def slow_share(p: Pass, n: int) -> float:
+    """Give the share of the inflation that falls on column n, which is less for a fast one."""
+    return float(p.energy[1, n] / p.energy[0, n]) if p.energy[0, n] else 1.0
 
 
 def noise_model_inflation(p: Pass, columns: Columns) -> float:

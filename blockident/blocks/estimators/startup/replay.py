@@ -2,9 +2,7 @@
 
 import math
 
-from blockident.blocks.estimators.inflation import (
-    Inflation,
-)
+from blockident.blocks.estimators.inflation import Inflation
 from blockident.blocks.estimators.regression import Regression, has_row
 from blockident.blocks.estimators.rpem_predictor import PredictorState, is_just_after_gap
 from blockident.blocks.estimators.startup.challenger import challenge, expected_gain
