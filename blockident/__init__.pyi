@@ -4,8 +4,11 @@ from .analysis.fitting.multilevel import fit_hammerstein_wiener as fit_hammerste
 from .analysis.fitting.registry import fit as fit
 from .analysis.identify import Identification as Identification
 from .analysis.identify import identify as identify
+from .analysis.model_file import load_model as load_model
+from .analysis.models.continuous import ContinuousModel as ContinuousModel
 from .analysis.models.model import Model as Model
 from .analysis.models.online import model as model
+from .analysis.models.state_space import StateSpaceModel as StateSpaceModel
 from .analysis.validation.validate import validate as validate
 from .analysis.validation.verdict import Validation as Validation
 from .blocks.arithmetic import Gain as Gain
@@ -78,6 +81,7 @@ from .blocks.plants.block_oriented import Hammerstein as Hammerstein
 from .blocks.plants.block_oriented import HammersteinWiener as HammersteinWiener
 from .blocks.plants.block_oriented import Wiener as Wiener
 from .blocks.plants.foreign import from_system as from_system
+from .blocks.plants.narx import NARX as NARX
 from .blocks.plants.ode import ODE as ODE
 from .blocks.plants.polynomial import ARX as ARX
 from .blocks.plants.polynomial import FIR as FIR

@@ -5,21 +5,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from blockident.analysis.linalg import least_squares
+from blockident.analysis.linalg import inverse_of_products, least_squares
 from blockident.analysis.records import most_excited_window
 from blockident.analysis.residuals import whiteness
 from blockident.arrays import Floats
-from blockident.structures.lags import complete_rows, lagged
+from blockident.structures.lags import complete_rows, interpolate_gaps, lagged
 
-LAGS, MAX_DEPTH = 10, 32
-MAX_ROWS, MAX_COLUMNS = 20_000, 100
+LAGS = 10
+MAX_ROWS, MAX_CAUSAL_ROWS, MAX_COLUMNS = 20_000, 5_000, 100
 ROWS_PER_COLUMN = 4
-FEEDBACK_EVIDENCE = 40.0  # chi-square passes that once in 50,000
+EVIDENCE = 20.0  # the log of a likelihood ratio. Chance passes it less than once in a million
+DITHER = 1e-4  # of a signal's deviation: it gives an exact law a finite likelihood
+FREEDOM, HEAVY_TAILS, REWEIGHTINGS = (
+    3,
+    4.0,
+    12,
+)  # of Student's t, and the kurtosis that calls for it
 LEVEL, FAINT_LEVEL = 1e-4, 1e-3  # a p-value below these is evidence
 ROUNDING = 1e-10  # of a signal's variance
 MOSTLY, WHOLLY = 0.5, 1e-6  # the share of an input's innovation that the output leaves unexplained
 OFTEN = 0.3  # of the samples
-JUMP = 8.0  # times the median move
 
 
 class GrangerTest(NamedTuple):
@@ -30,23 +35,74 @@ class GrangerTest(NamedTuple):
 
 
 def in_feedback(u: Floats, y: Floats) -> bool:
-    """Tell whether past outputs predict an input, beyond what the inputs' own past does."""
-    u, y = u[:MAX_ROWS], y[:MAX_ROWS]
-    # Past outputs also echo older inputs, which foretell a held signal, so u is given more lags.
-    rows = complete_rows(_past(u, LAGS), _past(y, LAGS), u).sum()
-    deeper = min(rows // (2 * ROWS_PER_COLUMN), MAX_COLUMNS) // u.shape[1]
-    depths = {LAGS, int(np.clip(deeper, LAGS, MAX_DEPTH))}
-    if any(all(_predicted_by_output(x, u, y, depth) for depth in depths) for x in u.T):
-        return True
-    if any(_controlled_between_jumps(u, j, y) for j in range(u.shape[1])):
-        return True
-    # A weak set point leaves a faint trace, which is enough where u also moves with y.
-    lags = _lags(u, y)
-    return any(
-        _granger(x, _past(u, lags), _past(y, 2)).p_value < FAINT_LEVEL
-        and _obeys_control_law(u, j, y)
-        for j, x in enumerate(u.T)
+    """Tell whether an input answers the output, and against the plant, as under a controller.
+
+    The test is the likelihood ratio of two accounts of each input. In one it takes no notice of the
+    latest outputs, and may act on the output at once. In the other it obeys a law in the output and
+    its own past, and acts a sample later. For Gaussian signals that is Granger's test. Steps of a set point make the errors
+    heavy-tailed, and then it also tells the direction within a sample, as in Hyvärinen and Smith
+    (2013), "Pairwise likelihood ratios for estimation of non-Gaussian structural equation models".
+    """
+    signals = np.column_stack([u, y])[most_excited_window(u, MAX_CAUSAL_ROWS)]
+    lags = _lags(signals[:, :-1], signals[:, -1])
+    rows = complete_rows(lagged(signals, range(lags + 1)))
+    if rows.sum() <= ROWS_PER_COLUMN * (lags + 1) * len(signals.T):
+        return False
+    signals = (signals - signals[rows].mean(axis=0)) / (signals[rows].std(axis=0) + 1e-300)
+    signals += DITHER * np.random.default_rng(0).standard_normal(signals.shape)
+    u, y = signals[:, :-1], signals[:, -1]
+    past_u, past_y, ones = _past(u, lags)[rows], _past(y, lags)[rows], np.ones(rows.sum())
+    of_output = _likelihood(y[rows], u[rows], past_u, past_y, ones)[0]
+    for j, x in enumerate(u[rows].T):
+        known = past_u, np.delete(u[rows], j, axis=1), ones
+        in_open_loop = _likelihood(x, past_y[:, 2:], *known)[0] + of_output
+        of_input, law = _likelihood(x, y[rows], past_y, _past(u[:, j], lags)[rows], ones)
+        if of_input + _likelihood(y[rows], past_y, *known)[0] - in_open_loop > EVIDENCE:
+            # The output also foretells an input that is measured with noise, but with the plant.
+            at_once, later = law[0], law[1] + law[1 + lags] * law[0]
+            answer = at_once if abs(at_once) > abs(later) / 2 else later
+            if answer * _direction(u, j, y) < 0:
+                return True
+    return False
+
+
+def _likelihood(target: Floats, *regressors: Floats) -> tuple[float, Floats]:
+    """Regress with Gaussian errors or Student's t, and return the log-likelihood and the weights."""
+    X, n = np.column_stack(regressors), len(target)
+    theta = inverse_of_products(X.T @ X) @ (target @ X)
+    squares = (target - X @ theta) ** 2
+    scale = squares.mean()
+    chance = len(theta) / 2  # what as many useless regressors would gain
+    gaussian = float(-n / 2 * np.log(2 * np.pi * np.e * scale) - chance), theta
+    if np.mean(squares**2) < HEAVY_TAILS * scale**2:
+        return gaussian
+    for _ in range(REWEIGHTINGS):
+        weights = 1 / (FREEDOM + squares / scale)
+        weighted = X * weights[:, None]
+        theta = inverse_of_products(weighted.T @ X) @ (target @ weighted)
+        squares = (target - X @ theta) ** 2
+        scale = weights @ squares / weights.sum()
+    peak = 2 / (np.pi * np.sqrt(FREEDOM * scale))
+    student = (
+        float(n * np.log(peak) - 2 * np.log1p(squares / scale / FREEDOM).sum() - chance),
+        theta,
     )
+    return max(gaussian, student, key=lambda pair: pair[0])
+
+
+def _direction(u: Floats, j: int, y: Floats) -> float:
+    """Return B(1) of input j in an ARX model, whose low-pass filters reach behind a dead time."""
+    from scipy.signal import lfilter  # slow to load
+
+    lags, x = _lags(u, y), interpolate_gaps(u[:, j])
+    poles = np.exp(-(3.0 ** -np.arange(1, np.log(len(y) / 10) / np.log(3))))
+    slow = [lfilter([0, 1 - pole], [1, -pole], x - x[0]) for pole in poles]
+    own = np.column_stack([_past(x, 2), *slow])
+    X = np.column_stack(
+        [own, _past(np.delete(u, j, axis=1), lags), _past(y, lags), np.ones(len(y))]
+    )
+    rows = complete_rows(X, y)
+    return float(least_squares(X[rows], y[rows])[: own.shape[1]].sum())
 
 
 def regulated_inputs(u: Floats, y: Floats) -> list[int]:
@@ -61,12 +117,6 @@ def regulated_inputs(u: Floats, y: Floats) -> list[int]:
         for j in range(u.shape[1])
         if _obeys_control_law(u, j, y) and not _predicts_output(u, j, y)
     ]
-
-
-def _predicted_by_output(column: Floats, u: Floats, y: Floats, depth: int) -> bool:
-    past_u, past_y = _past(u, depth), _past(y, LAGS)
-    rows = complete_rows(column, past_u, past_y).sum()
-    return bool(rows * (1 - _granger(column, past_u, past_y).unexplained) > FEEDBACK_EVIDENCE)
 
 
 def _obeys_control_law(u: Floats, j: int, y: Floats) -> bool:
@@ -86,23 +136,6 @@ def _obeys_control_law(u: Floats, j: int, y: Floats) -> bool:
         # A regulator's output is white only if the plant's is, as under deadbeat control.
         return found.unexplained < WHOLLY and whiteness(y).p_value > LEVEL
     return True
-
-
-def _controlled_between_jumps(u: Floats, j: int, y: Floats) -> bool:
-    """Look for a control law between the steps of a set point, which dwarf all else in u."""
-    moves = abs(np.diff(u[:, j], prepend=np.nan))
-    usual = np.nanmedian(moves) if np.isfinite(moves).any() else 0.0
-    jumps = moves > JUMP * usual
-    if not (usual and jumps.any()):
-        return False
-    lags = _lags(u, y)
-    known, outputs = _past(u, lags), lagged(y, range(lags + 1))
-    calm = _granger(np.where(jumps, np.nan, u[:, j]), known, outputs)
-    # A plant with a direct term follows the jumps too, where a regulator's law breaks down.
-    return (
-        calm.p_value < LEVEL
-        and calm.unexplained < MOSTLY < _granger(u[:, j], known, outputs).unexplained
-    )
 
 
 def _predicts_output(u: Floats, j: int, y: Floats) -> bool:

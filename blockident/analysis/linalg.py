@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from blockident.arrays import Floats
 
 RANK_TOLERANCE = 1e-10
+RIDGE = 1e-12
+LEAST_EIGENVALUE = 1e-12  # of a correlation matrix
 
 
 def column_norms(X: Floats) -> Floats:
@@ -40,3 +42,28 @@ def rank_one(M: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Return the column and row whose product is nearest to M, its columns weighted by size."""
     left, values, right = np.linalg.svd(M * sizes)
     return left[:, 0], values[0] * right[0] / sizes
+
+
+def inverse_of_products(products: Floats, sizes: Floats | None = None) -> Floats:
+    """Invert X'X. A faint ridge on `sizes`, by default its diagonal, makes repeats harmless."""
+    scale = 1 / np.sqrt((products.diagonal() if sizes is None else sizes) + 1e-100)
+    unit = products * scale * scale[:, None]
+    unit.flat[:: len(unit) + 1] += RIDGE
+    return np.asarray(np.linalg.inv(unit) * scale * scale[:, None])
+
+
+def inverse_gram(X: Floats) -> Floats:
+    return inverse_of_products(X.T @ X)
+
+
+def nested_losses(table: Floats) -> Floats:
+    """Return the last column's residual sum of squares on none of the others, on one, and so on."""
+    last = np.asarray(np.linalg.qr(table, mode="r"))[:, -1] ** 2
+    return np.cumsum(last[::-1])[::-1]
+
+
+def covariance_axes(covariance: Floats) -> Floats:
+    """Return rows g such that the covariance is the sum of g g'."""
+    sizes = np.sqrt(abs(np.diag(covariance))) + 1e-150
+    values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
+    return np.asarray((vectors * np.sqrt(np.maximum(values, LEAST_EIGENVALUE))).T * sizes)

@@ -1,5 +1,6 @@
-"""Records of inputs and one output: checking them, and picking the rows to work on."""
+"""Records of inputs and outputs: checking them, and picking the rows to work on."""
 
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -7,14 +8,19 @@ from pydantic import BeforeValidator, Field
 
 from blockident.analysis.linalg import is_determined
 from blockident.arrays import Floats, as_floats
+from blockident.data.files import logs_behind
 from blockident.data.time.alignment import aligned
 from blockident.data.time.sample_time import agreed, seconds_of, stated
 from blockident.errors import listing, refuse, shown
 from blockident.numerics.missing import UNUSABLE
 from blockident.structures.lags import complete_rows
-from blockident.structures.structure import Scaling
+from blockident.structures.structure import Channels, Scaling
 
 MIN_SAMPLES = 20
+STEP_FIRST = (
+    " If the log begins with its step, give identify the value that the input had before it, as in "
+    "before=0 (--before 0)."
+)
 
 
 def _no_boolean(value: object) -> object:
@@ -27,13 +33,33 @@ Seconds = Annotated[float, Field(gt=0), BeforeValidator(_no_boolean)]
 
 
 class Record(NamedTuple):
-    """The inputs, with a column for each, and one output. NaN is a missing sample."""
+    """The inputs, with a column for each, and the outputs. NaN is a missing sample.
+
+    One output is a plain vector, and several have a column each.
+    """
 
     u: Floats
     y: Floats
     input_names: tuple[str, ...]
-    output_name: str = "y"
+    output_names: tuple[str, ...] = ("y",)
     dt: float | None = None
+    logs: tuple[Path, ...] = ()  # the files that it came from, which nothing may replace
+
+    @property
+    def outputs(self) -> Floats:
+        """The outputs with a column for each, even if there is only one."""
+        return self.y.reshape(len(self.y), len(self.output_names))
+
+    @property
+    def input_channels(self) -> Channels:
+        return Channels(self.u.shape[1:] if self.input_names[1:] else (), self.input_names)
+
+    @property
+    def output_channels(self) -> Channels:
+        return Channels(self.y.shape[1:], self.output_names)
+
+    def of_output(self, i: int) -> Self:
+        return self._replace(y=self.outputs[:, i], output_names=(self.output_names[i],))
 
     def rows(self, index: Any) -> Self:
         return self._replace(u=self.u[index], y=self.y[index])
@@ -49,8 +75,9 @@ class Record(NamedTuple):
 
     def check_usable(self, dense_output: bool) -> None:
         """Refuse a record that is too sparse, too short or too still to show any dynamics."""
-        columns = list(zip([*self.input_names, self.output_name], [*self.u.T, self.y], strict=True))
-        for name, column in columns if dense_output else columns[:-1]:
+        names, signals = self.input_names + self.output_names, [*self.u.T, *self.outputs.T]
+        columns = list(zip(names, signals, strict=True))
+        for name, column in columns if dense_output else columns[: len(self.input_names)]:
             _check_dense(name, np.isfinite(column))
         if len(u := self.complete().u) < MIN_SAMPLES:
             problem = f"too few rows: {len(u)} whole ones to estimate from."
@@ -58,7 +85,8 @@ class Record(NamedTuple):
         for name, column in columns:
             if np.nanmin(column) == np.nanmax(column):
                 problem = f"is constant at {np.nanmin(column):g} in the rows used for estimation."
-                raise refuse(name, f"{problem} A signal must vary to show any dynamics.")
+                cure = STEP_FIRST if name in self.input_names else ""
+                raise refuse(name, f"{problem} A signal must vary to show any dynamics.{cure}")
         if not is_determined(np.column_stack([u, np.ones(len(u))])):
             problem = f"{listing(self.input_names)} move together, so their effects cannot be told"
             raise refuse("u", f"{problem} apart. Leave one out.")
@@ -83,22 +111,30 @@ def checked_columns(place: str, name: str, given: Any) -> Floats:
     return np.where(abs(values) < UNUSABLE, values, np.nan).reshape(len(values), -1)
 
 
-def checked_record(place: str, u: Any, y: Any, dt: float | None = None) -> Record:
+def checked_record(
+    place: str, u: Any, y: Any, dt: float | None = None, several_outputs: bool = False
+) -> Record:
     """Make a record of the user's u and y. Its sample time is `dt`, or that of a pandas index."""
+    logs = tuple(logs_behind([u, y]))
     data, time = aligned({"u": u, "y": y}, dt)
     time = agreed([stated(dt, "the option dt"), time], "Leave dt out, or pass plain arrays.")
     u, y = data["u"], data["y"]
     inputs, outputs = checked_columns(place, "u", u), checked_columns(place, "y", y)
-    if len(inputs) != len(outputs) or outputs.shape[1] > 1:
+    count = outputs.shape[1]
+    if len(inputs) != len(outputs) or (count > 1 and not several_outputs):
         shapes = f"u has shape {np.shape(u)} and y has {np.shape(y)}."
-        raise refuse(place, f"{shapes} Give one output, and as many rows of each.")
+        cure = "Give as many rows of each" + ", and one output" * (not several_outputs)
+        raise refuse(place, f"{shapes} {cure}.")
     names = tuple(f"u{j + 1}" for j in range(inputs.shape[1]))
-    return Record(inputs, outputs[:, 0], names, dt=seconds_of(time))
+    record = Record(inputs, outputs[:, 0], names, dt=seconds_of(time), logs=logs)
+    if count == 1:
+        return record
+    return record._replace(y=outputs, output_names=tuple(f"y{i + 1}" for i in range(count)))
 
 
-def interpolate_gaps(x: Floats) -> Floats:
-    known = np.flatnonzero(np.isfinite(x))
-    return np.asarray(np.interp(np.arange(len(x)), known, x[known])) if len(known) else x
+def after_rest(u: Floats, y: Floats, rows: int) -> tuple[Floats, Floats]:
+    """Put rows in front in which each signal has its first value."""
+    return np.pad(u, [(rows, 0), (0, 0)], mode="edge"), np.pad(y, (rows, 0), mode="edge")
 
 
 def most_excited_window(u: Floats, rows: int) -> slice:

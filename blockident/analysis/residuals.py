@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from blockident.analysis.linalg import least_squares
+from blockident.analysis.linalg import column_norms, least_squares
 from blockident.arrays import Floats
 from blockident.numerics.kernel_types import Counts
 from blockident.structures.lags import complete_rows, lagged
@@ -15,6 +15,7 @@ BAND = float(ndtri(0.995))  # standard deviations, for 99%
 ROWS_PER_LAG = 5
 MAX_REGRESSORS = 100
 WHITENING_ORDER = 10
+FEWEST_ROWS = 10.0  # that the slowest errors are worth
 BATCH = 50_000  # rows
 
 
@@ -129,3 +130,13 @@ def _partial_correlations(target: Floats, inputs: Floats, depth: int) -> tuple[F
             partial[i] = column[-1] / np.sqrt(sizes[-1])
             centred -= np.outer(column, column)
     return partial, float(n)
+
+
+def effective_rows(errors: Floats) -> float:
+    """Count the independent samples that some errors are worth. They may have several columns."""
+    known = np.isfinite(errors)
+    e = np.where(known, errors - np.nanmean(errors, axis=0), 0.0).reshape(len(errors), -1)
+    spectrum = abs(np.fft.rfft(e / column_norms(e), 2 * len(e), axis=0)) ** 2
+    r = np.fft.irfft(spectrum.mean(axis=1))[: len(e) // 4]
+    until_negative = r[: np.argmax(np.append(r, -1) < 0)]
+    return max(known.sum() / max(2 * until_negative.sum() - 1, 1), FEWEST_ROWS)

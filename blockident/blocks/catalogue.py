@@ -39,6 +39,7 @@ from blockident.blocks.nonlinearities import (
     Tanh,
 )
 from blockident.blocks.plants.block_oriented import Hammerstein, HammersteinWiener, Wiener
+from blockident.blocks.plants.narx import NARX
 from blockident.blocks.plants.polynomial import ARX, FIR, PolynomialPlant, VaryingARX
 from blockident.blocks.plants.state_space import StateSpace, TransferFunction
 from blockident.blocks.regressors import Regressors
@@ -77,6 +78,7 @@ FAMILIES: dict[str, list[type[Block]]] = {
         Hammerstein,
         Wiener,
         HammersteinWiener,
+        NARX,
     ],
     "Estimators": [
         RLS,

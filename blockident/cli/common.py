@@ -108,12 +108,13 @@ def assignments(option: str, texts: list[str] | None, example: str) -> dict[str,
             raise refuse(option, f"must be like {example}; got {shown(text)}.")
         if name in values:
             raise refuse(option, f"{name} is given twice. Give it once.")
-        parsed = _parsed(f"[{listed}]")
-        values[name] = parsed if isinstance(parsed, list) else [*map(_parsed, listed.split(","))]
+        whole = parsed(f"[{listed}]")
+        values[name] = whole if isinstance(whole, list) else [*map(parsed, listed.split(","))]
     return values
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
+    """Read a value as JSON, or else as a bare word."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -129,8 +130,11 @@ def check_destinations(
     """
     from blockident.data.writing import Destination
 
+    paths = [path.resolve() for path, _ in destinations if path]
     for path, suffixes in destinations:
         if path:
+            if paths.count(path.resolve()) > 1:
+                raise refuse(str(path), "is given for two things to write. Choose another name.")
             Destination(path, suffixes, protected)
 
 

@@ -10,26 +10,52 @@ from typer import Argument, Option
 from blockident.cli import common
 
 OrderOption = Annotated[int | None, Option(help="An order. Left out, it is chosen.")]
+EACH = "For one for each input, repeat it or separate the numbers by commas."
+OrdersOption = Annotated[list[str] | None, Option(help=f"An order. {EACH}", metavar="N")]
+MODELS = (
+    "auto for the best linear model, or any for the best of all. Or one kind: process, ss, fir, "
+    "regularised-arx, narx, arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener."
+)
+TIME = "time to use: a number in the time column's unit, or a stamp."
 
 
 def identify(
-    log: Annotated[Path, Argument(help="A measured log: text, Excel, MAT or NPZ.")],
+    logs: Annotated[
+        list[Path],
+        Argument(
+            metavar="LOG...", help="A log, or one for each experiment: text, Excel, MAT or NPZ."
+        ),
+    ],
     u: Annotated[list[str], Option("-u", help="An input's column: a name, or a number from 1.")],
-    y: Annotated[str, Option("-y", help="The output's column.")],
-    model: Annotated[
-        str, Option(help="arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener.")
-    ] = "arx",
-    na: OrderOption = None,
-    nb: OrderOption = None,
-    nc: OrderOption = None,
-    nd: OrderOption = None,
-    nf: OrderOption = None,
-    nk: Annotated[int | None, Option(help="The delay. Left out, it is chosen.")] = None,
-    degree: Annotated[int | None, Option(help="The nonlinearities' degree, 3 by default.")] = None,
-    intercept: Annotated[bool, Option(help="Estimate a constant term.")] = True,
-    forgetting: Annotated[float, Option(help="Below 1, track drift.")] = 1.0,
+    y: Annotated[list[str], Option("-y", help="An output's column. Both may be repeated.")],
+    model: Annotated[str, Option(help=MODELS)] = "auto",
+    start: Annotated[str | None, Option("--from", help=f"The first {TIME}")] = None,
+    stop: Annotated[str | None, Option("--to", help=f"The last {TIME}")] = None,
     split: Annotated[float | None, Option(help="The share to fit to, 0.5 by default.")] = None,
     validation: Annotated[Path | None, Option(help="Validate on this log instead.")] = None,
+    save: Annotated[Path | None, Option(help="Save the model: .json, or .mat for MATLAB.")] = None,
+    report: common.ReportOption = None,
+    diagram: Annotated[Path | None, Option(help="Save the online diagram: .json.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    before: Annotated[
+        list[str] | None, Option(help=f"The input before a log that begins with its step. {EACH}")
+    ] = None,
+    keep_outliers: Annotated[bool, Option("--keep-outliers", help="Use wild samples too.")] = False,
+    order: Annotated[int | None, Option(help="The lags of a process, or the states of ss.")] = None,
+    zeros: Annotated[int | None, Option(help="Whether a process has a zero: 0 or 1.")] = None,
+    integrators: Annotated[int | None, Option(help="The integrators of a process.")] = None,
+    terms: Annotated[int | None, Option(help="The number of terms of narx.")] = None,
+    na: OrderOption = None,
+    nb: OrdersOption = None,
+    nc: OrderOption = None,
+    nd: OrderOption = None,
+    nf: OrdersOption = None,
+    nk: Annotated[
+        list[str] | None, Option(help=f"The delay in samples. {EACH}", metavar="N")
+    ] = None,
+    degree: Annotated[int | None, Option(help="The degree of a nonlinear model.")] = None,
+    intercept: Annotated[bool, Option(help="Estimate a constant term.")] = True,
+    forgetting: Annotated[str, Option(help="Below 1, or auto, to track drift.")] = "1",
     dt: Annotated[float | None, Option(help="The sample time, if the log has none.")] = None,
     time: Annotated[str | None, Option(help="The time column, or 'none'.")] = None,
     resample: Annotated[float | None, Option(help="Interpolate to this sample time.")] = None,
@@ -38,27 +64,37 @@ def identify(
     header: Annotated[bool | None, Option(help="Whether columns have names.")] = None,
     dayfirst: Annotated[bool | None, Option(help="Whether 01/02 is in February.")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    diagram: Annotated[Path | None, Option(help="Save the diagram: .json.")] = None,
-    report: common.ReportOption = None,
 ) -> None:
-    """Find a model for a log, and say how wrong its response may be."""
+    """Find the best model for a log, and say how wrong its response may be."""
     import blockident as bi
+    from blockident.analysis.model_file import SUFFIXES
     from blockident.data.writing import PAGES, used_by
+    from blockident.views.progress import progress_report
 
-    options: dict[str, Any] = {"na": na, "nb": nb, "nc": nc, "nd": nd, "nf": nf, "nk": nk}
-    options |= {"degree": degree, "intercept": intercept, "forgetting": forgetting}
-    options |= {"split": split, "validation": validation}
+    options: dict[str, Any] = {"na": na, "nc": nc, "nd": nd, "degree": degree, "terms": terms}
+    options |= {"nb": _each(nb), "nf": _each(nf), "nk": _each(nk), "before": _each(before)}
+    options |= {"order": order, "zeros": zeros, "integrators": integrators}
+    options |= {"intercept": intercept, "forgetting": common.parsed(forgetting)}
+    options |= {"split": split, "validation": validation, "start": start, "stop": stop}
     options |= {"dt": dt, "time": False if time in ("none", "None") else time, "resample": resample}
     options |= {"separator": separator, "decimal": decimal, "header": header}
-    options |= {"dayfirst": dayfirst, "sheet": sheet}
-    logs = dict.fromkeys(filter(None, [log, validation]), used_by("identify"))
-    common.check_destinations(logs, (diagram, [".json"]), (report, PAGES))
-    found = bi.identify(log, u, y, model, **options)
+    options |= {"dayfirst": dayfirst, "sheet": sheet, "keep_outliers": keep_outliers}
+    used = dict.fromkeys(filter(None, [*logs, validation]), used_by("identify"))
+    common.check_destinations(used, (save, SUFFIXES), (diagram, [".json"]), (report, PAGES))
+    with progress_report("Searching") as progress:
+        found = bi.identify(logs, u, y, model, progress=progress, **options)
     typer.echo(json.dumps(found.to_dict()) if as_json else str(found))
+    if save:
+        found.fit.save(save)
     if diagram:
         found.diagram.save(diagram)
     if report:
         bi.report(found, report)
     if not as_json:
-        common.announce(diagram, report)
+        common.announce(save, diagram, report)
+
+
+def _each(texts: list[str] | None) -> Any:
+    """Return the one value of an option, or the list of its values."""
+    values = [common.parsed(part) for text in texts or [] for part in text.split(",")]
+    return values if values[1:] else next(iter(values), None)

@@ -74,6 +74,17 @@ def compiled_loop() -> Callable[..., None]:
     return cast(Callable[..., None], compiled.entry_point)
 
 
+@functools.cache
+def for_python(function: Callable[..., None]) -> Callable[..., None]:
+    """A built-in loop over kernels, compiled so that a fit can call it on its own arrays."""
+    name, options = (
+        f"{function.__name__}_{fingerprint((function, JUMPS))}",
+        {"error_model": "numpy"},
+    )
+    twin = _renamed(function, name, _scope_of(function))
+    return cast(Callable[..., None], _compile(twin, None, True, nogil=True, **options))
+
+
 def callback(function: Callable[[], None]) -> tuple[Any, tuple[int]]:
     """An adapter and its sizes, which call back into Python, for as long as the function lives."""
     if "callback" not in _adapters:
@@ -112,13 +123,17 @@ def _compile(function: Any, signature: Any, cache: bool, **options: Any) -> Any:
 @functools.cache
 def _jit(function: Any, version: str) -> Any:
     """The function, and every plain function that it calls, as numba functions."""
-    named = references(function).items()
-    scope = {name: _jit(v, fingerprint(v)) if is_plain(v) else v for name, v in named}
-    twin = _renamed(function, f"{function.__name__}_{version}", function.__globals__ | scope)
+    twin = _renamed(function, f"{function.__name__}_{version}", _scope_of(function))
     options: dict[str, Any] = {"boundscheck": True}
     if is_own(function):
         options = {"boundscheck": False, "_nrt": False, "pipeline_class": linking.LinkOnly}
     return numba.njit(twin, forceinline=True, **options, **INNER)
+
+
+def _scope_of(function: Any) -> dict[str, Any]:
+    named = references(function).items()
+    scope = {name: _jit(v, fingerprint(v)) if is_plain(v) else v for name, v in named}
+    return dict(function.__globals__) | scope
 
 
 def _renamed(function: Any, name: str, scope: dict[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,14 @@ from blockident.data.files import PathLike
 from blockident.data.logs import Hints, open_log
 from blockident.data.time.alignment import aligned
 from blockident.data.time.grid import on_grid
+from blockident.data.time.ranges import TimeRange
 from blockident.data.time.resampling import Resampling
 from blockident.data.time.row_times import RowTimes, find_time
 from blockident.data.time.sample_time import SampleTime
+from blockident.data.wild_samples import wild_samples
 from blockident.errors import counted, faults_within, listing, refuse, shown
+
+MAX_NAMED = 8  # wild samples
 
 
 class Sampled(NamedTuple):
@@ -27,6 +31,7 @@ class Sampled(NamedTuple):
     labels: tuple[str, ...]  # the column's name, or "column 3"
     dt: SampleTime | None  # None when the log does not tell
     notes: tuple[str, ...] = ()  # sentences for the user, on how the log was read
+    is_whole: bool = True  # no row was cut off, and no wild sample left out
 
 
 def read_sampled(
@@ -38,6 +43,8 @@ def read_sampled(
     resample: float | None = None,
     held: Container[int] = (),
     expected: float | None = None,
+    span: TimeRange = TimeRange(),  # noqa: B008
+    screened_inputs: int | None = None,
 ) -> Sampled:
     """Read some columns of a log, and put their rows on an even grid. A gap becomes rows of NaN.
 
@@ -48,6 +55,8 @@ def read_sampled(
     resample: the step in seconds of a grid to interpolate onto.
     held: which of the chosen columns, from 0, are a plant's inputs, which resampling holds.
     expected: the caller's sample time. It only picks between readings that the log allows.
+    span: the range of time to keep.
+    screened_inputs: to leave out wild samples, the number of first columns that are a plant's inputs.
     """
     for name, seconds in ("resample", resample), ("dt", expected):
         if seconds is not None and not _is_duration(seconds):
@@ -70,27 +79,49 @@ def read_sampled(
         values[np.isinf(values)] = np.nan
         notes += filter(None, (log.note(index, infinite=True) for index in dict.fromkeys(chosen)))
         notes += timing.notes if timing else log.untimed_notes
+        rows = np.arange(len(values), dtype=float)  # in the log, where NaN is one that it lacks
         if log.row_labels is not None and time is not False and not (timing and timing.columns):
-            values = np.array(aligned({"rows": pd.DataFrame(values, log.row_labels)})[0]["rows"])
+            frame = pd.DataFrame(np.column_stack([values, rows]), log.row_labels)
+            table = np.array(aligned({"rows": frame})[0]["rows"])
+            values, rows = table[:, :-1], table[:, -1]
             if added := len(values) - len(log.table):
                 notes.append(f"The index skips {counted(added, 'row')}, taken as missing samples.")
             if timing and timing.stated:
-                rows = np.arange(len(values), dtype=float)
-                timing = timing._replace(seconds=timing.stated.seconds * rows)
+                timing = timing._replace(seconds=timing.stated.seconds * np.arange(len(values)))
+        if not (is_whole := (kept := span.rows(log, timing, len(values))).all()):
+            values, rows = values[kept], rows[kept]
+            timing = timing and timing._replace(seconds=timing.seconds[kept])
+            notes.append(
+                f"The range holds {counted(len(rows), 'row')}. Times count from its start."
+            )
+        if screened_inputs and (wild := wild_samples(*np.hsplit(values, [screened_inputs]))).any():
+            notes.append(_on_wild_samples(log, chosen, rows, values, wild))
+            values[wild], is_whole = np.nan, False
         how = None if resample is None else Resampling(resample, held)
         if timing and how and ", " in timing.source:
             notes.append(f"The times that are resampled come from {timing.source}.")
-        values, dt = _spaced(log, values, timing, how) if timing else (values, None)
-    return Sampled(values, tuple(map(log.label, chosen)), dt, tuple(notes))
+        values, dt = _spaced(log, rows, values, timing, how) if timing else (values, None)
+    return Sampled(values, tuple(map(log.label, chosen)), dt, tuple(notes), bool(is_whole))
+
+
+def _on_wild_samples(log: Log, chosen: list[int], rows: Floats, values: Floats, wild: Any) -> str:
+    named = [
+        f"{values[row, j]:g} on {log.place(int(rows[row]), chosen[j])}"
+        for row, j in np.argwhere(wild)[:MAX_NAMED]
+    ]
+    count = int(wild.sum())
+    more = f"; and {count - len(named):,} more" * (count > len(named))
+    subject = f"{counted(count, 'wild sample')} {'is' if count == 1 else 'are'}"
+    return f"{subject} left out: {'; '.join(named)}{more}. To use such, give --keep-outliers."
 
 
 def _spaced(
-    log: Log, values: Floats, timing: RowTimes, how: Resampling | None
+    log: Log, rows: Floats, values: Floats, timing: RowTimes, how: Resampling | None
 ) -> tuple[Floats, SampleTime | None]:
     """The rows on an even grid, and the sample time if it is known."""
 
     def place(row: int) -> str:
-        return log.place(row, timing.columns[-1] if timing.columns else 0)
+        return log.place(int(rows[row]), timing.columns[-1] if timing.columns else 0)
 
     if not timing.in_seconds:
         if how:

@@ -48,6 +48,8 @@ ADDED_PARAMETERS = {
     **{title: ["lower", "upper"] for title in ("RecursiveAR", "RecursiveARX")},
     **{title: ["lower", "upper", "labels"] for title in ("RLS", "RKF")},
     "Mux": ["rows"],
+    "PolynomialPlant": ["initial_input", "initial_output"],
+    "BlockOrientedPlant": ["initial_input"],
 }
 
 

@@ -26,6 +26,19 @@ class LinearFilter(NamedTuple):
         past_u, past_y = np.zeros(forward.shape[1]), np.zeros(feedback.shape[1])
         return LinearFilter(forward, feedback, past_u, past_y)
 
+    def settle(self, u: Floats, added: Floats, y: Floats | None = None) -> Floats:
+        """Fill the history with a constant input, and with y or the steady output. Return that.
+
+        added: what is added to the output at each sample.
+        """
+        m = len(self.forward)
+        self.past_u[:] = np.resize(u, len(self.past_u))
+        if y is None:
+            rest = np.eye(m) - self.feedback.reshape(m, -1, m).sum(axis=1)
+            y = np.linalg.lstsq(rest, self.forward @ self.past_u + added)[0]
+        self.past_y[:] = np.resize(y, len(self.past_y))
+        return y
+
 
 def _side_by_side(polynomial: Floats) -> Floats:
     """Lay a polynomial's matrices out in one row: [P0, P1, ...]."""

@@ -1,6 +1,7 @@
 """The orders of a polynomial structure as a user gives them, before the inputs are known."""
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,8 @@ class GivenOrders(NamedTuple):
 
     def check(self) -> None:
         """Refuse orders that contradict each other."""
-        per_input = {"nb": self.nb, "nf": self.nf, "nk": self.nk}
-        lists = {name: value for name, value in per_input.items() if isinstance(value, tuple)}
+        each = {"nb": self.nb, "nf": self.nf, "nk": self.nk}
+        lists = {name: value for name, value in each.items() if isinstance(value, tuple)}
         if len(set(map(len, lists.values()))) > 1:
             given = " and ".join(f"{name} = {value}" for name, value in lists.items())
             raise refuse(max(lists), f"{given} must list the same inputs.")
@@ -39,13 +40,19 @@ class GivenOrders(NamedTuple):
 
     @functools.lru_cache(maxsize=64)  # noqa: B019 (a diagram asks for it again and again)
     def structure(self, u: Channels, y: Channels) -> PolynomialStructure:
-        nb, nk = _per_input("nb", self.nb, u), _per_input("nk", self.nk, u)
-        nf = _per_input("nf", self.nf, u) if "F" in self.letters else ()
+        nb, nk = per_input("nb", self.nb, u), per_input("nk", self.nk, u)
+        nf = per_input("nf", self.nf, u) if "F" in self.letters else ()
         orders = Orders(self.na, nb, self.nc, self.nd, nf, nk)
         return PolynomialStructure(self.letters, orders, u, y, self.intercept, self.coupled)
 
 
-def _per_input(name: str, orders: int | tuple[int, ...], u: Channels) -> tuple[int, ...]:
+def plain(orders: Iterable[int]) -> int | list[int]:
+    """Return one order if it is the same for all inputs, or else a list."""
+    values = [int(order) for order in orders]
+    return values[0] if len(set(values)) == 1 else values
+
+
+def per_input(name: str, orders: int | tuple[int, ...], u: Channels) -> tuple[int, ...]:
     if isinstance(orders, tuple) and len(orders) != u.size:
         given = f"a vector of {u.size} inputs" if u.size > 1 else "just 1 input"
         problem = f"lists {counted(len(orders), 'value')}, but u is {given}."

@@ -1,16 +1,18 @@
 """The Hammerstein structure with moving-average noise, A(q) y = B(q) f(u) + C(q) e."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from blockident.arrays import Floats
 from blockident.numerics.basis import Basis
+from blockident.structures.initial_state import Cascade
 from blockident.structures.nonlinearity import Nonlinearity, basis_functions, basis_parameters
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
 from blockident.structures.polynomial_model import Polynomials
+from blockident.structures.state_equations import StateEquations
 from blockident.structures.structure import Scaling, check_parameter_count
 
 
@@ -53,6 +55,10 @@ class HammersteinStructure(PolynomialStructure):
         model = super().model(theta)
         intercept = model.intercept + self.gains(theta) @ offsets
         return replace(model, B=model.B * slopes, intercept=intercept)
+
+    def simulator(self, theta: Floats) -> Cascade:
+        linear = StateEquations.of_polynomials(super().model(theta))
+        return Cascade(linear, f=partial(self.inner_inputs, theta))
 
     def plant(self, theta: Floats) -> dict[str, Any]:
         shape = {"gamma": self.gamma(theta), "intercept": float(self.intercepts(theta)[0])}

@@ -12,9 +12,12 @@ import numpy as np
 
 from blockident.arrays import Floats
 from blockident.numerics.basis import new_basis
+from blockident.structures.initial_state import Cascade
 from blockident.structures.innovations import best_transient, forced_responses, multiplied
 from blockident.structures.nonlinearity import Nonlinearity, basis_parameters
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
+from blockident.structures.polynomial_model import Polynomials
+from blockident.structures.state_equations import StateEquations
 from blockident.structures.structure import Scaling
 
 STATE_STEPS = 3  # of Gauss-Newton, for the initial state
@@ -72,7 +75,8 @@ class HammersteinWienerStructure(PolynomialStructure):
         (f, g), (B, F) = self.nonlinearities(theta), self.paths(theta)
         shaped = np.transpose([own(x) for own, x in zip(f, u.T, strict=True)])
         output = np.full(y.shape, np.nan)
-        for part, x, transients in forced_responses(shaped, B[:, 0], F, self.orders.nk):
+        responses = forced_responses(shaped, B[:, 0], F, self.orders.nk, self.at_rest)
+        for part, x, transients in responses:
             head, measured = x[: len(transients)], y[part][: len(transients), 0]
             seen = np.isfinite(measured)
             for step in range(STATE_STEPS if len(g.weights) > 1 else 1):
@@ -82,6 +86,18 @@ class HammersteinWienerStructure(PolynomialStructure):
                     head += transients @ best_transient(slope * transients[seen], errors)
             output[part, 0] = g(x)
         return scaling.y_mean + scaling.y_scale * output if scaling else output
+
+    def simulator(self, theta: Floats) -> Cascade:
+        scaling = self.scaling or Scaling(np.zeros(self.u.size), np.ones(self.u.size))
+        theta = self.rescaled(theta, scaling.inverse())
+        (f, g), (B, F) = self.nonlinearities(theta), self.paths(theta)
+
+        def shaped(u: Floats) -> Floats:
+            columns = ((u - scaling.u_mean) / scaling.u_scale).T
+            return np.transpose([own(x) for own, x in zip(f, columns, strict=True)])
+
+        linear = StateEquations.of_polynomials(Polynomials(B=B[:, 0], F=F))
+        return Cascade(linear, shaped, lambda x: scaling.y_mean + scaling.y_scale * g(x))
 
     def plant(self, theta: Floats) -> dict[str, Any]:
         scaling = self.scaling or Scaling(np.zeros(self.u.size), np.ones(self.u.size))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from blockident.arrays import Floats
-from blockident.structures.lags import delayed, lagged, segments
+from blockident.structures.lags import delayed, held_back, lagged, segments
 
 MAX_TRANSIENT_LENGTH = 5000  # samples
 
@@ -18,16 +18,18 @@ def multiplied(polynomials: Iterable[Floats]) -> Floats:
 
 
 def forced_responses(
-    u: Floats, B: Floats, F: Floats, delays: Sequence[int]
+    u: Floats, B: Floats, F: Floats, delays: Sequence[int], at_rest: bool
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """Filter u by B/F from rest, in each segment between gaps. B and F have a column per input.
 
     Yields the segment, the output, and columns that span what an initial state could add to it.
+    A record that is `at_rest` begins in the steady state of its first inputs, and has no such state.
     """
     from scipy.signal import lfilter  # scipy is slow to load, and blocks import this package
 
     # With the delays moved from B to u, a dead time needs no state.
-    inputs = [delayed(x, nk) for x, nk in zip(u.T, delays, strict=True)]
+    shift = held_back if at_rest else delayed
+    inputs = [shift(x, nk) for x, nk in zip(u.T, delays, strict=True)]
     length = max(len(B) - min(delays, default=0), 1)
     numerators = [
         np.append(b[nk:], np.zeros(length))[:length] for b, nk in zip(B.T, delays, strict=True)
@@ -36,9 +38,11 @@ def forced_responses(
     pulses = np.eye(min(len(u), MAX_TRANSIENT_LENGTH), states)
     transients = lfilter([1.0], multiplied(F.T), pulses, axis=0) if states else pulses
     for part in segments(np.isfinite(sum(inputs, np.zeros(len(u)))), 2 * states):
-        paths = (lfilter(b, f, x[part]) for b, f, x in zip(numerators, F.T, inputs, strict=True))
-        output = sum(paths, np.zeros(part.stop - part.start))
-        yield part, output, transients[: len(output)]
+        rests, output = at_rest and part.start == 0, np.zeros(part.stop - part.start)
+        for b, f, x in zip(numerators, F.T, inputs, strict=True):
+            level = x[0] if rests else 0.0
+            output += lfilter(b, f, x[part] - level) + (level and level * b.sum() / f.sum())
+        yield part, output, transients[: len(output), : 0 if rests else None]
 
 
 def best_transient(transients: Floats, errors: Floats) -> Floats:
@@ -58,9 +62,9 @@ def innovations(
 
     errors, log_determinant = np.full(len(v), np.nan), 0.0
     for part, output, transients in responses:
-        w = _moving_sum(D, v[part] - output)
+        w = moving_sum(D, v[part] - output)
         ticks = np.flatnonzero(np.isfinite(w))
-        e, basis = w[ticks], _moving_sum(D, transients)[ticks[ticks < len(transients)]]
+        e, basis = w[ticks], moving_sum(D, transients)[ticks[ticks < len(transients)]]
         if len(C) > 1 and len(ticks):
             L = _covariance_factor(C, ticks)
             e = dtbtrs(L, e, uplo="L")[0]
@@ -72,7 +76,7 @@ def innovations(
     return errors, float(np.exp(log_determinant / max(np.isfinite(errors).sum(), 1)))
 
 
-def _moving_sum(polynomial: Floats, x: Floats) -> Floats:
+def moving_sum(polynomial: Floats, x: Floats) -> Floats:
     """Filter x by a monic polynomial. The sum is missing wherever one of its terms is."""
     if len(polynomial) == 1:
         return x

@@ -4,7 +4,7 @@ The letters and signs are those of Ljung (1999), "System Identification: Theory 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from blockident.arrays import Floats
 from blockident.numerics.kernel_types import Indices
 from blockident.structures.innovations import forced_responses, innovations, multiplied
-from blockident.structures.lags import delayed
+from blockident.structures.lags import delayed, held_back
 from blockident.structures.matrix_polynomials import as_matrices, product, stabilised
 from blockident.structures.polynomial_model import Polynomials
 from blockident.structures.simulation import free_run
@@ -75,6 +75,7 @@ class PolynomialStructure(Structure):
 
     letters: the polynomials that it has, such as "AB" for ARX or "BF" for output error.
     coupled: whether each output depends on the past of the others.
+    at_rest: whether the inputs are taken to have held their first values before the record.
     """
 
     letters: str
@@ -83,6 +84,7 @@ class PolynomialStructure(Structure):
     y: Channels
     intercept: bool = False
     coupled: bool = True
+    at_rest: bool = False
 
     @cached_property
     def coefficients(self) -> list[Coefficient]:
@@ -203,6 +205,18 @@ class PolynomialStructure(Structure):
             theta[-1] = level - self.gains(theta) @ scaling.u_mean
         return theta
 
+    def rescaled_changes(self, changes: Floats, scaling: Scaling) -> Floats:
+        """Do as `rescaled` for rows of changes to an ARX model's theta."""
+        origin = self.rescaled(np.zeros(changes.shape[1]), scaling)
+        return changes @ [self.rescaled(unit, scaling) - origin for unit in np.eye(len(origin))]
+
+    def from_rest(self) -> Self:
+        return replace(self, at_rest=True)
+
+    def past(self, letter: str, x: Floats, lag: int) -> Floats:
+        """Return x[k - lag], as the polynomial of this letter sees it before the record too."""
+        return held_back(x, lag) if self.at_rest and letter == "b" else delayed(x, lag)
+
     def with_scaling(self, scaling: Scaling) -> Self:
         """Return the structure for a `rescaled` theta. Only a nonlinear one has to change."""
         return self
@@ -295,7 +309,7 @@ class PolynomialStructure(Structure):
         total = np.zeros((len(x), self.u.size if by_input else self.y.size))
         for slot in self.slots(letter):
             c = self.coefficients[slot]
-            term = theta[..., slot] * delayed(x[:, c.source], c.lag)
+            term = theta[..., slot] * self.past(letter, x[:, c.source], c.lag)
             total[:, c.source if by_input else c.output] += term
         return total
 
@@ -315,6 +329,6 @@ class PolynomialStructure(Structure):
         """Solve v = B/F u + C/D e for e, one output at a time."""
         (B, F), errors, factor = self.paths(theta), np.empty(v.shape), 1.0
         for i in range(self.y.size):
-            responses = forced_responses(u, B[:, i], F, self.orders.nk)
+            responses = forced_responses(u, B[:, i], F, self.orders.nk, self.at_rest)
             errors[:, i], factor = innovations(v[:, i], responses, C, D)
         return errors, factor

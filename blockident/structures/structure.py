@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from blockident.arrays import Floats
 from blockident.errors import refuse
+from blockident.structures.initial_state import Cascade, Simulator
 from blockident.structures.polynomial_model import Polynomials
+from blockident.structures.state_equations import StateEquations
 
 MAX_PARAMETERS = 2_000
 
@@ -96,9 +98,36 @@ class Structure(ABC):
         """Return the linear model or, for a nonlinear structure, its linear approximation."""
         raise refuse("model", "this structure has no linear dynamics.")
 
+    def by_output(self, theta: Floats) -> list[tuple["Structure", Floats]]:
+        """Return a structure and a theta for each output, if it is made of such."""
+        return []
+
+    def equations(self, theta: Floats) -> StateEquations:
+        """Return the `model` in state space, without its noise."""
+        return StateEquations.of_polynomials(self.model(theta))
+
+    def simulator(self, theta: Floats) -> Simulator:
+        """Return what runs the model from the outputs of its first rows, as all fits are scored."""
+        return Cascade(self.equations(theta))
+
+    def from_rest(self) -> Self:
+        """Return the structure for a record that begins in the steady state of its first inputs."""
+        return self
+
     def plant(self, theta: Floats) -> dict[str, Any]:
         """Return the "type" and the parameters of the block that runs this model."""
-        return {"type": "PolynomialPlant"} | vars(self.model(theta))
+        model = self.model(theta)
+        return {"type": "PolynomialPlant"} | {k: getattr(model, k) for k in [*"ABCDF", "intercept"]}
+
+    def steady_start(self, theta: Floats, u: Floats, y: Floats) -> dict[str, Any]:
+        """Return the further parameters that start that block in the steady state for inputs u.
+
+        y: the output to start at, where the model has no steady state.
+        """
+        model = self.model(theta)
+        start = {"initial_input": u.reshape(model.u_shape)}
+        settles = not self.linear or (abs(np.roots(model.A)) < 1 - 1e-7).all()
+        return start if settles else start | {"initial_output": y.reshape(model.y_shape)}
 
     def true_parameters(self, plant: Polynomials, noise: Polynomials | None) -> Floats:
         """Return the theta of a linear plant, with NaN for what cannot be said.

@@ -1,20 +1,22 @@
 """The pictures behind a verdict."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 
-from blockident.analysis.models.model import Model
-from blockident.analysis.residuals import CorrelationTest
+from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.residuals import CorrelationTest, nrmse_fit
 from blockident.analysis.validation.advice import in_percent
 from blockident.analysis.validation.verdict import OutputValidation, Validation
-from blockident.data.time.sample_time import frequency_unit, tick_length
+from blockident.data.time.sample_time import tick_length
 from blockident.errors import refuse, shown
 from blockident.views.pictures import COLOURS, Picture, picture
 from blockident.views.thinning import limits, thinned
 from blockident.views.time_axis import label_time
 
-MAX_OUTPUTS = 8
-MAX_STEP = 20_000  # samples
+MAX_OUTPUTS, MAX_INPUTS = 10, 6
+MEASURED = "#555555"
 
 
 def plot_validation(validation: Validation, show: bool = False) -> Picture:
@@ -24,7 +26,7 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
     show: whether to open the picture in a window.
 
     Example:
-        >>> found = bi.identify("heater.csv", u="power", y="temperature")
+        >>> found = bi.identify("heater.csv", u="power", y="temperature", model="arx")
         >>> bi.plot_validation(found.validation).axes[0].get_xlabel()
         'Time (s)'
     """
@@ -36,11 +38,74 @@ def plot_validation(validation: Validation, show: bool = False) -> Picture:
         grid = figure.add_gridspec(2 * len(outputs), 2)
         for row, output in enumerate(outputs):
             _compare(figure.add_subplot(grid[2 * row, :]), validation, output)
-            left, right = (figure.add_subplot(grid[2 * row + 1, column]) for column in range(2))
-            _correlations(left, output.whiteness, [""], "With their own past")
-            _correlations(right, output.independence, validation.inputs, "With past inputs")
-            left.set_ylabel("Correlation of the residuals")
-            right.set_ylabel("Partial correlation")
+            _residuals(
+                [figure.add_subplot(grid[2 * row + 1, i]) for i in range(2)], validation, output
+            )
+    return figure
+
+
+def plot_residuals(validation: Validation) -> Picture:
+    """Plot the correlations of each output's residuals."""
+    outputs = validation.outputs[:MAX_OUTPUTS]
+    with picture(9, 2.4 * len(outputs)) as figure:
+        for pair, output in zip(
+            figure.subplots(len(outputs), 2, squeeze=False), outputs, strict=True
+        ):
+            _residuals(list(pair), validation, output)
+            if outputs[1:]:
+                pair[0].set_ylabel(f"Residuals of {output.name}")
+    return figure
+
+
+def _residuals(pair: list[Axes], validation: Validation, output: OutputValidation) -> None:
+    _correlations(pair[0], output.whiteness, [""], "With their own past")
+    _correlations(pair[1], output.independence, validation.inputs, "With past inputs")
+    pair[0].set_ylabel("Correlation of the residuals")
+    pair[1].set_ylabel("Partial correlation")
+
+
+def plot_record(validation: Validation, fit: Fit) -> Picture:
+    """Plot the outputs with their simulations over the inputs, for the rows of each purpose."""
+    outputs, own = validation.outputs[:MAX_OUTPUTS], fit.record
+    signals = (
+        validation.trial.u,
+        *(np.transpose([getattr(o, k) for o in outputs]) for k in ("y", "simulated")),
+    )
+    parts = {"Validation" if validation.fresh else "Estimation": (validation.time, *signals)}
+    if validation.fresh:
+        simulated = fit.simulate(own.u, own.y).reshape(own.outputs.shape)
+        time = tick_length(own.dt) * np.arange(len(own.y))
+        parts = {"Estimation": (time, own.u, own.outputs, simulated)} | parts
+    inputs = own.input_names[:MAX_INPUTS]
+    heights = [2.3 if len(outputs) < 4 else 1.6] * len(outputs) + [1.0] * len(inputs)
+    widths = np.clip([len(part[0]) / len(own.y) for part in parts.values()], 0.4, 2.5)
+    with picture(9, sum(heights) + 0.7) as figure:
+        layout = {
+            "height_ratios": heights,
+            "width_ratios": widths,
+            "sharex": "col",
+            "sharey": "row",
+        }
+        grid = figure.subplots(len(heights), len(parts), squeeze=False, **layout)  # type: ignore[call-overload]
+        for column, (title, (time, u, y, simulated)) in zip(grid.T, parts.items(), strict=True):
+            time = time / label_time(column[-1], [part[0][-1] for part in parts.values()], own.dt)
+            for axes, output, measured, run in zip(column, outputs, y.T, simulated.T, strict=False):
+                axes.plot(*thinned(time, measured), color=MEASURED, linewidth=0.8, label="measured")
+                if output.response.measure != "unstable":  # its free run only diverges
+                    label = f"simulated, fit {max(nrmse_fit(measured, run), -999):.3g}%"
+                    axes.plot(*thinned(time, run), color=COLOURS[0], linewidth=1.2, label=label)
+                axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, borderaxespad=0)
+            for axes, x in zip(column[len(outputs) :], u.T, strict=False):
+                axes.plot(
+                    *thinned(time, x), color=COLOURS[1], linewidth=0.8, drawstyle="steps-post"
+                )
+            column[0].set_title(title, pad=18)
+        for i, axes in enumerate(grid[: len(outputs), 0]):
+            measured, runs = ([part[k][:, i] for part in parts.values()] for k in (2, 3))
+            axes.set_ylim(*limits(measured, runs) or axes.get_ylim())
+        for axes, name in zip(grid[:, 0], [*(o.name for o in outputs), *inputs], strict=True):
+            axes.set_ylabel(textwrap.fill(name, 14 if name in inputs else 28, max_lines=3))
+        figure.align_ylabels()
     return figure
 
 
@@ -62,7 +127,7 @@ def _compare(axes: Axes, validation: Validation, output: OutputValidation) -> No
     if len(lines) == 1:
         lines[f"predicted, fit {output.prediction_fit:.3g}%"] = output.y - output.errors
     time = validation.time / label_time(axes, validation.time, validation.dt)
-    for (label, values), colour in zip(lines.items(), ["#555555", *COLOURS], strict=False):
+    for (label, values), colour in zip(lines.items(), [MEASURED, *COLOURS], strict=False):
         axes.plot(*thinned(time, values), color=colour, label=label)
     if span := limits([output.y], list(lines.values())):
         axes.set_ylim(*span)
@@ -83,41 +148,3 @@ def _correlations(axes: Axes, test: CorrelationTest, names: list[str], title: st
     label = "Lag, in samples. The band holds 99%." if names else "There is no input."
     title += f": p = {test.p_value:.2g}" * bool(names)
     axes.set(title=title, xlabel=label, xmargin=0.03)
-
-
-def _steps_to_show(model: Model) -> int:
-    """Count the samples until the step response has settled, or plainly never will."""
-    poles = model.poles()
-    slowest = max(float(abs(poles).max()), 1e-3)
-    if slowest < 1:
-        response = min(-6 / np.log(slowest), MAX_STEP)
-    else:
-        response = min(3 / np.log(slowest + 1e-3), 200)
-    return len(poles) + int(response) + 10
-
-
-def plot_responses(model: Model, inputs: list[str], outputs: list[str]) -> Picture:
-    """Plot the step response, and the gain and phase against frequency."""
-    steps = _steps_to_show(model)
-    hertz = np.geomspace(0.1 / steps, 0.499, 300) / tick_length(model.dt)
-    responses = model.step_response(steps).reshape(steps, -1).T
-    gains = model.frequency_response(hertz).reshape(len(hertz), -1).T
-    sources = inputs or [f"e{i + 1}" for i in range(len(outputs))]
-    names = [f"{u} to {y}" for y in outputs for u in sources]
-    time = tick_length(model.dt) * np.arange(steps)
-    with picture(8, 3.6) as figure:
-        axes = figure.subplot_mosaic([["step", "gain"], ["step", "phase"]])
-        time, lines = time / label_time(axes["step"], time, model.dt), []
-        for response, gain, colour in zip(responses, gains, COLOURS, strict=False):
-            lines += axes["step"].step(time, response, where="post", color=colour)
-            axes["gain"].plot(hertz, 20 * np.log10(np.maximum(abs(gain), 1e-300)), color=colour)
-            axes["phase"].plot(hertz, np.degrees(np.unwrap(np.angle(gain))), color=colour)
-        axes["step"].set_title("Step response")
-        axes["step"].legend(lines, names[: len(lines)])
-        axes["gain"].set(title="Frequency response", ylabel="Gain (dB)", xscale="log")
-        unit = frequency_unit(model.dt)
-        axes["phase"].set(ylabel="Phase (°)", xlabel=f"Frequency ({unit})", xscale="log")
-        for panel in axes["gain"], axes["phase"]:
-            panel.xaxis.set_major_formatter("{x:g}")
-            panel.xaxis.set_minor_formatter("")
-    return figure

@@ -11,11 +11,11 @@ QUIET_SECONDS = 1.0  # a shorter run shows nothing
 
 
 @contextmanager
-def progress_report() -> Iterator[Callable[[int, int], None]]:
+def progress_report(title: str = "Running") -> Iterator[Callable[[int, int], None]]:
     """Give a function that shows progress, when called with the work done and its total."""
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True)
-    task, began, tenths = bar.add_task("Running"), 0.0, -1
+    task, began, tenths = bar.add_task(title), 0.0, -1
 
     def show(done: int, total: int) -> None:
         nonlocal began, tenths
@@ -26,7 +26,7 @@ def progress_report() -> Iterator[Callable[[int, int], None]]:
             bar.update(task, completed=done, total=total)
             bar.start()
         elif tenths < (tenths := 10 * done // total):
-            console.print(f"Running: {done / total:.0%}")
+            console.print(f"{title}: {done / total:.0%}")
 
     try:
         yield show

@@ -1,6 +1,7 @@
 """The end of a run in words and numbers."""
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -79,11 +80,12 @@ def _spacing(result: Result) -> str:
     return f", {result.dt:g} s apart" + (f", from {result.dt_source}" if taken else "")
 
 
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Lay out indented lines, with the first column to the left and the others to the right."""
+def table(rows: Sequence[Sequence[str]], words: int = 1) -> list[str]:
+    """Lay out indented lines, with the first columns, of `words`, to the left."""
     rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligned = [str.ljust] * words + [str.rjust] * len(widths)
+    lines = ("  ".join(map(operator.call, aligned, row, widths)) for row in rows)
     return [f"  {line}".rstrip() for line in lines]
 
 

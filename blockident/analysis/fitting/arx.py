@@ -11,32 +11,35 @@ from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.linalg import RANK_TOLERANCE, column_norms, least_squares, unit_covariance
 from blockident.analysis.records import Record
 from blockident.arrays import Floats
-from blockident.blocks.estimators.arx import RecursiveARX
-from blockident.structures.lags import complete_rows, delayed
+from blockident.structures.lags import complete_rows
 from blockident.structures.polynomial import PolynomialStructure
 
 
 def regression_table(structure: PolynomialStructure, u: Floats, y: Floats) -> Floats:
     """Return the complete rows of an ARX structure's regressors, with y as the last column."""
     signals = {"a": -y[:, None], "b": u, "intercept": np.ones((len(y), 1))}
-    columns = (delayed(signals[c.letter][:, c.source or 0], c.lag) for c in structure.coefficients)
+    columns = (
+        structure.past(c.letter, signals[c.letter][:, c.source or 0], c.lag)
+        for c in structure.coefficients
+    )
     table = np.column_stack([*columns, y])
     return np.asarray(table[complete_rows(table)])
 
 
 class ARXFamily(PolynomialFamily):
     letters, order_names = "AB", ("na", "nb", "nk")
-    recursive, recursion_is_exact = RecursiveARX, True
 
     def choose_orders(self, record: Record) -> Self:
         self.check(record)
+        family = replace(self, at_rest=bool((pilot := self.pilot(record)) and pilot.at_rest))
         if len(self.orders) == len(self.order_names):
-            return self
-        return replace(self, orders=search_arx(self.orders, self.intercept, record.u, record.y))
+            return family
+        orders = search_arx(self.orders, self.intercept, record.u, record.y, family.at_rest)
+        return replace(family, orders=orders)
 
     def fit(self, record: Record) -> Fit:
         structure = self.structure(record)
-        table = regression_table(structure, record.u, record.y)
+        table = regression_table(self.as_fitted(structure), record.u, record.y)
         check_rows(len(table), len(structure.labels))
         R = np.asarray(np.linalg.qr(table, mode="r"))
         # As in the recursion, a regressor that only repeats earlier ones is left out.

@@ -5,18 +5,22 @@ from typing import ClassVar
 
 import numpy as np
 
+from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.initial_estimates import initial_estimates
 from blockident.analysis.fitting.prediction_error import Candidate, OutputErrorFamily, solve_pem
 from blockident.analysis.records import Record
 from blockident.errors import refuse
 from blockident.structures.hammerstein_wiener import HammersteinWienerStructure
+from blockident.structures.polynomial import PolynomialStructure
+from blockident.structures.polynomial_model import Polynomials
 
 DEGREE = 3  # of the nonlinearities, by default
+QUICK_STEPS = 8
 CORNERS = (-1.5, 1.5)  # where the search for one starts, in standard deviations
 
 
 class HammersteinWienerFamily(OutputErrorFamily):
-    linear = tracks = False
+    linear = False
     has_f: ClassVar[bool] = True
     has_g: ClassVar[bool] = True
 
@@ -31,20 +35,35 @@ class HammersteinWienerFamily(OutputErrorFamily):
                 problem = f"takes {levels} levels, which cannot show a curve of degree {degree}."
                 raise refuse(name, f"{problem} Lower the degree, or use a linear model.")
 
+    def _curved(self, linear: PolynomialStructure) -> HammersteinWienerStructure:
+        degree = self.degree or DEGREE
+        return HammersteinWienerStructure(
+            **{field.name: getattr(linear, field.name) for field in fields(linear)},
+            input_degree=degree if self.has_f else 1,
+            output_degree=degree if self.has_g else 1,
+        )
+
+    def fit_around(self, model: Polynomials, record: Record) -> Fit:
+        """Fit quickly, from a linear model of the same orders and straight lines for f and g."""
+        self.check(record)
+        (scaled, scaling), inputs = record.scaled(True), record.u.shape[1]
+        structure = self._curved(self.as_fitted(self.structure(record)))
+        theta = structure.parameters_of({"B": model.B, "F": np.tile(model.F[:, None], inputs)})
+        theta[-1] = model.intercept
+        start = structure.rescaled(theta, scaling.inverse())
+        found = solve_pem(structure, scaled, [start], rough=True, most=QUICK_STEPS)
+        return self.new_fit(record=record, **found.in_real_units(scaling))
+
     def solve(self, scaled: Record, rough: bool = False) -> Candidate:
         """Minimise from a nearby solution, which is much quicker, or else from linear fits."""
-        linear, degree = self.structure(scaled), self.degree or DEGREE
+        linear, degree = self.as_fitted(self.structure(scaled)), self.degree or DEGREE
         if nearby := self.nearby:
             structure = replace(nearby.structure, orders=linear.orders)
             return solve_pem(structure, scaled, [nearby.warm_start(structure)])
         # The best linear model is not always the best start, so the one nearest ARX is tried too.
         from_arx, *others = initial_estimates(linear, scaled.u, scaled.y)
         linear_fits = [solve_pem(linear, scaled, own, rough=True) for own in ([from_arx], others)]
-        structure = HammersteinWienerStructure(
-            **{field.name: getattr(linear, field.name) for field in fields(linear)},
-            input_degree=degree if self.has_f else 1,
-            output_degree=degree if self.has_g else 1,
-        )
+        structure = self._curved(linear)
         smooth = solve_pem(structure, scaled, [own.warm_start(structure) for own in linear_fits])
         if self.has_f or degree == 1:
             return smooth

@@ -1,12 +1,14 @@
 """What `fit` and `identify` need to know of a kind of model, such as ARX."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from blockident.analysis.fitting.conditions import Conditions, moves_early
 from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.several_outputs import stacked
 from blockident.analysis.records import Record
-from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.orders import (
     Delays,
     OrderOfA,
@@ -20,6 +22,8 @@ from blockident.settings import Settings
 from blockident.structures.given_orders import GivenOrders
 from blockident.structures.polynomial import PolynomialStructure
 from blockident.structures.structure import Channels, Structure
+
+PILOT_ROWS = 10_000
 
 
 class OrderOptions(Settings):
@@ -39,17 +43,18 @@ class ModelFamily(ABC):
 
     name: the name that it is registered under.
     orders: those that are known so far, by name.
+    at_rest: whether the record is known to begin in the steady state of its first inputs.
     """
 
     name: str
     orders: dict[str, Any]
     intercept: bool = True
     degree: int | None = None
+    at_rest: bool = False
 
     order_names: ClassVar[tuple[str, ...]] = ()
     linear: ClassVar[bool] = True
-    tracks: ClassVar[bool] = False  # it has an `estimator` of the whole model
-    recursion_is_exact: ClassVar[bool] = False  # one pass of its `estimator` gives its `fit`
+    takes_outputs: ClassVar[bool] = False  # it fits several itself, and not each one alone
 
     def __post_init__(self) -> None:
         if self.linear and self.degree is not None:
@@ -66,25 +71,32 @@ class ModelFamily(ABC):
     def fit(self, record: Record) -> Fit:
         """Fit the model, once its orders are chosen. `new_fit` makes the result."""
 
-    def estimator(self, **options: Any) -> Estimator | None:
-        """Return the online estimator of this model, or of its linear part, if there is one."""
-        return None
+    def reporting_to(self, progress: Callable[[int, int], None] | None) -> Self:
+        """Return this family, set to tell a function how far a long search has come."""
+        return self
+
+    def fit_outputs(self, record: Record) -> Fit:
+        """Choose the orders and fit, to each output alone unless the family takes several."""
+        if record.y.ndim == 1 or self.takes_outputs:
+            return self.choose_orders(record).fit(record)
+        if not self.linear:
+            raise refuse("y", f"a {self.name} model has one output. Fit each alone.")
+        outputs = map(record.of_output, range(len(record.output_names)))
+        return stacked([self.fit_outputs(own) for own in outputs], record)
 
     def new_fit(self, structure: Structure, record: Record, **solution: Any) -> Fit:
         """Make a Fit, given its parameters, covariance, noise_variance and samples.
 
         The covariance is that of the parameters divided by the noise variance.
         """
-        solution |= {"kind": self.name, "orders": self.orders, "recursive": self.estimator}
-        return Fit(structure=structure, record=record, **solution)
+        solution |= {"kind": self.name, "orders": self.orders}
+        return Fit(structure=structure, record=record, at_rest=self.at_rest, **solution)
 
 
 class PolynomialFamily(ModelFamily):
     """A kind of model whose orders are those of polynomials."""
 
     letters: ClassVar[str]
-    recursive: ClassVar[type[Estimator]]
-    tracks = True
 
     def __post_init__(self) -> None:
         if "F" in self.letters and "na" in self.orders and "nf" not in self.orders:
@@ -94,16 +106,24 @@ class PolynomialFamily(ModelFamily):
         in_order = {name: checked[name] for name in self.order_names if name in self.orders}
         object.__setattr__(self, "orders", in_order)
 
-    def estimator(self, **options: Any) -> Estimator:
-        return self.recursive(**self.orders, intercept=self.intercept, **options)
-
     def structure(self, record: Record) -> PolynomialStructure:
         """Return the structure for this record, with 1 for each order not yet chosen."""
         orders = OrderOptions(**dict.fromkeys(self.order_names, 1) | self.orders)
         given = GivenOrders(self.letters, intercept=self.intercept, **dict(orders))
         given.check()
-        u = Channels(record.u.shape[1:] if len(record.input_names) > 1 else (), record.input_names)
-        return given.structure(u, Channels())
+        return given.structure(record.input_channels, Channels())
+
+    def pilot(self, record: Record) -> Conditions | None:
+        """Make a pilot fit if the inputs move so early that a free initial state could hide that."""
+        return (
+            Conditions.of(record.rows(slice(PILOT_ROWS)), self.intercept)
+            if moves_early(record.u)
+            else None
+        )
+
+    def as_fitted(self, structure: PolynomialStructure) -> PolynomialStructure:
+        """Return the structure with the start that the record has."""
+        return structure.from_rest() if self.at_rest else structure
 
     def check(self, record: Record) -> None:
         """Refuse a record that cannot show a model of this kind."""

@@ -11,8 +11,9 @@ from scipy.signal import lfilter
 
 from blockident.analysis.fitting.arx import regression_table
 from blockident.analysis.linalg import least_squares
-from blockident.analysis.records import interpolate_gaps, most_excited_window
+from blockident.analysis.records import after_rest, most_excited_window
 from blockident.arrays import Floats
+from blockident.structures.lags import interpolate_gaps
 from blockident.structures.matrix_polynomials import stabilised
 from blockident.structures.polynomial import Orders, PolynomialStructure
 from blockident.structures.structure import Channels
@@ -25,8 +26,10 @@ ITERATIONS = 5  # of Steiglitz-McBride
 
 def initial_estimates(structure: PolynomialStructure, u: Floats, y: Floats) -> list[Floats]:
     """Return values of theta to start from, for scaled signals. The first is a plain ARX fit."""
-    part = most_excited_window(u, MAX_ROWS)
+    part = slice(MAX_ROWS) if structure.at_rest else most_excited_window(u, MAX_ROWS)
     u, y = np.apply_along_axis(interpolate_gaps, 0, u[part]), interpolate_gaps(y[part])
+    if structure.at_rest:
+        u, y = after_rest(u - u[0], y - y[0], structure.orders.max_lag + HIGH_ORDER)
     na, nb, nc, nd, nf, nk = orders = structure.orders
     A, B = _arx(Orders(max([na, *nf]), nb, nk=nk), u, y)
     starts = [{"A": A, "B": B, "F": np.tile(A[:, None], len(nb))}]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from blockident.analysis.fitting.arx_search import bic, in_range, search_arx, searchable
+from blockident.analysis.fitting.conditions import Conditions
 from blockident.analysis.fitting.family import PolynomialFamily, check_rows
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.initial_estimates import initial_estimates
@@ -19,8 +20,8 @@ from blockident.analysis.fitting.optimiser import Solution, minimise
 from blockident.analysis.records import Record, most_excited_window
 from blockident.analysis.residuals import whiteness
 from blockident.arrays import Floats
-from blockident.blocks.estimators.rpem import RecursiveARMAX, RecursiveBJ, RecursiveOE
 from blockident.errors import InputError
+from blockident.structures.given_orders import plain
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
 from blockident.structures.structure import Scaling
 
@@ -64,7 +65,7 @@ class Candidate(NamedTuple):
             J = np.transpose(changes) / STEP * self.factor / scaling.y_scale
             covariance = J @ covariance @ J.T
         return {
-            "structure": structure.with_scaling(scaling),
+            "structure": replace(structure.with_scaling(scaling), at_rest=False),
             "parameters": real(theta),
             "covariance": covariance,
             "noise_variance": self.solution.variance * float(scaling.y_scale / self.factor) ** 2,
@@ -73,7 +74,7 @@ class Candidate(NamedTuple):
 
 
 def solve_pem(
-    structure: PolynomialStructure, record: Record, starts: list[Floats], rough: bool = False
+    structure: PolynomialStructure, record: Record, starts: list[Floats], **effort: Any
 ) -> Candidate:
     """Maximise the likelihood of a scaled record, with C, D and each F kept stable."""
     u, y = record.u, record.y[:, None]
@@ -84,7 +85,7 @@ def solve_pem(
         errors, factor = structure.errors_and_factor(structure.stabilised(theta), u, y)
         return errors[rows, 0] * factor, factor
 
-    solution = minimise(lambda theta: evaluate(theta)[0], starts, rough)
+    solution = minimise(lambda theta: evaluate(theta)[0], starts, **effort)
     return Candidate(structure, solution, evaluate(solution.theta)[1])
 
 
@@ -94,10 +95,10 @@ class PredictionErrorFamily(PolynomialFamily):
 
     def solve(self, scaled: Record, rough: bool = False) -> Candidate:
         """Minimise from the initial estimates, and from `nearby`."""
-        structure = self.structure(scaled)
+        structure = self.as_fitted(self.structure(scaled))
         starts = initial_estimates(structure, scaled.u, scaled.y)
         starts += [self.nearby.warm_start(structure)] if self.nearby else []
-        return solve_pem(structure, scaled, starts, rough)
+        return solve_pem(structure, scaled, starts, rough=rough)
 
     def fit(self, record: Record) -> Fit:
         scaled, scaling = record.scaled(self.intercept)
@@ -106,11 +107,19 @@ class PredictionErrorFamily(PolynomialFamily):
     def choose_orders(self, record: Record) -> Self:
         """Start from the delay of the best ARX model, and go on by a greedy search."""
         self.check(record)
+        pilot = self.pilot(record)
+        return replace(self, at_rest=bool(pilot and pilot.at_rest))._with_free_orders(record, pilot)
+
+    def _with_free_orders(self, record: Record, pilot: Conditions | None) -> Self:
         if not (free := [name for name in self.order_names if name not in self.orders]):
             return self
         shared = {name: n for name, n in self.orders.items() if name in ("nb", "nk")}
-        delay = search_arx(shared, self.intercept, record.u, record.y)["nk"]
-        part = record.scaled(self.intercept)[0].rows(most_excited_window(record.u, SEARCH_ROWS))
+        if pilot:  # on one step, the noise of a sensor misleads ARX
+            delay = plain(int(dead_time) + 1 for dead_time in pilot.dead_times)
+        else:
+            delay = search_arx(shared, self.intercept, record.u, record.y)["nk"]
+        window = slice(SEARCH_ROWS) if self.at_rest else most_excited_window(record.u, SEARCH_ROWS)
+        part = record.scaled(self.intercept)[0].rows(window)
         part = part._replace(u=searchable(part.u))
         firsts = []
         for n, nk in [(2, delay), (3, np.maximum(np.subtract(delay, 1), 0).tolist())]:
@@ -152,12 +161,12 @@ def _correlation_inflation(errors: Floats) -> float:
 
 
 class ARMAXFamily(PredictionErrorFamily):
-    letters, order_names, recursive = "ABC", ("na", "nb", "nc", "nk"), RecursiveARMAX
+    letters, order_names = "ABC", ("na", "nb", "nc", "nk")
 
 
 class OutputErrorFamily(PredictionErrorFamily):
-    letters, order_names, recursive = "BF", ("nb", "nf", "nk"), RecursiveOE
+    letters, order_names = "BF", ("nb", "nf", "nk")
 
 
 class BoxJenkinsFamily(PredictionErrorFamily):
-    letters, order_names, recursive = "BCDF", ("nb", "nc", "nd", "nf", "nk"), RecursiveBJ
+    letters, order_names = "BCDF", ("nb", "nc", "nd", "nf", "nk")

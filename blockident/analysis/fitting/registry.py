@@ -5,12 +5,21 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from blockident.analysis.fitting import arx, block_oriented, prediction_error
-from blockident.analysis.fitting.family import ModelFamily
+from blockident.analysis.fitting.family import ModelFamily, OrderOptions
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.records import Seconds, checked_record
+from blockident.analysis.selection import search
+from blockident.errors import listing, refuse
 from blockident.settings import Settings
 
 MODEL_FAMILIES: dict[str, type[ModelFamily]] = {
+    "auto": search.AutoFamily,
+    "any": search.AnyFamily,
+    "process": search.ProcessFamily,
+    "ss": search.StateSpaceFamily,
+    "fir": search.FIRFamily,
+    "regularised-arx": search.RegularisedARXFamily,
+    "narx": search.NARXFamily,
     "arx": arx.ARXFamily,
     "armax": prediction_error.ARMAXFamily,
     "oe": prediction_error.OutputErrorFamily,
@@ -22,7 +31,7 @@ MODEL_FAMILIES: dict[str, type[ModelFamily]] = {
 
 
 def _known_kind(name: str) -> str:
-    kind = name.lower().replace("_", "-")
+    kind = name.lower().replace("_", "-").replace("regularized", "regularised")
     if kind not in MODEL_FAMILIES:
         raise ValueError(f"must be one of {', '.join(MODEL_FAMILIES)}")
     return kind
@@ -36,7 +45,14 @@ class FitOptions(Settings):
 
     def family(self, orders: dict[str, Any]) -> ModelFamily:
         given = {name: order for name, order in orders.items() if order is not None}
-        return MODEL_FAMILIES[self.model](self.model, given, self.intercept, self.degree)
+        name = self.model
+        if name == "auto" and given.keys() & OrderOptions.model_fields:  # they are an ARX model's
+            name = "arx"
+        if name in ("auto", "any") and given:
+            order = next(iter(given))
+            if kinds := [own for own, kind in MODEL_FAMILIES.items() if order in kind.order_names]:
+                raise refuse(order, f"is for one kind of model. Choose it from {listing(kinds)}.")
+        return MODEL_FAMILIES[name](name, given, self.intercept, self.degree)
 
 
 def fit(
@@ -49,19 +65,18 @@ def fit(
     dt: float | None = None,
     **orders: Any,
 ) -> Fit:
-    """Fit a model of one output to a whole record, by the prediction-error method (PEM).
+    """Fit a model to a whole record.
 
-    The linear models are A(q) y = B(q)/F(q) u + intercept + C(q)/D(q) e, and the nonlinear ones
-    are y = g(B(q)/F(q) f(u)) + e. See Ljung (1999), "System Identification: Theory for the User".
+    The polynomial models are A(q) y = B(q)/F(q) u + intercept + C(q)/D(q) e, by the
+    prediction-error method (PEM) of Ljung (1999), "System Identification: Theory for the User".
 
     u: the inputs, with a column for each. NaN is a missing sample.
-    y: the output.
-    model: arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener.
+    y: the output or, for a linear model, several outputs.
+    model: arx, or any other kind that `identify` takes.
     intercept: whether to estimate a constant term.
-    degree: the degree of the polynomials f and g, 3 by default.
+    degree: the degree of a nonlinear model's polynomials.
     dt: the sample time. Series with a time index have their own, and are aligned by it.
-    orders: na, nb, nc, nd, nf and nk, as far as the model has them. Those left out are chosen by
-        the Bayesian information criterion (BIC).
+    orders: those of the model, such as na, nb and nk. Any that are left out are chosen.
 
     Example:
         >>> log = bi.read_log("heater.csv")
@@ -72,5 +87,5 @@ def fit(
         [1.0, -1.41, 0.46]
     """
     options = FitOptions(model=model, intercept=intercept, degree=degree, dt=dt)
-    record = checked_record("fit", u, y, options.dt)
-    return options.family(orders).choose_orders(record).fit(record)
+    record = checked_record("fit", u, y, options.dt, several_outputs=True)
+    return options.family(orders).fit_outputs(record)

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from blockident.analysis.linalg import LEAST_EIGENVALUE, covariance_axes
 from blockident.arrays import Floats
 from blockident.numerics.slow_noise import slow_gain, slow_pole
 
@@ -25,7 +26,6 @@ ROWS_PER_LAG = 8  # at least
 FEW_RESIDUALS = 20  # fewer say nothing of their colour
 PASSES, SHORT_RECORD = 4, 20_000  # a longer record hides too little of its noise to need passes
 STEP, LEAST_STEP = 1e-4, 1e-9  # of a standard error, and of the length of y
-LEAST_EIGENVALUE = 1e-12  # of the parameters' correlation matrix
 LEAST_EFFECT = 1e-4  # of what the covariance leads one to expect
 POOLED_LEVERAGE = 0.2  # at this, a row's own residual and the mean count equally for its variance
 
@@ -35,10 +35,12 @@ class Autoregression(NamedTuple):
     variance: float  # of v
 
 
-def robust_variances(
+def robust_axes(
     errors: Callable[[Floats], Floats], theta: Floats, covariance: Floats, noise: float, size: float
 ) -> Floats:
-    """Return the variance of each parameter, which is infinite where `covariance` says so.
+    """Return rows g such that the estimate's covariance is the sum of g g'.
+
+    They leave out the parameters whose variance in `covariance` is infinite.
 
     errors: the one-step errors for a theta, with NaN where there is none.
     covariance: that of theta under white noise of variance 1.
@@ -47,37 +49,29 @@ def robust_variances(
     """
     unit = abs(np.diag(covariance))
     known = np.flatnonzero(np.isfinite(unit) & (unit > 0))
+    axes = np.zeros((len(known), len(theta)))
+    axes[:, known] = covariance_axes(covariance[np.ix_(known, known)])
     with np.errstate(all="ignore"):
-        variances = np.where(np.isfinite(unit) & np.isfinite(noise), noise * unit, np.inf)
-        residuals = errors(theta)
+        white, residuals = axes * np.sqrt(np.nan_to_num(noise, posinf=0)), errors(theta)
         rows = np.isfinite(residuals)
         if not (len(known) and 0 < noise < np.inf and rows.sum() >= len(known) + FEW_RESIDUALS):
-            return variances
+            return np.asarray(white)
         # Steps along the axes of the covariance are alike in their effect, whatever the units.
-        axes = np.zeros((len(known), len(theta)))
-        axes[:, known] = _axes(covariance[np.ix_(known, known)])
         step = max(STEP * np.sqrt(noise), LEAST_STEP * size)
         changes = [(errors(theta - step * x) - errors(theta + step * x))[rows] for x in axes]
         gradients = np.array(changes) / (2 * step)
     if not np.isfinite(gradients).all():
-        return variances
+        return np.asarray(white)
     # Around gaps, the likelihood also counts the errors' scale. Take that part out.
     residuals = residuals[rows]
     gradients -= np.outer(gradients @ residuals / (residuals @ residuals or 1.0), residuals)
     effects, turns = np.linalg.eigh(gradients @ gradients.T)
-    whitening = turns.T[effects > LEAST_EFFECT] / np.sqrt(effects[effects > LEAST_EFFECT, None])
-    axes = whitening @ axes[:, known]
-    robust = np.sum(axes * (sandwich(whitening @ gradients, residuals) @ axes), axis=0)
-    white = np.sum(axes**2, axis=0)
-    variances[known] = unit[known] * np.divide(robust, white, noise + 0 * white, where=white > 0)
-    return variances
-
-
-def _axes(covariance: Floats) -> Floats:
-    """Return rows g such that the covariance is the sum of g g'."""
-    sizes = np.sqrt(abs(np.diag(covariance)))
-    values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
-    return np.asarray((vectors * np.sqrt(np.maximum(values, LEAST_EIGENVALUE))).T * sizes)
+    seen = effects > LEAST_EFFECT
+    # What the data do not settle of an axis, a prior does. That part keeps its own variance.
+    shares, middle = np.sqrt(effects[seen].clip(max=1)), np.diag(noise * (1 - effects.clip(0, 1)))
+    unit_gradients = turns.T[seen] / np.sqrt(effects[seen, None]) @ gradients
+    middle[np.ix_(seen, seen)] += shares * sandwich(unit_gradients, residuals) * shares[:, None]
+    return np.asarray(covariance_axes(middle) @ turns.T @ axes)
 
 
 def sandwich(gradients: Floats, residuals: Floats) -> Floats:

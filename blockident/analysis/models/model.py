@@ -1,6 +1,6 @@
 """A linear model's poles, zeros and responses, and its exports to other packages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 from pydantic import Field
 
+from blockident.analysis.models.continuous import ContinuousModel, Path, continuous_path
+from blockident.analysis.models.python_control import control_module, signal_names
 from blockident.analysis.models.zeros import matrix_roots
 from blockident.analysis.records import Seconds
 from blockident.arrays import Floats
@@ -19,6 +21,7 @@ from blockident.errors import faults_within, refuse
 from blockident.settings import Settings
 from blockident.structures.matrix_polynomials import as_matrices
 from blockident.structures.polynomial_model import Polynomials
+from blockident.structures.process import Process
 from blockident.structures.realisation import Matrices4, factored_form, summed
 from blockident.structures.simulation import solve_recursion
 
@@ -54,6 +57,8 @@ class Model(Polynomials):
     F: the poles of the input alone.
     intercept: a constant term.
     dt: the sample time. Without it, times are in samples and frequencies in cycles per sample.
+    inputs, outputs: the names of the channels, if they have any.
+    processes: for a process model, the continuous plant from each input.
 
     Example:
         >>> lag = bi.Model(A=[1, -0.5], B=[0, 1], dt=0.1)
@@ -62,6 +67,9 @@ class Model(Polynomials):
     """
 
     dt: float | None = None
+    inputs: tuple[str, ...] = field(default=(), kw_only=True)
+    outputs: tuple[str, ...] = field(default=(), kw_only=True)
+    processes: tuple[Process, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         with faults_within("Model"):
@@ -86,8 +94,8 @@ class Model(Polynomials):
         if noise and self.B is None:
             raise refuse("noise", "a time series takes its noise on the input u. Leave it out.")
         plant = self._plant() if self.B is None else self
-        values = vars(plant) | {"intercept": self.intercept, "noise": noise}
-        return PolynomialPlant(**{k: v for k, v in values.items() if k != "dt"}, **timed(self.dt))
+        values = {letter: getattr(plant, letter) for letter in "ABCDF"}
+        return PolynomialPlant(**values, intercept=self.intercept, noise=noise, **timed(self.dt))
 
     def _paths(self) -> list[tuple[Floats, Floats, Floats]]:
         """Return A, F and B as lists of matrices, for each input apart if it has its own F."""
@@ -170,6 +178,21 @@ class Model(Polynomials):
         least = abs(np.polyval(den, np.exp(1j * np.angle(self.poles())))).min()
         return bool(EPSILON * abs(den).sum() < HARMLESS * least)
 
+    def to_continuous(self) -> ContinuousModel:
+        """Return transfer functions in s that have the same step responses at the samples.
+
+        Those of a process model are the ones that were fitted. A model of an order over 16 is
+        reduced to that, and so only comes near.
+        """
+        if self.y_shape:
+            raise refuse("to_continuous", "needs one output. Fit each alone, or use model='ss'.")
+        paths = [Path(*own.transfer_function(), own.dead_time) for own in self.processes] or [
+            continuous_path(b, np.convolve(A.ravel(), F.ravel()), tick_length(self.dt))
+            for A, F, B in self._paths()
+            for b in B[:, 0].T
+        ]
+        return ContinuousModel((tuple(paths),), self.inputs, self.outputs)
+
     def to_scipy(self) -> Any:
         """Return a scipy.signal.dlti: a transfer function for one input and output, or state space.
 
@@ -184,16 +207,16 @@ class Model(Polynomials):
         return StateSpace(*self.state_space(), dt=self.dt or True)
 
     def to_control(self) -> Any:
-        """Export to python-control as `to_scipy` would, or state space for a tiny gain."""
-        try:
-            import control
-        except ImportError:
-            raise refuse("to_control", "needs python-control. Run: pip install control") from None
+        """Export to python-control as `to_scipy` would, or state space for a tiny gain.
+
+        The system has the names of the channels, with an underscore for any dot.
+        """
+        control, names = control_module(), signal_names(self.inputs, self.outputs)
         if self._fits_a_transfer_function():
             num, den = self._transfer_function()
             if not 0 < abs(num[0]) <= DROPPED:
-                return control.tf(num, den, self.dt or True)
-        return control.ss(*self.state_space(), self.dt or True)
+                return control.tf(num, den, self.dt or True, **names)
+        return control.ss(*self.state_space(), self.dt or True, **names)
 
     def __repr__(self) -> str:
         given = {name: getattr(self, name) for name in "ABCDF"}

@@ -37,7 +37,8 @@ STEP = "the first {} samples of a step response"
 SUBJECTS = {
     "step": STEP,
     "unstable": "the model is unstable, so it is judged by prediction: " + STEP,
-    "integrating": "the model integrates, or nearly so, and is judged by prediction: " + STEP,
+    "integrating": "the model integrates or is slow for these rows, so it is judged by prediction: "
+    + STEP,
     "closed loop": "feedback hides the steady state, so it is judged by prediction: " + STEP,
     "values": "the predicted values",
     "series": "judged by prediction, the values one step ahead",
@@ -62,8 +63,11 @@ def in_percent(error: float) -> str:
     return f"{math.floor(error):,}%" if error >= 10 else f"{max(math.floor(10 * error), 1) / 10}%"
 
 
-def plain_cause(trial: Trial, output: int) -> str | None:
-    """Return the next step where the kind of error shows its cause."""
+def plain_cause(trial: Trial, output: int, search: str | None) -> str | None:
+    """Return the next step where the kind of error shows its cause.
+
+    search: the kinds of model that have been searched, if any.
+    """
     response = trial.errors[output]
     if _has_spikes(trial, output):
         return SPIKES
@@ -82,6 +86,10 @@ def plain_cause(trial: Trial, output: int) -> str | None:
         return None
     if not trial.structure.dynamic:
         return "The errors follow a curve. Add nonlinear regressors, such as squares and products."
+    if search or trial.y.shape[1] > 1:
+        alone = " for this output alone" * (trial.y.shape[1] > 1)
+        cure = "Move" if search == "any" else f'Try model="any" (--model any){alone}, or move'
+        return f"The plant is more curved than the model. {cure} the input over less range."
     # A curve in the input cannot be fitted to a few levels.
     few_levels = any(len(np.unique(u[np.isfinite(u)])) <= 3 for u in trial.u.T)
     kind = "wiener" if few_levels else "hammerstein-wiener"
@@ -115,7 +123,9 @@ def _after_change(adaptation: Adaptation | None) -> str:
     return f"The plant has changed, and the estimate has not caught up. Run on, or {cure}."
 
 
-def last_resort(response: ResponseError, on_own_rows: ResponseError | None) -> str:
+def last_resort(
+    response: ResponseError, on_own_rows: ResponseError | None, search: str | None
+) -> str:
     """Return the next step where no cause is plain, and no other model did better."""
     if response.grade == "inconclusive":
         more = "" if response.measure == "series" else ", or move the input or the set point more"
@@ -129,6 +139,10 @@ def last_resort(response: ResponseError, on_own_rows: ResponseError | None) -> s
         return "Raise the orders, and give the model an intercept if it has none."
     if response.measure == "values":
         return "Add the regressors that are missing, such as a constant or past values."
+    if search in ("auto", "any"):
+        return "No other model that was tried does better. Look for a missing input, or for drift."
+    if search:
+        return 'Try model="auto" (--model auto), or look for a missing input or for drift.'
     return (
         'Try other orders and another delay: a fit with model="oe" or "bj" chooses those that are '
         "left out. If it chose these, look for an input that is missing, or for drift."

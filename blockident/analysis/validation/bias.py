@@ -80,8 +80,8 @@ def bias_of_run(result: Result, name: str) -> Bias | None:
 
 def bias_of_fit(fit: Fit) -> Bias | None:
     """Find what biases a fit, if anything does."""
-    u, y = fit.record.u[-MAX_ROWS:], fit.record.y[-MAX_ROWS:, None]
-    if not (risk := _risk(fit.structure, fit.parameters)):
+    u, y = fit.record.u[-MAX_ROWS:], fit.record.outputs[-MAX_ROWS:]
+    if y.shape[1] > 1 or len(y) < MIN_ROWS or not (risk := _risk(fit.structure, fit.parameters)):
         return None
     return _cause(risk, [fit.structure.errors(fit.parameters, u, y)], u, y)
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from blockident.analysis.linalg import least_squares
 from blockident.analysis.models.model import Model
-from blockident.analysis.records import interpolate_gaps
 from blockident.arrays import Floats
-from blockident.structures.lags import complete_rows, delayed
+from blockident.structures.lags import complete_rows, delayed, interpolate_gaps
 from blockident.structures.simulation import free_run
 
 MAX_LAG = 50

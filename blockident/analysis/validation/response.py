@@ -9,18 +9,19 @@ import numpy as np
 
 from blockident.analysis.linalg import least_squares
 from blockident.analysis.models.model import Model
-from blockident.analysis.records import Record, interpolate_gaps
+from blockident.analysis.models.state_space import StateSpaceModel
+from blockident.analysis.records import Record
 from blockident.analysis.validation.grades import GOOD, UNKNOWN, ResponseError
 from blockident.analysis.validation.regressors import lag_model, moves
 from blockident.analysis.validation.step_error import StepTest
 from blockident.analysis.validation.value_error import SeriesTest, ValueTest
 from blockident.arrays import Floats
-from blockident.structures.lags import complete_rows, segments
+from blockident.structures.lags import bridged, complete_rows
+from blockident.structures.state_space import StateSpaceStructure
 from blockident.structures.structure import Structure
 
 Test = StepTest | ValueTest | SeriesTest
 
-SHORT_GAP = 5  # samples
 MIN_ROWS = 60  # of the latest ones
 CHANGE_LEVEL = 1e-6  # short stretches of a slow signal often agree by chance
 BETTER = 0.8  # times the error on more rows
@@ -84,10 +85,10 @@ class Trial:
             return None
         structure, theta, u, y = self.structure, self.theta, self.u, self.y
         if structure.dynamic and self.inputs:
-            model, u = Model(**vars(structure.model(theta))), _bridged(u)
+            model, u = self._model(), bridged(u)
             rows = u, y
             if self.past:
-                rows = _bridged(np.vstack([self.past.u, u])), np.vstack([self.past.y[:, None], y])
+                rows = bridged(np.vstack([self.past.u, u])), np.vstack([self.past.outputs, y])
             simulated = structure.simulate(theta, *rows)[-len(y) :]
             return StepTest(model, u, y, simulated, structure.linear, bool(self.past))
         if not structure.dynamic:
@@ -98,6 +99,11 @@ class Trial:
             if lags.u.size:
                 return StepTest(lags.model, lags.u, y, lags.simulated)
         return SeriesTest(y, structure.errors(theta, u, y), len(theta) / y.shape[1])
+
+    def _model(self) -> Model | StateSpaceModel:
+        if isinstance(self.structure, StateSpaceStructure) and self.y.shape[1] > 1:
+            return StateSpaceModel(self.structure.equations(self.theta), (), None, (), ())
+        return Model(**vars(self.structure.model(self.theta)))
 
     def _error(self, output: int) -> ResponseError:
         """Judge on all the rows, and then on later ones, in case the plant has changed."""
@@ -140,14 +146,3 @@ def _shows_change(earlier: ResponseError, later: ResponseError) -> bool:
     """Tell whether later rows show a large error that is new, and is no curve at another level."""
     is_new = later.sure_misfit > max(GOOD, 2 * earlier.misfit) and earlier.curvature < GOOD
     return is_new and later.p_value < CHANGE_LEVEL
-
-
-def _bridged(u: Floats) -> Floats:
-    """Fill the inputs' short gaps. A simulation that began afresh at each would hide errors."""
-    u = u.copy()
-    for column in u.T:
-        long_gaps = segments(np.isnan(column), SHORT_GAP)
-        column[:] = interpolate_gaps(column)
-        for gap in long_gaps:
-            column[gap] = np.nan
-    return u

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ MAX_GROWTH = 3.0  # time constants of an unstable mode
 class StepTest:
     """A linear model, or a linear approximation, and a record with its simulation."""
 
-    model: Model
+    model: Any  # a Model, or a stable StateSpaceModel
     u: Floats
     y: Floats
     simulated: Floats
@@ -37,7 +38,10 @@ class StepTest:
 
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
-        poles = replace(self.model, B=self.model.B[:1]).poles()  # a long delay would only add zeros
+        model = self.model
+        if isinstance(model, Model):
+            model = replace(model, B=model.B[:1])  # a long delay would only add zeros
+        poles = model.poles()
         return np.asarray(poles[abs(poles) > 1e-9])
 
     @cached_property

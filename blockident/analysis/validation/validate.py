@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.analysis.feedback import in_feedback, regulated_inputs
-from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.fit import Fit, kind_in_words, orders_in_words
 from blockident.analysis.models.online import chosen_name, structures_in
 from blockident.analysis.records import MIN_SAMPLES, Record, checked_columns
 from blockident.analysis.residuals import independence, whiteness
@@ -25,9 +25,12 @@ from blockident.data.time.sample_time import agreed, stated, tick_length
 from blockident.engine.result import Result
 from blockident.errors import refuse
 from blockident.settings import Settings
+from blockident.structures.initial_state import free_run
+from blockident.structures.polynomial import PolynomialStructure
 
 NO_FREE_RUN = "The regressors hold past outputs, so there is no run from the inputs alone."
-FEEDBACK = "The input follows the output, as in closed loop. Prefer a model of the noise to OE."
+FEEDBACK = "The input follows the output, as in closed loop."
+NOT_OE = " Prefer a model of the noise to OE."
 
 
 class ValidateOptions(Settings):
@@ -66,8 +69,11 @@ def validate(
         raise refuse("name", "a fit has only one model. Give fresh data as data=.")
     record = result.record
     if data is not None:
-        u, y = _fresh(data, ["u", "y"], len(record.input_names), 1, record.dt, has_lags=True)
-        record = record._replace(u=u, y=y[:, 0])
+        counts = len(record.input_names), len(record.output_names)
+        u, y = _fresh(data, ["u", "y"], *counts, record.dt, has_lags=True)
+        record = record._replace(u=u, y=y.reshape(len(y), *record.y.shape[1:]))
+    elif not len(record.y):
+        raise refuse("data", 'a loaded model has no rows of its own. Give data={"u": u, "y": y}.')
     return validate_fit(result, record, start or 0, fresh=data is not None)
 
 
@@ -78,28 +84,52 @@ def validate_fit(
 
     is_split: the fit came from those earlier rows, so the response is tested with that past too.
     """
-    structure, theta = fit.structure, fit.parameters
-    u, y = record.u[first:], record.y[first:, None]
+    structure, theta, own = fit.structure, fit.parameters, fit.record
+    u, y = record.u[first:], record.outputs[first:]
     _check_enough(y)  # before there are too few rows to filter
-    since = 0 if structure.initial_state == "measured" else first
-    errors = structure.errors(theta, record.u[since:], record.y[since:, None])[first - since :]
+    since = 0 if structure.initial_state == "measured" or is_split else first
+    errors = structure.errors(theta, record.u[since:], record.outputs[since:])[first - since :]
     _check_enough(errors)
-    signals = y, errors, errors, structure.simulate(theta, u, y), y * np.nan
-    orders = [f"{name}={order}" for name, order in fit.orders.items()]
-    trial = Trial(structure, theta, fit.record.u, fit.record.y[:, None], list(record.input_names))
-    past = record.rows(slice(first)) if is_split else None
+    simulated = free_run(structure.simulator(theta), fit.state_prior, u, y)
+    parts = [record.of_output(i) for i in range(y.shape[1])] if fit.by_output[1:] else [record]
+    trials = [
+        _trial(part, rows, first, fresh, is_split)
+        for part, rows in zip(fit.by_output, parts, strict=True)
+    ]
+    regulated = {j for output in own.outputs.T for j in regulated_inputs(own.u, output)}
+    is_loop = any(in_feedback(u, output) for output in y.T)
+    advised = "search" not in fit.details
     return _assemble(
-        replace(trial, u=u, y=y, fresh=fresh, past=past, estimation=trial if fresh else None),
-        zip([record.output_name], *(signal.T for signal in signals), strict=True),
-        title=", ".join([fit.kind.upper() if structure.linear else fit.kind.title(), *orders]),
+        trials,
+        zip(record.output_names, y.T, errors.T, errors.T, simulated.T, y.T * np.nan, strict=True),
+        title=", ".join(filter(None, [kind_in_words(fit.kind), orders_in_words(fit.orders)])),
         estimates=fit.estimates,
         time=tick_length(fit.dt) * np.arange(first, len(record.y), dtype=float),
         dt=fit.dt,
         determined=bool(np.isfinite(fit.estimates.intervals()).all()),
-        regulated=[record.input_names[j] for j in regulated_inputs(fit.record.u, fit.record.y)],
-        bias_cause=bias_of_fit(fit),
-        remarks=[FEEDBACK] if in_feedback(u, y[:, 0]) else [],
-        expected_rms=np.sqrt(fit.noise_variance),
+        regulated=[record.input_names[j] for j in sorted(regulated)],
+        bias_cause=next(filter(None, map(bias_of_fit, fit.by_output)), None),
+        remarks=[*fit.remarks, *[FEEDBACK + NOT_OE * advised] * is_loop],
+        expected_rms=np.sqrt(fit.noise_variance) if y.shape[1] == 1 else None,
+        search=fit.details.get("search"),
+    )
+
+
+def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) -> Trial:
+    own, names = fit.record, list(record.input_names)
+    trial = Trial(fit.structure, fit.parameters, own.u, own.outputs, names)
+    past = record.rows(slice(first)) if is_split else None
+    if fit.at_rest and not (fresh or first) and isinstance(fit.structure, PolynomialStructure):
+        # A run from measured outputs would begin only after its lags, and miss an early step.
+        lags = fit.structure.orders.max_lag * (fit.structure.initial_state == "measured")
+        past = record.complete().rows(np.zeros(lags, int)) if lags else None
+    return replace(
+        trial,
+        u=record.u[first:],
+        y=record.outputs[first:],
+        fresh=fresh,
+        past=past,
+        estimation=trial if fresh and len(own.y) else None,
     )
 
 
@@ -136,6 +166,10 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
         online.regressors_follow_output(result, name) or holds_outputs(u, y)
     ):
         tracked, remarks = y * np.nan, [NO_FREE_RUN]
+    elif structure.initial_state == "fitted" and y.shape[1] == 1 and np.isfinite(theta).all():
+        simulator, rows = structure.simulator(theta), (u[first:], y[first:])
+        known = (data is not None and online.if_recorded(result, name, ["u", "y"])) or rows
+        simulated[first:] = free_run(simulator, simulator.prior(*known), *rows)
     else:
         simulated[first:] = structure.simulate(theta, u[first:], y[first:])
     adaptation = online.adaptation(result, name, estimator)
@@ -146,7 +180,7 @@ def _validate_estimator(result: Result, name: object, start: int | None, data: A
         estimation = replace(trial, u=own[0], y=own[1]) if own else None
         trial = replace(trial, fresh=True, estimation=estimation)
     return _assemble(
-        trial,
+        [trial],
         zip(outputs, y.T, errors.T, residuals.T, simulated.T, tracked.T, strict=True),
         u,
         title=f"{name} ({type(estimator).__name__})",
@@ -179,11 +213,15 @@ def _regulated(trial: Trial | None) -> list[str]:
 
 
 def _assemble(
-    trial: Trial, evidence: Iterable[Any], u: Floats | None = None, **facts: Any
+    trials: list[Trial], evidence: Iterable[Any], u: Floats | None = None, **facts: Any
 ) -> Validation:
-    """Test each output's residuals against u, which by default is the trial's."""
-    outputs = []
-    for index, (name, y, errors, residuals, simulated, tracked) in enumerate(evidence):
+    """Test each output's residuals against u, which by default is the trials'.
+
+    trials: one for all the outputs, or one for each.
+    """
+    outputs, places = [], [(own, i) for own in trials for i in range(own.y.shape[1])]
+    for (trial, index), signals in zip(places, evidence, strict=True):
+        name, y, errors, residuals, simulated, tracked = signals
         if np.nanmax(abs(residuals)) <= EXACT * np.nanmax(abs(y)):
             residuals = 0 * residuals
         white = whiteness(residuals)

@@ -104,7 +104,7 @@ class Validation(ShownAsReport):
     With several outputs, all these are the worst of those in `outputs`. Printing it shows them.
 
     Example:
-        >>> check = bi.identify("heater.csv", u="power", y="temperature").validation
+        >>> check = bi.identify("heater.csv", u="power", y="temperature", model="arx").validation
         >>> check.grade, check.passed, check.error < 10
         ('good', True, True)
         >>> check.simulation_fit > 80, check.whiteness.p_value > 0.01
@@ -130,6 +130,7 @@ class Validation(ShownAsReport):
     still: list[str] = field(default_factory=list)  # inputs that never move
     fixed: list[str] = field(default_factory=list)  # parameters whose bounds are equal
     bias_cause: Bias | None = None
+    search: str | None = None  # the kinds of model that were searched, if any were
     remarks: list[str] = field(default_factory=list)
 
     @property
@@ -173,6 +174,8 @@ class Validation(ShownAsReport):
         if self.regulated or not self.determined or unknown:
             return "not identified"
         grade = self._worst.response.grade
+        if grade == "inconclusive" and (self.trial.estimation or self.trial).inputs_in_step():
+            return "not identified"
         return "fair" if grade == "good" and not self.settled else grade
 
     @property
@@ -230,22 +233,27 @@ class Validation(ShownAsReport):
         # A wrong structure can leave parameters undetermined too, and then the data show its error.
         if self.grade == "not identified" and self._worst.response.grade != "poor":
             return None
-        plain = advice.plain_cause(self.trial, self._worst.index)
-        sensor = Bias.SENSOR.value if self.bias_cause is Bias.SENSOR else None
-        return plain or tried_cure(self.trial) or sensor
+        plain = advice.plain_cause(self._worst.trial, self._worst.index, self.search)
+        if self.search or self.outputs[1:]:  # which has tried the other models, or has too many
+            return plain or (None if self.search else self._sensor_advice)
+        return plain or tried_cure(self.trial) or self._sensor_advice
+
+    @property
+    def _sensor_advice(self) -> str | None:
+        return Bias.SENSOR.value if self.bias_cause is Bias.SENSOR else None
 
     def _next_step(self, output: OutputValidation) -> str:
-        response = output.response
+        trial, index = output.trial, output.index
         known = (
-            self._cure if output is self._worst else advice.plain_cause(self.trial, output.index)
+            self._cure if output is self._worst else advice.plain_cause(trial, index, self.search)
         )
-        own = self.trial.estimation
-        return known or advice.last_resort(response, own.errors[output.index] if own else None)
+        own = trial.estimation.errors[index] if trial.estimation else None
+        return known or advice.last_resort(output.response, own, self.search)
 
     @property
     def notes(self) -> list[str]:
         """The remarks that are worth knowing, though they do not decide the grade."""
-        is_advised = self._worst.response.changed or self._cure
+        is_advised = self._worst.response.changed or self._cure or self.search
         notes = [BIASED if is_advised else self.bias] if self.bias else []
         notes += self.remarks
         if first := self._worst.response.first:
@@ -260,7 +268,7 @@ class Validation(ShownAsReport):
             prefix = f"{output.name}: " if len(self.outputs) > 1 else ""
             notes += [prefix + note for note in self._notes_on(output)]
         names = [n for n in self.estimates.insignificant() if not n.startswith("intercept")]
-        if names and self.passed and self.settled and not self.bias:
+        if names and self.passed and self.settled and not (self.bias or self.search):
             verb = "is" if len(names) == 1 else "are"
             notes.append(f"{listing(names)} {verb} not distinguishable from zero. Fewer may do.")
         return notes
@@ -274,7 +282,7 @@ class Validation(ShownAsReport):
             if (ratio := output.residual_rms / usual) > NOISIER:
                 yield f"The residuals are {ratio:.1f} times as large as on the estimation data."
         if self.noise.white and output.whiteness.p_value < self.level and not self.bias:
-            is_explained = self._cure or output.response.first or not self.passed
+            is_explained = self._cure or self.search or output.response.first or not self.passed
             yield "The residuals are coloured." + ("" if is_explained else f" {self.noise.advice}")
         if (test := output.independence).p_value < self.level:
             jointly = "" if test.stands_out else ", taken together, though no one lag stands out"

@@ -10,7 +10,13 @@ from blockident.blocks.contract.block import Kernel
 from blockident.blocks.contract.kernels import kernel
 from blockident.blocks.contract.parameters import Array
 from blockident.blocks.contract.ports import Input, Signals
-from blockident.blocks.plants.polynomial import NO_NOISE, HasNoise, Plant
+from blockident.blocks.plants.polynomial import (
+    NO_NOISE,
+    HasNoise,
+    InitialInput,
+    Plant,
+    check_initial,
+)
 from blockident.numerics.basis import (
     WeightedBasis,
     apply_nonlinearity,
@@ -34,6 +40,7 @@ class BlockOrientedPlant(Plant):
     noise: HasNoise = True
     basis: BasisName = "polynomial"
     span: Span = (-1, 1)
+    initial_input: InitialInput = None
 
     e = Input(when="noise", hint=NO_NOISE)
 
@@ -49,6 +56,7 @@ class BlockOrientedPlant(Plant):
         shapes = {"u": self.polynomials().u_shape, "y": self.polynomials().y_shape}
         for side, name in self.weights().items():
             check_rows(name, getattr(self, name), int(np.prod(shapes[side])))
+        check_initial("initial_input", self.initial_input, shapes["u"])
 
     def unused_parameters(self) -> dict[str, str]:
         return unused_span(self.model_fields_set)
@@ -58,6 +66,12 @@ class BlockOrientedPlant(Plant):
         for side, name in self.weights().items():
             function = new_weighted_basis(basis, getattr(self, name), signals[side].size)
             memory["f" if side == "u" else "g"] = function
+        if self.initial_input is not None:
+            u = np.full(signals["u"].size, self.initial_input)
+            if "f" in memory:
+                apply_nonlinearity(memory["f"], u.copy(), u)
+            added = 0.0 if "g" in memory else vars(self)["intercept"]
+            memory["input_filter"].settle(u, np.full(signals["y"].size, added))
         return memory | {"f_u": np.zeros(signals["u"].size), "x": np.zeros(signals["y"].size)}
 
     def kernels(self) -> list[Kernel]:

@@ -21,6 +21,18 @@ ONE = np.ones(1)
 
 HasNoise = Annotated[bool, Field(kw_only=True, description="Whether it has a noise input e.")]
 NO_NOISE = "For a plant without noise, set noise=False."
+InitialInput = Annotated[
+    Array | None,
+    Field(
+        kw_only=True,
+        description="The input before the first sample, to start at an operating point.",
+    ),
+]
+
+
+def check_initial(name: str, value: Floats | None, shape: tuple[int, ...]) -> None:
+    if value is not None and value.shape not in [(), shape]:
+        raise refuse(name, f"must be one number, or have the shape {shape}; got {value.shape}.")
 
 
 class Plant(Discrete):
@@ -148,7 +160,9 @@ class ARX(Plant):
 
 
 class PolynomialPlant(Plant):
-    """The general polynomial plant, from rest: A(q) y = B(q)/F(q) u + C(q)/D(q) e + intercept.
+    """The general polynomial plant: A(q) y = B(q)/F(q) u + C(q)/D(q) e + intercept.
+
+    It starts from zero or, given an `initial_input`, in the steady state for that input.
 
     With several outputs, each of A, C, D and F is either a list of matrices, which divides from the
     left, or a list of numbers, which acts on every output alike.
@@ -169,6 +183,10 @@ class PolynomialPlant(Plant):
     intercept: Array = 0.0
     """The constant term on the right-hand side: one for all outputs, or one for each."""
     noise: HasNoise = True
+    initial_input: InitialInput = None
+    initial_output: Array | None = Field(default=None, kw_only=True)
+    """The output before the first sample, in place of the steady one. An integrating plant has no
+    other level to start at."""
 
     e = Input(when="noise", hint=NO_NOISE)
 
@@ -183,9 +201,27 @@ class PolynomialPlant(Plant):
         super().check_parameters()
         if self.intercept.shape not in [(), self.polynomials().y_shape]:
             raise refuse("intercept", "must be one number for all outputs, or one for each.")
+        check_initial("initial_input", self.initial_input, self.polynomials().u_shape)
+        check_initial("initial_output", self.initial_output, self.polynomials().y_shape)
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        return super().memory(signals) | {"intercept": np.full(signals["y"].size, self.intercept)}
+        intercept = np.full(signals["y"].size, self.intercept)
+        memory = super().memory(signals) | {"intercept": intercept}
+        if self.initial_input is not None or self.initial_output is not None:
+            u = np.full(
+                signals["u"].size, 0.0 if self.initial_input is None else self.initial_input
+            )
+            y = (
+                None
+                if self.initial_output is None
+                else np.full(len(intercept), self.initial_output)
+            )
+            if self.is_arx:
+                memory["input_filter"].settle(u, intercept, y)
+            else:
+                shares = memory["input_filter"].settle(u, np.zeros(len(memory["w"])))
+                memory["output_filter"].settle(shares, intercept, y)
+        return memory
 
 
 class VaryingFilter(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class RowTimes(NamedTuple):
     notes: tuple[str, ...] = ()
     stated: SampleTime | None = None  # where no times are recorded, or none in a known unit
     in_seconds: bool = True
+    start: Any = None  # the earliest stamp, if the log has stamps
 
 
 def find_time(
@@ -61,7 +62,8 @@ def find_time(
         for other in stated
         if len(log.table) > 1 and not steps_by(recorded.seconds, other.seconds)
     ]
-    return RowTimes(recorded.seconds, source, columns, (*recorded.notes, *overruled))
+    notes = (*recorded.notes, *overruled)
+    return RowTimes(recorded.seconds, source, columns, notes, start=recorded.start)
 
 
 def _first_column_as_time(
