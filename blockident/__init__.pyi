@@ -2,7 +2,7 @@ from .analysis.fitting.fit import Fit as Fit
 from .analysis.fitting.iml import fit_iml as fit_iml
 from .analysis.fitting.multilevel import fit_hammerstein_wiener as fit_hammerstein_wiener
 from .analysis.fitting.registry import fit as fit
-from .analysis.identify import Identification as Identification
+from .analysis.identification import Identification as Identification
 from .analysis.identify import identify as identify
 from .analysis.model_file import load_model as load_model
 from .analysis.models.continuous import ContinuousModel as ContinuousModel

@@ -45,7 +45,7 @@ class Uncertainty(NamedTuple):
         return Uncertainty(axes, self.unknown[slots], self.degrees_of_freedom, self.stderr[slots])
 
     def changes(self, function: Callable[[Floats], Any], theta: Floats) -> Any:
-        """Return the change of a function of theta along each axis, as the delta method needs it."""
+        """Return the change of a function of theta along each axis, for the delta method."""
         with np.errstate(all="ignore"):
             here = function(theta)
             changes = [(function(theta + STEP * axis) - here) / STEP for axis in self.axes]

@@ -39,16 +39,18 @@ def in_feedback(u: Floats, y: Floats) -> bool:
 
     The test is the likelihood ratio of two accounts of each input. In one it takes no notice of the
     latest outputs, and may act on the output at once. In the other it obeys a law in the output and
-    its own past, and acts a sample later. For Gaussian signals that is Granger's test. Steps of a set point make the errors
-    heavy-tailed, and then it also tells the direction within a sample, as in Hyvärinen and Smith
-    (2013), "Pairwise likelihood ratios for estimation of non-Gaussian structural equation models".
+    its own past, and acts a sample later. For Gaussian signals that is Granger's test. Steps of a
+    set point make the errors heavy-tailed, and then it also tells the direction within a sample, as
+    in Hyvärinen and Smith (2013), "Pairwise likelihood ratios for estimation of non-Gaussian
+    structural equation models".
     """
     signals = np.column_stack([u, y])[most_excited_window(u, MAX_CAUSAL_ROWS)]
     lags = _lags(signals[:, :-1], signals[:, -1])
     rows = complete_rows(lagged(signals, range(lags + 1)))
     if rows.sum() <= ROWS_PER_COLUMN * (lags + 1) * len(signals.T):
         return False
-    signals = (signals - signals[rows].mean(axis=0)) / (signals[rows].std(axis=0) + 1e-300)
+    sizes = signals[rows].std(axis=0) * (np.ptp(signals[rows], axis=0) > 0)
+    signals = (signals - signals[rows].mean(axis=0)) / np.where(sizes, sizes, 1.0)
     signals += DITHER * np.random.default_rng(0).standard_normal(signals.shape)
     u, y = signals[:, :-1], signals[:, -1]
     past_u, past_y, ones = _past(u, lags)[rows], _past(y, lags)[rows], np.ones(rows.sum())
@@ -67,7 +69,7 @@ def in_feedback(u: Floats, y: Floats) -> bool:
 
 
 def _likelihood(target: Floats, *regressors: Floats) -> tuple[float, Floats]:
-    """Regress with Gaussian errors or Student's t, and return the log-likelihood and the weights."""
+    """Regress with Gaussian errors or Student's t, and return the log-likelihood and theta."""
     X, n = np.column_stack(regressors), len(target)
     theta = inverse_of_products(X.T @ X) @ (target @ X)
     squares = (target - X @ theta) ** 2

@@ -2,56 +2,43 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
-from blockident.analysis.estimates import Uncertainty
 from blockident.analysis.experiments import Experiments, LogReader, joined, log_name
 from blockident.analysis.feedback import regulated_inputs
 from blockident.analysis.fitting.arx_search import MAX_DELAY
-from blockident.analysis.fitting.family import ModelFamily, PolynomialFamily
-from blockident.analysis.fitting.fit import Fit, orders_in_words
-from blockident.analysis.fitting.online_twin import estimator_of, nearest_estimator
+from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.online_twin import nearest_estimator
 from blockident.analysis.fitting.registry import FitOptions
-from blockident.analysis.linalg import covariance_axes
-from blockident.analysis.records import Record, Seconds
+from blockident.analysis.identification import Identification
+from blockident.analysis.online_pass import OnlineRun, last_estimate, online_diagram, tracker
+from blockident.analysis.records import Seconds
 from blockident.analysis.validation.validate import validate, validate_fit
-from blockident.analysis.validation.verdict import ShownAsReport, Validation
-from blockident.arrays import Floats
-from blockident.blocks.contract.ports import Signal
+from blockident.analysis.validation.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import Forgetting
-from blockident.blocks.routing import Select
-from blockident.blocks.sinks import Scope
-from blockident.blocks.sources import FromArray
 from blockident.data.columns import Column
 from blockident.data.logs import Hints
 from blockident.data.time.ranges import TimeRange
-from blockident.data.time.sample_time import SampleTime, moment, tick_length
-from blockident.diagrams.diagram import Diagram
-from blockident.diagrams.graph import End
-from blockident.engine.result import Result
-from blockident.engine.simulation import simulate
 from blockident.errors import listing, refuse
 from blockident.settings import Settings
 
 MAX_RECORDED = 20_000  # rows of the online estimates; a longer run is decimated for its picture
+LITTLE = 20.0  # a simulation fit, in percent, that a missed dead time could explain
 
 DIRECT = (
     "The model responds within the sample. If a controller set the input from the output, that "
     "is the controller and not the plant: give nk=1 (--nk 1) or more."
 )
 DEAD_TIMES = (
-    "Dead times of up to {} were tried. For a longer one, give its samples as nk (--nk){}, or resample "
-    "the log."
+    "Dead times of up to {:,} samples were tried. For a longer one, give it as nk (--nk){}, or "
+    "resample the log."
 )
-NO_SAMPLE_TIME = "The log shows no sample time, so times are in samples. Give one with dt (--dt)."
 OWN_ROWS = "The model is fitted to the whole log, and graded on those same rows."
 
 
@@ -60,110 +47,6 @@ class IdentifyOptions(Settings):
     forgetting: Forgetting
     resample: Seconds | None
     keep_outliers: bool
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Identification(ShownAsReport):
-    """What `identify` found. Print it for the verdict, the model and the evidence.
-
-    name: the names of the logs' files.
-    fit: the Fit, whose `model` and `orders` can also be read here.
-    validation: the verdict on it.
-    diagram: the nearest online estimator, wired to the estimation rows.
-    sample_time: the sample time and where it came from, if it is known.
-    log_notes: what was doubtful or left out when the log was read.
-
-    Example:
-        >>> found = bi.identify("heater.csv", u="power", y="temperature", model="arx")
-        >>> found.to_dict()["model"], found.model.dt
-        ('arx', 2.0)
-    """
-
-    name: str
-    fit: Fit
-    validation: Validation
-    diagram: Diagram
-    sample_time: SampleTime | None
-    log_notes: tuple[str, ...]
-    _run: Callable[[], Result]
-
-    @cached_property
-    def result(self) -> Result:
-        """The run of the `diagram`. It is made when it is first read, as that may compile."""
-        return self._run()
-
-    @property
-    def reading(self) -> tuple[str, ...]:
-        """How the log was read: where its sample time came from, and what was left out."""
-        known = self.sample_time
-        return f"The sample time is {known}." if known else NO_SAMPLE_TIME, *self.log_notes
-
-    @property
-    def model(self) -> Any:
-        return self.fit.model
-
-    @property
-    def orders(self) -> dict[str, Any]:
-        return self.fit.orders
-
-    @property
-    def candidates(self) -> pd.DataFrame:
-        """A row for each model that was tried, the chosen one first. Fits are in percent."""
-        if "candidates" in self.fit.details:
-            return pd.DataFrame(self.fit.details["candidates"])
-        orders, size = orders_in_words(self.orders), len(self.fit.parameters)
-        return pd.DataFrame(
-            [{"model": self.fit.kind, "orders": orders, "parameters": size, "chosen": True}]
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the findings as JSON values, with None for what is not known."""
-
-        def plain(value: Any) -> Any:
-            return np.ma.masked_invalid(np.asarray(value, dtype=float)).tolist()
-
-        check, fit, block = self.validation, self.fit, self.fit.block()
-        outputs = list(fit.record.output_names)
-        if outputs[1:]:
-            system = {"state_space": {name: block.given()[name] for name in "ABCD"}}
-        else:
-            system = {name: plain(getattr(self.model, name)) for name in [*"ABCDF", "intercept"]}
-        numbers = {
-            "error": check.error,
-            "simulation_fit": check.simulation_fit,
-            "simulation_fits": [output.simulation_fit for output in check.outputs],
-            "prediction_fit": check.prediction_fit,
-            "simulation_rmse": max(output.simulation_rmse for output in check.outputs),
-            "whiteness_p_value": check.whiteness.p_value,
-            "independence_p_value": check.independence.p_value,
-            "parameters": fit.parameters,
-            "stderr": fit.stderr,
-        }
-        physical = fit.characteristics
-        figures = np.column_stack([physical.values, physical.stderr, physical.intervals()])
-        return {
-            "model": fit.kind,
-            "orders": self.orders,
-            "inputs": check.inputs,
-            "output": outputs if outputs[1:] else outputs[0],
-            "labels": fit.labels,
-            **system,
-            **{name: plain(value) for name, value in numbers.items()},
-            "characteristics": {
-                label: dict(zip(["value", "stderr", "low", "high"], row, strict=True))
-                for label, row in zip(physical.labels, plain(figures), strict=True)
-            },
-            "dt": fit.dt,
-            "dt_source": self.sample_time.source if self.sample_time else None,
-            "log_notes": list(self.log_notes),
-            "block": {"type": type(block).__name__} | block.given(),
-            "grade": check.grade,
-            "passed": check.passed,
-            "biased": check.bias is not None,
-            "verdict": check.verdict,
-            "advice": check.problems[1:] + check.notes,
-            "candidates": self.candidates.astype(object).where(pd.notna, None).to_dict("records"),
-        }
 
 
 def identify(
@@ -178,7 +61,7 @@ def identify(
     stop: Any = None,
     before: Any = None,
     keep_outliers: bool = False,
-    forgetting: float | str = 1.0,
+    forgetting: Any = 1.0,
     intercept: bool = True,
     degree: int | None = None,
     dt: float | None = None,
@@ -228,7 +111,8 @@ def identify(
         choices = choices.model_copy(update={"model": "arx"})
     family = choices.family(options).reporting_to(progress)
     reader = LogReader(
-        *(_columns(name, given) for name, given in {"u": u, "y": y}.items()),  # type: ignore[arg-type]
+        inputs=_columns("u", u),
+        outputs=_columns("y", y),
         hints=hints,
         time=time,
         resample=settings.resample,
@@ -242,39 +126,30 @@ def identify(
     data, held_out, reason = experiments.split(settings.split)
     fresh = experiments.validation or held_out
 
+    estimator: Estimator | None
     if forgets:
-        family, estimator = _tracker(family, data, settings.forgetting)
+        family, estimator = tracker(family, data, settings.forgetting)
     else:
         found = family.fit_outputs(data)
         estimator = nearest_estimator(found)
-    diagram = _diagram(estimator, data)
-    diagram.logs = data.logs
+    diagram = online_diagram(estimator, data)
     decimation = 1 if forgets and not fresh else math.ceil(len(data.y) / MAX_RECORDED)
-    run: Callable[[], Result] = partial(simulate, diagram.copy(), decimation=decimation)
+    run = OnlineRun(diagram.copy(), decimation)
     if forgets:
-        result = run()
-        found, run = (
-            _last_estimate(family, result, data, settings.forgetting),
-            partial(_same, result),
-        )
+        found = last_estimate(family, run.result, data, settings.forgetting)
 
     if fresh is None:
-        verdict = validate(run()) if forgets else validate_fit(found, data, 0, fresh=False)
+        verdict = validate(run.result) if forgets else validate_fit(found, data, 0, fresh=False)
     elif fresh is held_out and not logs[1:]:
         verdict = validate_fit(
             found, experiments.records[0], len(data.y), fresh=True, is_split=True
         )
     else:
         verdict = validate_fit(found, fresh, 0, fresh=True)
-    if (
-        settings.resample
-    ):  # a held input is filtered unlike the output, which would hide a regulator
-        alike = joined([reader.read(own, held=False)[0] for own in logs]).rows(slice(len(data.y)))
-        inputs = {j for output in alike.outputs.T for j in regulated_inputs(alike.u, output)}
-        verdict = replace(verdict, regulated=[data.input_names[j] for j in sorted(inputs)])
+    if settings.resample:
+        verdict = replace(verdict, regulated=_regulated_as_logged(logs, reader, len(data.y)))
     remarks = [reason or OWN_ROWS] if fresh is None else []
-    if options.get("nk") is None:
-        remarks += _on_delays(found, verdict)
+    remarks += _on_delays(found, verdict) if options.get("nk") is None else []
     verdict = replace(verdict, remarks=[*verdict.remarks, *remarks])
 
     if experiments.is_verbatim and isinstance(logs[0], str | Path):
@@ -286,8 +161,11 @@ def identify(
     )
 
 
-def _same(result: Result) -> Result:
-    return result
+def _regulated_as_logged(logs: list[Any], reader: LogReader, rows: int) -> list[str]:
+    """Name the inputs that only follow an output. Resampling them as held would hide that."""
+    record = joined([reader.read(log, held=False)[0] for log in logs]).rows(slice(rows))
+    inputs = {j for output in record.outputs.T for j in regulated_inputs(record.u, output)}
+    return [record.input_names[j] for j in sorted(inputs)]
 
 
 def _columns(name: str, given: Any) -> list[Column]:
@@ -302,79 +180,11 @@ def _on_delays(fit: Fit, verdict: Validation) -> list[str]:
     remarks = []
     if np.min(fit.orders.get("nk", 1)) == 0 and not verdict.regulated:
         remarks.append(DIRECT)
-    if verdict.grade in ("poor", "inconclusive") and not verdict.simulation_fit > 50:
-        longest = fit.details.get("longest_dead_time")
-        time = moment((longest or MAX_DELAY) * tick_length(fit.dt), fit.dt)
-        kind = ', with model="process"' if fit.details.get("search") in ("auto", "any") else ""
-        remarks.append(
-            DEAD_TIMES.format(time if fit.dt else f"{longest or MAX_DELAY} samples", kind)
-        )
+    if (
+        not (verdict.passed or verdict.regulated or verdict.outputs[1:])
+        and verdict.simulation_fit < LITTLE
+    ):
+        longest = fit.details.get("longest_dead_time", MAX_DELAY)
+        kind = ', with model="process"' if verdict.search in ("auto", "any") else ""
+        remarks.append(DEAD_TIMES.format(longest, kind))
     return remarks
-
-
-def _tracker(family: ModelFamily, data: Record, forgetting: Any) -> tuple[ModelFamily, Estimator]:
-    """Choose the orders of a model that is to be the last estimate of an online run."""
-    if not (isinstance(family, PolynomialFamily) and family.linear):
-        problem = f"the {family.name} model is fitted offline."
-        raise refuse("forgetting", f"{problem} Choose arx, armax, oe or bj.")
-    if data.output_names[1:]:
-        raise refuse("forgetting", "is for one output. Track each alone, or use RecursiveARX.")
-    family = replace(family.choose_orders(data), at_rest=False)
-    orders = family.structure(data).orders
-    return family, estimator_of(
-        family.letters, orders, intercept=family.intercept, forgetting=forgetting
-    )
-
-
-def _diagram(estimator: Estimator | None, data: Record) -> Diagram:
-    d = Diagram(data.dt, steps=len(data.y))
-    inputs = data.u if data.u.shape[1] > 1 else data.u[:, 0]
-    u = d.add("u", FromArray(values=inputs, labels=data.input_names))
-    y = d.add("y", FromArray(values=data.y, labels=data.output_names))
-    if estimator is None:
-        return d
-    est = d.add("est", estimator, u=u, y=y)
-    shown: End = est.parameters
-    labels = estimator.model_structure(
-        {"u": Signal(inputs.shape[1:]), "y": Signal(data.y.shape[1:])}
-    ).labels
-    dynamics = [i for i, label in enumerate(labels) if not label.startswith("intercept")]
-    if 0 < len(dynamics) < len(labels):  # an intercept's size would flatten the others
-        shown = d.add("dynamics", Select(dynamics), u=est.parameters)
-    d.add("Estimates", Scope(ylabel="Estimate"), u=shown)
-    d.add("Prediction error", Scope(), u=est.error)
-    return d
-
-
-def _last_estimate(family: ModelFamily, result: Result, data: Record, forgetting: Any) -> Fit:
-    """Make a Fit of the end of the online pass, which a run of the saved diagram then repeats."""
-    assert isinstance(family, PolynomialFamily)
-    structure, theta = family.structure(data), result.final("est.parameters")
-    P, errors = result.final("est.covariance"), structure.errors(theta, data.u, data.outputs)
-    newest_first, samples = (
-        errors[np.isfinite(errors)][::-1],
-        int(result.final("est.samples").min()),
-    )
-    factor = np.min(result.final("est.forgetting_factor") if forgetting == "auto" else forgetting)
-    weights = factor ** np.arange(len(newest_first))
-    used = np.isfinite(np.diag(P)).sum() * weights @ weights / max(weights.sum(), 1)
-    freedom = weights.sum() - used
-    return family.new_fit(
-        structure,
-        data,
-        parameters=theta,
-        covariance=P,
-        noise_variance=float(weights @ newest_first**2 / freedom) if freedom > 0 else np.inf,
-        samples=samples,
-        assess=partial(_online_uncertainty, P, result.final("est.stderr"), samples - len(theta)),
-        details={"forgetting": forgetting},
-    )
-
-
-def _online_uncertainty(P: Floats, stderr: Floats, freedom: int) -> Uncertainty:
-    """Join an estimator's standard errors with the correlations of its covariance."""
-    known = np.isfinite(stderr) & np.isfinite(np.diag(P)) & (np.diag(P) > 0)
-    axes = np.zeros((known.sum(), len(P)))
-    axes[:, known] = covariance_axes(P[np.ix_(known, known)])
-    axes[:, known] *= stderr[known] / np.linalg.norm(axes[:, known], axis=0)
-    return Uncertainty(axes, ~np.isfinite(stderr), freedom)

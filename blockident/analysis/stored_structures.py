@@ -87,7 +87,7 @@ class StoredHammerstein(StoredPolynomials):
     scaling: StoredScaling
 
     def built(self, record: Record) -> Structure:
-        own = {
+        own: dict[str, Any] = {
             "basis": Basis(*self.basis),
             "degree": self.degree,
             "scaling": self.scaling.built(record),

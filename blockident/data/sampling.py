@@ -56,7 +56,7 @@ def read_sampled(
     held: which of the chosen columns, from 0, are a plant's inputs, which resampling holds.
     expected: the caller's sample time. It only picks between readings that the log allows.
     span: the range of time to keep.
-    screened_inputs: to leave out wild samples, the number of first columns that are a plant's inputs.
+    screened_inputs: to leave out wild samples, how many first columns are a plant's inputs.
     """
     for name, seconds in ("resample", resample), ("dt", expected):
         if seconds is not None and not _is_duration(seconds):
@@ -87,7 +87,9 @@ def read_sampled(
             if added := len(values) - len(log.table):
                 notes.append(f"The index skips {counted(added, 'row')}, taken as missing samples.")
             if timing and timing.stated:
-                timing = timing._replace(seconds=timing.stated.seconds * np.arange(len(values)))
+                timing = timing._replace(
+                    seconds=timing.stated.seconds * np.arange(len(values), dtype=float)
+                )
         if not (is_whole := (kept := span.rows(log, timing, len(values))).all()):
             values, rows = values[kept], rows[kept]
             timing = timing and timing._replace(seconds=timing.seconds[kept])

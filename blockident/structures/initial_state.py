@@ -58,7 +58,7 @@ class Simulator(Protocol):
         """Simulate each stretch of a record from the start that suits its outputs best."""
 
     def run_from_steady(self, u: Floats, level: Floats) -> Floats:
-        """Start in the steady state of the first inputs. Outputs that integrate start at a level."""
+        """Start in the steady state of the first inputs or, where it integrates, at a level."""
 
 
 def stretches(u: Floats) -> list[slice]:

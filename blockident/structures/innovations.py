@@ -23,7 +23,7 @@ def forced_responses(
     """Filter u by B/F from rest, in each segment between gaps. B and F have a column per input.
 
     Yields the segment, the output, and columns that span what an initial state could add to it.
-    A record that is `at_rest` begins in the steady state of its first inputs, and has no such state.
+    A record that is `at_rest` begins in the steady state of its first inputs, with no free state.
     """
     from scipy.signal import lfilter  # scipy is slow to load, and blocks import this package
 

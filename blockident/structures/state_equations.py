@@ -119,7 +119,7 @@ class StateEquations:
 
     def polynomials(self) -> Polynomials:
         """Return B and F of a model of one output, where each input has a single entry of v."""
-        F, inputs = np.poly(self.A).real, len(self.delays)
+        F, inputs = np.poly(self.A).real.astype(float), len(self.delays)
         B = np.zeros((max(self.delays) + len(F), inputs))
         for j, pulses in enumerate(self.pulse_responses(len(F))[:, 0].T):
             B[self.delays[j] :, j][: len(F)] = np.convolve(F, pulses)[: len(F)]

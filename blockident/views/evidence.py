@@ -1,6 +1,7 @@
 """The pictures behind a verdict."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -71,7 +72,9 @@ def plot_record(validation: Validation, fit: Fit) -> Picture:
         validation.trial.u,
         *(np.transpose([getattr(o, k) for o in outputs]) for k in ("y", "simulated")),
     )
-    parts = {"Validation" if validation.fresh else "Estimation": (validation.time, *signals)}
+    parts: dict[str, Any] = {
+        "Validation" if validation.fresh else "Estimation": (validation.time, *signals)
+    }
     if validation.fresh:
         simulated = fit.simulate(own.u, own.y).reshape(own.outputs.shape)
         time = tick_length(own.dt) * np.arange(len(own.y))

@@ -1,18 +1,20 @@
 """What a report says of one model, in sentences and tables."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from blockident.analysis.fitting.fit import Fit, kind_in_words
-from blockident.analysis.identify import Identification
+from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.names import kind_in_words
+from blockident.analysis.identification import Identification
 from blockident.analysis.models.modes import InputResponse, responses
 from blockident.analysis.models.online import model, structures_in
 from blockident.analysis.validation.validate import validate
 from blockident.analysis.validation.verdict import Validation
-from blockident.data.time.sample_time import frequency_unit, moment, time_unit
+from blockident.data.time.sample_time import frequency_unit, moment, tick_length, time_unit
 from blockident.engine.result import Result
 from blockident.errors import InputError, refuse, shown
 
@@ -22,6 +24,8 @@ OF_FREE_RUN = SIMULATION_FIT, TRACKING_FIT, SIMULATION_RMSE = (
     "Simulation error, RMS",
 )
 MAX_PATHS = 24  # that get a sentence each
+MAX_COLUMNS = 5  # of gains that have room for an interval
+LONG_UNITS = [("h", 3600.0), ("min", 60.0)]
 MAX_MODES = 3  # of each sort, in a sentence
 
 Subject = Identification | Validation | Fit | Result
@@ -74,8 +78,10 @@ class Finding(NamedTuple):
                 self.validation.inputs, responses(self.model) if self.model else [], strict=False
             )
             return [(f"From {u}: {_described(own, dt)}", "") for u, own in named]
-        if len(paths := fit.responses()) > MAX_PATHS:
-            return []
+        paths = fit.responses()
+        if self._has_gain_table:
+            poles = f"The outputs share these modes: {_shared_modes(paths.values(), dt)}"
+            return [] if fit.by_output[1:] or not fit.record.output_names[1:] else [(poles, "")]
         physical, sentences = fit.characteristics, []
         intervals = dict(zip(physical.labels, physical.intervals(), strict=True))
         near = "" if fit.structure.linear else ", near the operating point"
@@ -87,13 +93,29 @@ class Finding(NamedTuple):
         return sentences
 
     @property
+    def _has_gain_table(self) -> bool:
+        """Whether sentences for each input and output would be too many, or repeat the modes."""
+        if not self.fit:
+            return False
+        inputs, outputs = len(self.fit.record.input_names), len(self.fit.record.output_names)
+        return inputs * outputs > MAX_PATHS or outputs > len(self.fit.by_output)
+
+    @property
     def gains(self) -> Table:
-        """The gains, where there are too many for a sentence each."""
-        if not self.fit or len(paths := self.fit.responses()) <= MAX_PATHS:
+        """The gains with their 95% intervals, where those have no sentences."""
+        if not (self._has_gain_table and (fit := self.fit)):
             return []
-        inputs, outputs = self.fit.record.input_names, self.fit.record.output_names
-        rows = ([u, *(f"{paths[y, u].gain:.3g}" for y in outputs)] for u in inputs)
-        return [["gain from", *outputs], *rows]
+        physical, outputs = fit.characteristics, fit.record.output_names
+        widths = physical.intervals()[:, 1] - physical.values
+        cells = {
+            label: f"{gain:.3g}" + f" ± {width:.2g}" * (len(outputs) <= MAX_COLUMNS)
+            for label, gain, width in zip(physical.labels, physical.values, widths, strict=True)
+        }
+        rows = (
+            [u, *(cells["gain" + fit.suffix(y, u)] for y in outputs)]
+            for u in fit.record.input_names
+        )
+        return [["gain from", *(f"to {y}" for y in outputs)], *rows]
 
     @property
     def tunings(self) -> list[str]:
@@ -101,16 +123,15 @@ class Finding(NamedTuple):
         fit, sentences = self.fit, []
         if not (fit and self.validation.passed and len(fit.responses()) == 1):
             return []
-        unit = time_unit(fit.dt)
         for derivative in False, True:
             with suppress(InputError):  # it is no process model, or none that the rules are for
                 gain, Ti, Td, time = fit.tuning(derivative=derivative)
                 if Td or not derivative:
+                    aim = f"a closed-loop time constant of {_times(fit.dt, time)}"
+                    settings = f"gain {gain:.3g}, integral time {_times(fit.dt, Ti)}"
+                    settings += f", derivative time {_times(fit.dt, Td)}" * derivative
                     sentences.append(
-                        f"{'PID' if Td else 'PI'} by the SIMC rules, for a closed-loop time constant of "
-                        f"{time:.3g} {unit}: gain {gain:.3g}, integral time {Ti:.3g} {unit}"
-                        + f", derivative time {Td:.3g} {unit}" * derivative
-                        + "."
+                        f"PI{'D' * derivative} by the SIMC rules, for {aim}: {settings}."
                     )
         return sentences
 
@@ -133,8 +154,8 @@ class Finding(NamedTuple):
         ]
         header = ["model", "orders", "fitted by", "size", "fit, %", "cross-validated, %"]
         sentence = (
-            f"{len(frame)} candidates were fitted to the estimation rows, and {validated.sum()} of them "
-            "cross-validated there. The choice (*) also weighs their size."
+            f"{len(frame)} candidates were fitted to the estimation rows, and {validated.sum()} "
+            "of them cross-validated there. The choice (*) also weighs their size."
         )
         return [header, *rows], sentence
 
@@ -166,47 +187,61 @@ def _number(value: float, digits: int) -> str:
     return f"{rounded:.0f}" if 10**digits <= abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
 
 
+def _times(dt: float | None, *times: float, digits: int = 3, joint: str = ", ") -> str:
+    """Write some times in the unit that suits the sample time."""
+    unit, length = next((own for own in LONG_UNITS if (dt or 0) >= own[1]), (time_unit(dt), 1.0))
+    return f"{joint.join(_number(time / length, digits) for time in times)} {unit}"
+
+
+def _modes(
+    lags: list[float], oscillations: list[tuple[float, float]], dt: float | None
+) -> list[str]:
+    noun = "time constant" + "s" * bool(lags[1:])
+    parts = [f"{noun} {_times(dt, *lags[:MAX_MODES])}"] * bool(lags)
+    hertz = frequency_unit(dt)
+    return parts + [
+        f"a mode at {f:.3g} {hertz}, damping {z:.2g}" for f, z in oscillations[:MAX_MODES]
+    ]
+
+
+def _shared_modes(responses: Collection[InputResponse], dt: float | None) -> str:
+    lags = sorted({T for own in responses for T in own.time_constants}, reverse=True)
+    oscillations = sorted({pair for own in responses for pair in own.oscillations})
+    return "; ".join(_modes(lags, oscillations, dt) or ["none that lasts over a sample"]) + "."
+
+
 def _described(response: InputResponse, dt: float | None) -> str:
     gain, dead_time, time_constants, oscillations, integrators, zero = response
-    unit, hertz = time_unit(dt), frequency_unit(dt)
     parts = ["unstable" if np.isnan(gain) else f"gain {gain:.4g}"]
     if integrators and not np.isnan(gain):
         per = ("sample" if dt is None else "s") + "²" * (integrators == 2)
         parts = [
             f"{'a double' if integrators > 1 else 'an'} integrator of gain {gain:.4g} per {per}"
         ]
-    parts.append(f"dead time {_number(dead_time, 3)} {unit}")
-    if time_constants:
-        noun = "time constants" if time_constants[1:] else "time constant"
-        parts.append(
-            f"{noun} {', '.join(_number(T, 3) for T in time_constants[:MAX_MODES])} {unit}"
-        )
-    parts += [
-        f"a mode at {f:.3g} {hertz}, damping {zeta:.2g}" for f, zeta in oscillations[:MAX_MODES]
-    ]
+    tick = tick_length(dt)
+    parts.append(f"dead time {_times(dt, round(dead_time / tick, 2) * tick)}")
+    parts += _modes(time_constants, oscillations, dt)
     if zero is not None:
         parts.append(
-            f"{'a lead' if zero > 0 else 'an inverse response'} of {_number(abs(zero), 3)} {unit}"
+            f"{'a lead' if zero > 0 else 'an inverse response'} of {_times(dt, abs(zero))}"
         )
     return "; ".join(parts) + "."
 
 
 def _intervals_in_words(intervals: dict[str, Any], dt: float | None) -> str:
     """Give those of the gain, the dead time, and the slowest lag and mode."""
-    unit, parts = f" {time_unit(dt)}", []
-    slowest = "slowest " * ("time_constant2" in intervals)
-    for label, title, suffix in [
-        ("gain", "gain", ""),
-        ("dead_time", "dead time", unit),
-        ("time_constant1", f"{slowest}time constant", unit),
-        ("frequency1", "mode", f" {frequency_unit(dt)}"),
-        ("damping1", "damping", ""),
-    ]:
+    slowest, parts = "slowest " * ("time_constant2" in intervals), []
+    titles = {"gain": "gain", "dead_time": "dead time", "time_constant1": f"{slowest}time constant"}
+    for label, title in (titles | {"frequency1": "mode", "damping1": "damping"}).items():
         low, high = intervals.get(label, (0, 0))
         if 0 < high - low < math.inf:
             digits = int(np.clip(2 + math.log10(max(abs(low), abs(high)) / (high - low)), 2, 6))
             low = low if label == "gain" else max(low, 0.0)
-            parts.append(f"{title} {_number(low, digits)} to {_number(high, digits)}{suffix}")
+            if "time" in label:
+                parts.append(f"{title} {_times(dt, low, high, digits=digits, joint=' to ')}")
+            else:
+                unit = f" {frequency_unit(dt)}" * (title == "mode")
+                parts.append(f"{title} {_number(low, digits)} to {_number(high, digits)}{unit}")
     return f"95% intervals: {'; '.join(parts)}." if parts else ""
 
 

@@ -1,10 +1,11 @@
 """A verdict and its evidence, as text and as one self-contained page."""
 
 import textwrap
+from functools import partial
 from typing import Any
 
 from blockident.analysis.fitting.fit import Fit
-from blockident.analysis.identify import Identification
+from blockident.analysis.identification import Identification
 from blockident.analysis.validation.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.sinks import Scope
@@ -18,8 +19,9 @@ from blockident.views.findings import Finding, Subject, findings_of
 from blockident.views.pages import address_of, image_of, render
 from blockident.views.summary import summary, table
 
-WIDTH = 98
 MAX_CANDIDATES, MAX_PARAMETERS = 6, 40  # in the text
+
+wrapped = partial(textwrap.fill, width=98, break_on_hyphens=False)
 
 
 def as_text(subject: Identification | Validation) -> str:
@@ -27,11 +29,7 @@ def as_text(subject: Identification | Validation) -> str:
     v = finding.validation
 
     def filled(*lines: str, first: str = "") -> list[str]:
-        return [
-            textwrap.fill(x, WIDTH, initial_indent=first, subsequent_indent="  ")
-            for x in lines
-            if x
-        ]
+        return [wrapped(x, initial_indent=first, subsequent_indent="  ") for x in lines if x]
 
     responses = [
         line
@@ -47,11 +45,11 @@ def as_text(subject: Identification | Validation) -> str:
         ]
     parts = [
         filled(": ".join(filter(None, [finding.name, v.title]))),
-        [textwrap.fill(v.verdict, WIDTH), *filled(*v.problems[1:], *v.notes, first="- ")],
+        [wrapped(v.verdict), *filled(*v.problems[1:], *v.notes, first="- ")],
         filled(*finding.reading),
         responses + (table(gains) if gains else []) + filled(*finding.tunings),
-        [textwrap.fill(on_candidates, WIDTH), *table(candidates, words=3)] if candidates else [],
-        [textwrap.fill(finding.judged_on, WIDTH), *table(finding.figures)],
+        [wrapped(on_candidates), *table(candidates, words=3)] if candidates else [],
+        [wrapped(finding.judged_on), *table(finding.figures)],
         ["\n".join(coefficients).lstrip("\n")],
     ]
     return printable("\n\n".join("\n".join(part) for part in parts if part))
@@ -102,7 +100,8 @@ def report(subject: Subject | Study, path: PathLike) -> None:
     path: the file to write, which ends in .html.
 
     Example:
-        >>> bi.report(bi.identify("heater.csv", u="power", y="temperature", model="arx"), "heater.html")
+        >>> found = bi.identify("heater.csv", u="power", y="temperature", model="arx")
+        >>> bi.report(found, "heater.html")
         >>> from pathlib import Path
         >>> "Good" in Path("heater.html").read_text("utf-8")
         True

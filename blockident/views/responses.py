@@ -57,10 +57,10 @@ def _line(axes: Axes, x: Floats, y: Floats, width: Floats | None, **style: Any) 
     axes.plot(x, y, color=COLOURS[0], **style)
     if width is not None and np.isfinite(width).all():
         room = max(np.ptp(y), 1e-3 * abs(y).max()) / 2
-        step = "post" if style else None
+        step: Any = "post" if style else None
         axes.fill_between(
             x, y - width, y + width, color=COLOURS[0], alpha=0.2, linewidth=0, step=step
-        )  # type: ignore[arg-type]
+        )
         low, high = axes.get_ylim()
         if room:
             axes.set_ylim(max(low, y.min() - room), min(high, y.max() + room))

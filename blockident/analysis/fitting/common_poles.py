@@ -106,7 +106,9 @@ class CommonPoleBasis(Basis):
         real = np.sort(-s[s.imag == 0].real)
         pairs = [[-2 * root.real, abs(root) ** 2] for root in s[s.imag > 0]]
         pairs += [[a + b, a * b] for a, b in zip(real[::2], real[1::2], strict=False)]
-        return np.log(np.append(pairs, real[len(real) // 2 * 2 :])).clip(-WIDEST, WIDEST)
+        return np.asarray(
+            np.log(np.append(pairs, real[len(real) // 2 * 2 :])).clip(-WIDEST, WIDEST)
+        )
 
     def grown(self, poles: Roots, order: int) -> Iterator[Floats]:
         """Yield shapes that have these poles and further lags, from fast ones to slow ones."""
@@ -186,6 +188,7 @@ def state_space_fit(found: Projection) -> Fit:
         noise_variance=found.variance,
         samples=len(found.residuals),
         record=basis.data.record,
+        at_rest=bool(basis.data.resting),
         size=found.size,
         assess=partial(found.uncertainty, basis.theta),
     )

@@ -32,6 +32,7 @@ class Conditions(NamedTuple):
     longest_tried: int  # of the dead times
     slowest: float  # the longest time that the pilot's responses take
     feedback: bool
+    loss: float  # the pilot's mean square error, against the output's variance
 
     @property
     def at_rest(self) -> bool:
@@ -62,12 +63,13 @@ class Conditions(NamedTuple):
             )
         skipped = _unexplained_rows(pilot, math.ceil(dead_times.max()))
         return cls(
-            Start(basis.data.start.at_rest, skipped),
+            Start("none", skipped) if skipped else basis.data.start,
             tuple(dead_times.tolist()),
             limits,
             longest,
             max(plant.dead_time + sum(plant.time_constants) for plant in plants),
             in_feedback(record.u, record.y),
+            pilot.loss,
         )
 
 
@@ -107,7 +109,10 @@ def _are_sure(pilot: Projection, basis: ProcessBasis) -> list[bool]:
 def _unexplained_rows(pilot: Projection, dead_time: int) -> int:
     """Return the dead time if inputs from before a stretch spoil its first rows, or else 0."""
     data, squares = pilot.basis.data, pilot.errors[pilot.basis.data.measured] ** 2
-    early = (data.ages >= 0)[data.measured] & (data.ages <= dead_time)[data.measured]
+    early = np.zeros(len(data.y), dtype=bool)
+    for part in data.resting + data.free:
+        early[part][: dead_time + 1] = True
+    early = early[data.measured]
     if not 0 < early.sum() < len(early) / 2:
         return 0
     return (dead_time + 1) * bool(squares[early].mean() > UNEXPLAINED * squares[~early].mean())

@@ -114,7 +114,7 @@ class PolynomialFamily(ModelFamily):
         return given.structure(record.input_channels, Channels())
 
     def pilot(self, record: Record) -> Conditions | None:
-        """Make a pilot fit if the inputs move so early that a free initial state could hide that."""
+        """Make a pilot fit if the inputs move so early that a free state could hide that."""
         return (
             Conditions.of(record.rows(slice(PILOT_ROWS)), self.intercept)
             if moves_early(record.u)

@@ -104,7 +104,7 @@ class Fit:
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
-        """How far theta may be off. It allows for noise that is coloured, uneven or heavy-tailed."""
+        """How far theta may be off, under noise that may be coloured, uneven or heavy-tailed."""
         if self.assess:
             return self.assess()
         from blockident.analysis.fitting.standard_errors import robust_axes  # slow to load
@@ -365,24 +365,6 @@ class Fit:
 
 def _part_of_uncertainty(fit: Fit, slots: slice) -> Uncertainty:
     return fit.uncertainty.part(slots)
-
-
-def kind_in_words(kind: str) -> str:
-    """Name a kind of model, as a heading does."""
-    names = {"process": "Process model", "ss": "State space", "regularised-arx": "Regularised ARX"}
-    return names.get(
-        kind, kind.title() if "hammerstein" in kind or kind == "wiener" else kind.upper()
-    )
-
-
-def orders_in_words(orders: dict[str, Any]) -> str:
-    """List orders as in "na=2, nb=1". Those of several outputs come output by output."""
-    if any(isinstance(own, dict) for own in orders.values()):
-        return "; ".join(f"{name}: {orders_in_words(own)}" for name, own in orders.items())
-    shown = (
-        name for name, order in orders.items() if order or name not in ("zeros", "integrators")
-    )
-    return ", ".join(f"{name}={orders[name]}" for name in shown)
 
 
 def _place(option: str, name: str | None, names: tuple[str, ...]) -> int:

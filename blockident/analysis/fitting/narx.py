@@ -1,14 +1,16 @@
 """The fit of a sparse polynomial NARX model, whose terms are picked by how well they simulate.
 
-Of the few terms that most help one step ahead, forward selection takes the one whose model simulates
-best. The weights are then refined on the simulation error. See Piroddi and Spinelli (2003), "An
-identification algorithm for polynomial NARX models based on simulation error minimization".
+Of the few terms that most help one step ahead, forward selection takes the one whose model
+simulates best. The weights are then refined on the simulation error. See Piroddi and Spinelli
+(2003), "An identification algorithm for polynomial NARX models based on simulation error
+minimization".
 """
 
 import itertools
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
@@ -35,7 +37,7 @@ INDEPENDENT = 1e-9  # of a term's energy
 
 
 def _pool(nk: tuple[int, ...], degree: int) -> list[Term]:
-    """List the constant, the linear terms, and the products of as many lags as there is room for."""
+    """List the constant, the linear terms, and products of as many lags as have room."""
 
     def factors(lags: int) -> list[Factor]:
         own = [Factor(OUTPUT, lag + 1) for lag in range(lags)]
@@ -86,7 +88,7 @@ class TermSearch:
         for known, first, stop in self.starts:
             y[known:first] = interpolate_gaps(self.data.y[known:first])
             y[first:stop] = simulator.onward(self.inputs[:stop], y[known:first], first)
-        return y
+        return np.asarray(y)
 
     def _errors(self, structure: NARXStructure, theta: Floats) -> Floats:
         return np.asarray((self.data.y - self._simulated(structure, theta))[self.data.measured])
@@ -104,7 +106,7 @@ class TermSearch:
             band[factor.lag, : -factor.lag] = -slope[factor.lag :]
         drive = (moving * structure.regressors(values, len(y))).T
         J = dtbtrs(band, drive, uplo="L", diag="U")[0][self.data.measured]
-        return -np.nan_to_num(J).clip(-1e30, 1e30)
+        return np.asarray(-np.nan_to_num(J).clip(-1e30, 1e30))
 
     def _one_step_weights(self, chosen: list[int], share: Floats, gain: float) -> Floats:
         R = np.vstack([self.shares[:, chosen], share])
@@ -143,7 +145,7 @@ class TermSearch:
             pass
         chosen, scaling = self.chosen[:count], self.data.scaling
         scaled = self._structure(chosen)
-        theta = np.linalg.solve(self.shares[: len(chosen), chosen], self.gains[: len(chosen)])
+        theta: Any = np.linalg.solve(self.shares[: len(chosen), chosen], self.gains[: len(chosen)])
         errors, jacobian = partial(self._errors, scaled), partial(self._jacobian, scaled)
         smaller = [np.pad(own, (0, len(theta) - n)) for n, own in self.refined.items() if n < count]
         theta = min([theta, *smaller], key=lambda start: np.sum(errors(start) ** 2))

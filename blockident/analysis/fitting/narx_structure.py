@@ -81,7 +81,7 @@ class NARXStructure(Structure):
 
     def errors(self, theta: Floats, u: Floats, y: Floats) -> Floats:
         predicted = self.offsets[0] + theta @ self.regressors(self.lagged_signals(u, y), len(y))
-        return y - predicted.clip(*self.limits)[:, None]
+        return np.asarray(y - predicted.clip(*self.limits)[:, None])
 
     def simulator(self, theta: Floats) -> "NARXSimulator":
         return NARXSimulator(self, theta)

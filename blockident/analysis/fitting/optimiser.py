@@ -70,14 +70,14 @@ def descend(
 ) -> Floats:
     """Find the nearest minimum of the sum of squares. A `rough` descent only compares starts."""
     lower, upper, scale = bounds
-    start = start.clip(lower, upper)
+    start, origin = start.clip(lower, upper), np.full(len(start), len(start) ** -0.5)
     with np.errstate(all="ignore"):
         if not np.isfinite(first := errors(start)).all():
             return start
-        # Counted from the start and in units of the scale, the first step has a length of 1.
+        # scipy's first step is as long as its start, which is therefore moved to a length of 1.
         found = least_squares(
             lambda x: errors(start + scale * (x - origin)),
-            origin := np.full(len(start), len(start) ** -0.5),
+            origin,
             lambda x: np.nan_to_num(jacobian(start + scale * (x - origin)) * scale),
             bounds=(origin + (lower - start) / scale, origin + (upper - start) / scale),
             ftol=NEGLIGIBLE / len(first),

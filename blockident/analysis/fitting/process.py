@@ -210,7 +210,7 @@ def _divided(sampled: SampledProcess, x: Floats) -> Floats:
 def scanned(basis: ProcessBasis) -> Projection:
     """Find a start on a grid of lags and dead times, for one input at a time."""
     data, weighting = basis.data, Weighting(basis.data, Noise())
-    inputs, shapes = range(len(data.u)), {}
+    inputs, shapes = range(len(data.u)), dict[int, Floats]()
     for j in [*inputs] * min(len(inputs), 2):
         shapes.pop(j, None)
         others = [basis.path(i, shape)[0] for i, shape in shapes.items()]

@@ -39,6 +39,7 @@ def process_fit(found: Projection) -> Fit:
         noise_variance=found.variance,
         samples=len(found.residuals),
         record=record,
+        at_rest=bool(basis.data.resting),
         size=found.size,
         assess=partial(_uncertainty, found, structure),
     )

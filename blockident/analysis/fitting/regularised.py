@@ -2,8 +2,8 @@
 
 Coefficients i and j of one polynomial have the prior covariance scale * decay^max(i, j), which is
 the tuned-correlated (TC) kernel. The scales and the decay maximise the marginal likelihood. See
-Chen, Ohlsson and Ljung (2012), "On the estimation of transfer functions, regularizations and Gaussian
-processes - Revisited".
+Chen, Ohlsson and Ljung (2012), "On the estimation of transfer functions, regularizations and
+Gaussian processes - Revisited".
 """
 
 import itertools
@@ -42,7 +42,7 @@ class Posterior(NamedTuple):
 def _kernel_root(lags: int, decay: float) -> Floats:
     """Return L with L L' = decay^max(i, j), which is a random walk from the last lag back."""
     variances = decay ** np.arange(lags)
-    return np.triu(np.sqrt(variances - np.append(variances[1:], 0)) * np.ones((lags, 1)))
+    return np.asarray(np.tri(lags).T * np.sqrt(variances - np.append(variances[1:], 0)))
 
 
 def _prior_root(orders: Orders, decay: float, output_scale: float) -> Floats:

@@ -135,7 +135,7 @@ class Projection:
     @property
     def errors(self) -> Floats:
         """The simulation errors, with NaN where the output does not count."""
-        return self.basis.data.y - self.output
+        return np.subtract(self.basis.data.y, self.output)
 
     @property
     def size(self) -> int:

@@ -1,6 +1,7 @@
 """One model of several outputs, from a linear model of each."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from blockident.structures.state_space import StackedStructure
 def stacked(fits: list[Fit], record: Record) -> Fit:
     """Join the fits to each output of a record. Their errors are taken to be independent."""
     named = dict(zip(record.output_names, fits, strict=True))
-    details = {}
+    details: dict[str, Any] = {}
     if all("candidates" in fit.details for fit in fits):
         tables = {name: fit.details["candidates"] for name, fit in named.items()}
         joined = pd.concat(tables, names=["output"]).reset_index(level=0).reset_index(drop=True)

@@ -1,7 +1,7 @@
 """A scaled record of one output, cut at the gaps of its inputs, with a start for each stretch."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -53,19 +53,19 @@ class Stretches:
         self._restarts = sorted({0, len(u), *(part.start for part in self.resting)})
 
     def from_rest(self, response: Callable[[Floats], Floats], x: Floats) -> Floats:
-        """Apply a filter to the change of x since the plant was last at rest, along the last axis."""
+        """Apply a filter to the change of x since the last rest, along its last axis."""
         runs = zip(self._restarts, self._restarts[1:], strict=False)
         return np.concatenate([response(x[..., a:b] - x[..., a, None]) for a, b in runs], axis=-1)
 
     @cached_property
     def levels(self) -> Floats:
         """The value of each input when the plant was last at rest, for each row."""
-        return self.u - self.from_rest(np.asarray, self.u)
+        return np.asarray(self.u - self.from_rest(np.asarray, self.u))
 
     @cached_property
     def pulse(self) -> Floats:
         """A unit pulse, as long as the longest free stretch. Its floor avoids subnormal numbers."""
-        return np.eye(1, self.ages.max() + 1)[0] + 1e-100
+        return np.eye(1, int(self.ages.max()) + 1).ravel() + 1e-100
 
     def transients(self, responses: Floats) -> Floats:
         """Start each response to `pulse` anew in every free stretch, with zeros elsewhere."""
@@ -76,7 +76,7 @@ class Stretches:
     def delayed_inputs(self, delays: tuple[int, ...]) -> Floats:
         """Delay each input. Before a rest it had the value that it has there."""
         shifted = [
-            self.from_rest(lambda x, delay=delay: held_back(x, delay), row)  # type: ignore[misc]
+            self.from_rest(partial(held_back, lag=delay), row)
             for row, delay in zip(self.u, delays, strict=True)
         ]
         return np.array(shifted) + self.levels

@@ -2,11 +2,12 @@
 
 The states are what the past says of the future outputs, apart from the future inputs. One
 regression on them then gives A, B, C and D. See Van Overschee and De Moor (1994), "N4SID: Subspace
-algorithms for the identification of combined deterministic-stochastic systems". Everything is worked
-out from the products of the lagged signals, so that the jackknife costs little.
+algorithms for the identification of combined deterministic-stochastic systems". Everything is
+worked out from the products of the lagged signals, so that the jackknife costs little.
 """
 
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -45,19 +46,21 @@ class Subspace:
         f = max(int(np.clip(room, SHORTEST, LONGEST)), order // (width - m) + 1)
         self.highest_order = f * (width - m)
         rows = np.flatnonzero(np.convolve(whole, np.ones(2 * f), "valid") == 2 * f)
-        if len(whole) < 2 * f or len(rows) <= 2 * f * width:
+        if len(whole) < 2 * f or len(rows) <= max(2 * f * width, BLOCKS):
             problem = f"only {len(rows):,} rows are usable, which is too few for a subspace model."
             raise refuse("", f"{problem} Use fewer signals, or a longer record with fewer gaps.")
-        windows, self.blocks = sliding_window_view(signals, 2 * f, axis=0), []
-        for block in np.array_split(rows, BLOCKS):
-            table = windows[block].transpose(0, 2, 1).reshape(len(block), 2 * f * width)
-            table = np.column_stack([table, np.full(len(block), float(intercept))])
-            self.blocks.append(table.T @ table)
-        self.rows, self.products = len(rows), sum(self.blocks)
+        self._windows = sliding_window_view(signals, 2 * f, axis=0)
+        self._blocks = np.array_split(rows, BLOCKS)
+        self.rows, self.products = len(rows), reduce(np.add, map(self._products_of, self._blocks))
         at, one = np.arange(2 * f * width).reshape(2 * f, width), 2 * f * width
         self._past, self._next_past = at[:f].ravel(), at[1 : f + 1].ravel()
         self._future_u, self._future_y = np.append(at[f:, :m], one), at[f:, m:].ravel()
         self._u, self._y = np.append(at[f, :m], one), at[f, m:]
+
+    def _products_of(self, rows: Any) -> Floats:
+        table = self._windows[rows].transpose(0, 2, 1).reshape(len(rows), -1)
+        table = np.column_stack([table, np.full(len(rows), float(self.intercept))])
+        return np.asarray(table.T @ table)
 
     def _state_weights(self, G: Floats) -> Floats:
         """Return the weights of the past in each state, the most telling state first."""
@@ -101,7 +104,7 @@ class Subspace:
         """Leave out each block of rows in turn, with the states turned to match the model's own."""
         own, past = self.weights[:, : structure.order], np.ix_(self._past, self._past)
         thetas = []
-        for G in (self.products - block for block in self.blocks):
+        for G in (self.products - self._products_of(block) for block in self._blocks):
             W = self._state_weights(G)[:, : structure.order]
             W = W @ inverse_of_products(W.T @ G[past] @ W) @ (W.T @ G[past] @ own)
             thetas.append(structure.parameters_of(self._regression(G, W)))

@@ -91,7 +91,9 @@ class ContinuousModel:
             ]
             for row in self.paths
         ]
-        return np.asarray(gains[0][0] if self._is_single else np.moveaxis(gains, (0, 1), (-2, -1)))
+        return np.asarray(
+            gains[0][0] if self._is_single else np.moveaxis(np.array(gains), (0, 1), (-2, -1))
+        )
 
     def block(self) -> TransferFunction:
         """Return a continuous plant without offsets, which runs at any diagram's sample time."""
@@ -145,7 +147,10 @@ def path_through(step: Floats, poles: Roots, delay: int, dt: float) -> Path:
     Each pole z becomes log(z) / dt, and a negative one a pair at the Nyquist frequency. The
     residues are then fitted to the step response.
     """
-    poles = np.append(poles[abs(poles) > FASTEST], FAST_POLES[: np.sum(abs(poles) <= FASTEST)])
+    poles = np.append(
+        poles[abs(poles) > FASTEST],
+        np.array(FAST_POLES[: int(np.sum(abs(poles) <= FASTEST))], complex),
+    )
     s = np.log(poles + 0j)
     s = np.append(s, s[(poles.imag == 0) & (poles.real < 0)].conj())
     rises = np.expm1(np.arange(len(step))[:, None] * (s + 1e-100)) / (s + 1e-100)

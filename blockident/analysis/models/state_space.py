@@ -21,7 +21,7 @@ from blockident.structures.state_equations import StateEquations
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StateSpaceModel:
-    """The model x[k+1] = A x + B u + drift, y = C x + D u + offset, as a fit of several outputs has.
+    """The model x[k+1] = A x + B u + drift, y = C x + D u + offset, of a fit to several outputs.
 
     Its responses have the axes [sample or frequency, output, input]. Dead times are among the
     states of A, B, C and D.

@@ -33,10 +33,29 @@ def adequate_process(candidates: list[Candidate]) -> Candidate | None:
     several inputs, though, the lags of one can stand in for what the model lacks, and pass unseen.
     """
     processes = [c for c in candidates if c.fit.kind == "process" and math.isfinite(c.bic)]
-    if not processes or processes[0].fit.record.u.shape[1] > 1:
+    if len(processes) < 2 or processes[0].fit.record.u.shape[1] > 1:
         return None
     best = min(processes, key=lambda c: c.bic)
     return best if best.bic <= min(c.bic for c in candidates) + BIC_SLACK else None
+
+
+def plainest(best: Candidate, candidates: list[Candidate]) -> Candidate:
+    """Replace a process model by one with fewer lags or no zero, if BIC prefers that.
+
+    A lag that does nothing costs nothing on held-out rows either, so chance would keep it.
+    """
+    if best.fit.kind != "process" or best.fit.by_output[1:]:
+        return best
+    own = best.fit.orders
+    nested = [
+        c
+        for c in candidates
+        if c.fit.kind == "process"
+        and c.fit.orders["integrators"] == own["integrators"]
+        and all(c.fit.orders[name] <= own[name] for name in own)
+    ]
+    least = min(nested, key=lambda c: c.bic)
+    return least if least.fit.orders != own and least.loss < best.loss + CLEARLY else best
 
 
 def choose(candidates: list[Candidate], folds: CrossValidation) -> Choice:
@@ -46,8 +65,7 @@ def choose(candidates: list[Candidate], folds: CrossValidation) -> Choice:
         return Choice(candidates[0], None, math.inf)
     process = adequate_process(rivals)
     # The best of each kind and every regression show how slow the errors on fresh rows are.
-    n = effective_rows(min(rivals, key=lambda c: c.loss).errors)
-    of_kind = {c.fit.kind: c for c in sorted(rivals, key=lambda c: -c.cost(n))}
+    of_kind = {c.fit.kind: c for c in sorted(rivals, key=lambda c: (-c.bic, -c.cost()))}
     listed = [*(of_kind | ({"process": process} if process else {})).values()]
     listed += [
         c for c in rivals if c.recipe.method == "regression" and c not in listed and not process
@@ -56,7 +74,9 @@ def choose(candidates: list[Candidate], folds: CrossValidation) -> Choice:
         folds.validate(candidate)
     least = min(listed, key=lambda c: c.held_out_loss)
     n = effective_rows(np.vstack(least.held_out or [])) if least.linear else math.inf
-    best = process or _cheapest(rivals, folds, n)
+    best = process or plainest(_cheapest(rivals, folds, n), rivals)
+    if not best.held_out:
+        folds.validate(best)
     curved = sorted((c for c in candidates if c not in rivals), key=Candidate.cost)
     promising = [c for c in curved if c.loss < best.loss - CLEARLY][:NONLINEAR_SHORTLIST]
     for candidate in promising:
@@ -67,7 +87,7 @@ def choose(candidates: list[Candidate], folds: CrossValidation) -> Choice:
 
 
 def _cheapest(rivals: list[Candidate], folds: CrossValidation, effective: float) -> Candidate:
-    """Validate further candidates, for as long as their cost on their own rows gives them a chance."""
+    """Validate further candidates, if their cost on their own rows gives them a chance."""
 
     def cost(c: Candidate) -> float:
         return c.cost(effective) - PLAINER * (c.fit.kind == "process")
@@ -86,7 +106,7 @@ def in_percent(loss: float) -> float:
 
 
 def table(candidates: list[Candidate], chosen: Candidate, effective: float) -> "pd.DataFrame":
-    """Describe each candidate in a row: the chosen one first, and then those that were validated."""
+    """Describe each candidate in a row: the chosen one first, and then the validated ones."""
     import pandas as pd
 
     def cost(c: Candidate) -> float:

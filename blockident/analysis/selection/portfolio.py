@@ -26,6 +26,7 @@ PROCESSES = [
     [(0, 0, 2)],
 ]
 FURTHER_PROCESSES = [[(3, 1, 0)], [(4, 1, 0)], [(1, 1, 1)], [(2, 0, 1)], [(2, 1, 1)], [(1, 0, 2)]]
+MOST_POLES = (4, 3, 2)  # for one input, two, and more: each has its own
 SUBSPACE_ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 30)
 NARX_DEGREES, NARX_TERMS = (2, 3), (8, 16, 30)
 ROWS_PER_PARAMETER = 5
@@ -81,13 +82,16 @@ class Portfolio:
 
     def processes(self) -> Iterator[Ladder]:
         given = {k: v for k, v in self.given.items() if k in ProcessOrders._fields}
+        inputs = len(self.conditions.dead_times)
+        most = min(self.most_lags, MOST_POLES[min(inputs, len(MOST_POLES)) - 1])
+        most = max(most, sum(given.values()) + ("order" not in given))
         for options in PROCESSES, FURTHER_PROCESSES:
             every = ([ProcessOrders(*orders) for orders in ladder] for ladder in options)
             ladders = [
                 [
                     _both_methods(Fitter.process, orders=own)
                     for own in ladder
-                    if own == own._replace(**given) and own.order <= self.most_lags
+                    if own == own._replace(**given) and own.order + own.integrators <= most
                 ]
                 for ladder in every
             ]

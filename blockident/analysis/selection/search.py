@@ -13,13 +13,15 @@ from blockident.analysis.feedback import in_feedback
 from blockident.analysis.fitting.common_poles import Timing
 from blockident.analysis.fitting.conditions import Conditions
 from blockident.analysis.fitting.family import ModelFamily, OrderOptions
-from blockident.analysis.fitting.fit import Fit, orders_in_words
+from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.names import orders_in_words
 from blockident.analysis.fitting.process import MAX_ORDER
 from blockident.analysis.fitting.several_outputs import stacked
 from blockident.analysis.records import Record, most_excited_window
+from blockident.analysis.residuals import effective_rows
 from blockident.analysis.selection import long_records
-from blockident.analysis.selection.candidates import Candidate, CrossValidation
-from blockident.analysis.selection.choice import Choice, choose, in_percent, table
+from blockident.analysis.selection.candidates import EXACT, Candidate, CrossValidation
+from blockident.analysis.selection.choice import Choice, choose, in_percent, plainest, table
 from blockident.analysis.selection.fitter import Fitter, SubspaceFitter
 from blockident.analysis.selection.portfolio import Ladder, Portfolio, Recipe, subspace_ladders
 from blockident.errors import refuse
@@ -27,11 +29,12 @@ from blockident.structures.given_orders import per_input
 from blockident.structures.structure import check_parameter_count
 
 MAX_PATHS = 24  # inputs times outputs, up to which several outputs also get process models
+PROMISING = 0.4  # by which the log of the pilots' errors may exceed the best model's
 MAX_STATES, MAX_TERMS = 50, 100
 
 NONLINEAR = (
-    "A nonlinear model is clearly better: {kind} ({orders}) fits {fit:.0f}% in cross-validation, and "
-    'this one {own:.0f}%. To get it, give model="any" (--model any).'
+    "A nonlinear model is clearly better: {kind} ({orders}) fits {fit:.0f}% in cross-validation, "
+    'and this one {own:.0f}%. To get it, give model="any" (--model any).'
 )
 
 
@@ -161,17 +164,23 @@ class SearchedFamily(ModelFamily):
         folds = CrossValidation(record, partial(SubspaceFitter, intercept=self.intercept))
         found = self._fitted(subspace_ladders(record, timings, given.get("order")), folds)
         if self.tries_processes and self._has_few_paths(record):
-            found += filter(None, [folds.fitted(self._stack_of_processes(record))])
+            outputs = [record.of_output(i) for i in range(len(record.output_names))]
+            pilots = [Conditions.of(own, self.intercept) for own in outputs]
+            to_beat = min((c.loss for c in found), default=math.inf) + PROMISING
+            if np.mean([math.log(pilot.loss + EXACT) for pilot in pilots]) < to_beat:
+                found += filter(None, [folds.fitted(self._stack_of_processes(outputs, pilots))])
         return found, self._chosen(found, folds), {}
 
-    def _stack_of_processes(self, record: Record) -> Recipe:
+    def _stack_of_processes(self, outputs: list[Record], pilots: list[Conditions]) -> Recipe:
+        """Pick the orders of each output's process model on its own rows."""
         family, parts = self._processes().reporting_to(None), []
-        for own in map(record.of_output, range(len(record.output_names))):
-            conditions = Conditions.of(own, self.intercept)
+        for own, conditions in zip(outputs, pilots, strict=True):
             new_fitter = partial(Fitter, intercept=self.intercept, conditions=conditions)
             folds = CrossValidation(own, new_fitter)
             ladders = Portfolio(own, conditions, self.intercept, {}, None).processes()
-            parts.append((family._chosen(family._fitted(ladders, folds), folds).best, new_fitter))
+            found = family._fitted(ladders, folds)
+            n = effective_rows(min(found, key=lambda c: c.loss).errors)
+            parts.append((plainest(min(found, key=lambda c: c.cost(n)), found), new_fitter))
 
         def fit(fitter: SubspaceFitter) -> Fit:
             rows = fitter.record

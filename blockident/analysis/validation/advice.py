@@ -30,6 +30,11 @@ SPIKES = (
 NO_RESPONSE = (
     "The data show no response to compare the model with. Record for longer, and move the input."
 )
+LOST = (
+    "Even the best model's response may be wrong by more than its own size. Check the columns, and "
+    "look for a missing input. If the plant integrates, say so, as in "
+    'model="process", integrators=1 (--model process --integrators 1).'
+)
 STANDING_STILL = "The inputs stand still in the validation rows, so those cannot test the model."
 OTHER_SPLIT = "Use split=1 (--split 1), or a second log."
 MOVING_ROWS = "Validate on rows in which they move."

@@ -66,7 +66,7 @@ class StepTest:
         if self.growth > 0:
             length = min(length, len(self.model.B) + int(MAX_GROWTH / self.growth) + 2)
         steps = self.model.step_response(max(length, 2))
-        return np.moveaxis(steps.reshape(len(steps), self.y.shape[1], -1), 0, -1)
+        return np.moveaxis(np.reshape(steps, (len(steps), self.y.shape[1], -1)), 0, -1)
 
     @cached_property
     def errors(self) -> Floats:

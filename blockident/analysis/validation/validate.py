@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from blockident.analysis.feedback import in_feedback, regulated_inputs
-from blockident.analysis.fitting.fit import Fit, kind_in_words, orders_in_words
+from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.names import kind_in_words, orders_in_words
 from blockident.analysis.models.online import chosen_name, structures_in
 from blockident.analysis.records import MIN_SAMPLES, Record, checked_columns
 from blockident.analysis.residuals import independence, whiteness
@@ -25,7 +26,8 @@ from blockident.data.time.sample_time import agreed, stated, tick_length
 from blockident.engine.result import Result
 from blockident.errors import refuse
 from blockident.settings import Settings
-from blockident.structures.initial_state import free_run
+from blockident.structures.initial_state import first_rows, free_run, stretches
+from blockident.structures.lags import bridged
 from blockident.structures.polynomial import PolynomialStructure
 
 NO_FREE_RUN = "The regressors hold past outputs, so there is no run from the inputs alone."
@@ -91,6 +93,8 @@ def validate_fit(
     errors = structure.errors(theta, record.u[since:], record.outputs[since:])[first - since :]
     _check_enough(errors)
     simulated = free_run(structure.simulator(theta), fit.state_prior, u, y)
+    if fresh or not fit.at_rest:
+        simulated[_unknown_rows(fit, u)] = np.nan
     parts = [record.of_output(i) for i in range(y.shape[1])] if fit.by_output[1:] else [record]
     trials = [
         _trial(part, rows, first, fresh, is_split)
@@ -113,6 +117,18 @@ def validate_fit(
         expected_rms=np.sqrt(fit.noise_variance) if y.shape[1] == 1 else None,
         search=fit.details.get("search"),
     )
+
+
+def _unknown_rows(fit: Fit, u: Floats) -> Any:
+    """Mark the rows that a long dead time fills from before their stretch, where u is not known."""
+    unknown, delay = (
+        np.zeros(len(u), dtype=bool),
+        max(fit.structure.equations(fit.parameters).delays),
+    )
+    for part in stretches(bridged(u)):
+        if first_rows(len(u[part])) < delay < len(u[part]) / 2:
+            unknown[part][:delay] = True
+    return unknown
 
 
 def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) -> Trial:

@@ -23,6 +23,7 @@ from blockident.structures.structure import NoiseAssumption
 ONLINE_LEVEL = 0.01
 FRESH_LEVEL = 0.001  # the estimate's own error shows in fresh residuals, even for a right model
 EXACT = 1e-9  # of the output: residuals below this are rounding
+LOST = 100.0  # percent
 NOISIER = 2.0  # times the residuals of the estimation data
 
 
@@ -176,7 +177,16 @@ class Validation(ShownAsReport):
         grade = self._worst.response.grade
         if grade == "inconclusive" and (self.trial.estimation or self.trial).inputs_in_step():
             return "not identified"
+        if self._is_lost:
+            return "not identified"
         return "fair" if grade == "good" and not self.settled else grade
+
+    @property
+    def _is_lost(self) -> bool:
+        """Whether every kind was tried, and even the best may be off by over its own size."""
+        return (
+            self.search in ("auto", "any") and math.inf > min(o.error for o in self.outputs) > LOST
+        )
 
     @property
     def error(self) -> float:
@@ -211,7 +221,7 @@ class Validation(ShownAsReport):
                 problems.append(advice.IN_STEP.format(listing(in_step)))
             elif not self.determined:
                 problems.append(f"{advice.UNDETERMINED} {self._cure or advice.MORE_EXCITATION}")
-            return problems or [advice.NO_RESPONSE]
+            return problems or [advice.LOST if self._is_lost else advice.NO_RESPONSE]
         if not self.passed and self.still and self.still == self.inputs:
             cure = advice.OTHER_SPLIT if self.trial.past else advice.MOVING_ROWS
             return [f"{advice.STANDING_STILL} {cure}"]

@@ -206,7 +206,7 @@ class PolynomialPlant(Plant):
 
     def memory(self, signals: Signals) -> dict[str, Any]:
         intercept = np.full(signals["y"].size, self.intercept)
-        memory = super().memory(signals) | {"intercept": intercept}
+        memory: dict[str, Any] = super().memory(signals) | {"intercept": intercept}
         if self.initial_input is not None or self.initial_output is not None:
             u = np.full(
                 signals["u"].size, 0.0 if self.initial_input is None else self.initial_input
