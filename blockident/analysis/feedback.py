@@ -15,6 +15,7 @@ LAGS = 10
 MAX_ROWS, MAX_CAUSAL_ROWS, MAX_COLUMNS = 20_000, 5_000, 100
 ROWS_PER_COLUMN = 4
 EVIDENCE = 20.0  # the log of a likelihood ratio. Chance passes it less than once in a million
+TIGHT = 0.5  # of that log, for each row: the errors are then 40% smaller
 DITHER = 1e-4  # of a signal's deviation: it gives an exact law a finite likelihood
 FREEDOM, HEAVY_TAILS, REWEIGHTINGS = (
     3,
@@ -25,6 +26,12 @@ LEVEL, FAINT_LEVEL = 1e-4, 1e-3  # a p-value below these is evidence
 ROUNDING = 1e-10  # of a signal's variance
 MOSTLY, WHOLLY = 0.5, 1e-6  # the share of an input's innovation that the output leaves unexplained
 OFTEN = 0.3  # of the samples
+
+
+class Regression(NamedTuple):
+    theta: Floats
+    likelihood: float  # its logarithm
+    over_gaussian: float = 0.0  # what heavy tails add to that
 
 
 class GrangerTest(NamedTuple):
@@ -54,28 +61,31 @@ def in_feedback(u: Floats, y: Floats) -> bool:
     signals += DITHER * np.random.default_rng(0).standard_normal(signals.shape)
     u, y = signals[:, :-1], signals[:, -1]
     past_u, past_y, ones = _past(u, lags)[rows], _past(y, lags)[rows], np.ones(rows.sum())
-    of_output = _likelihood(y[rows], u[rows], past_u, past_y, ones)[0]
+    of_output = _regression(y[rows], u[rows], past_u, past_y, ones).likelihood
     for j, x in enumerate(u[rows].T):
         known = past_u, np.delete(u[rows], j, axis=1), ones
-        in_open_loop = _likelihood(x, past_y[:, 2:], *known)[0] + of_output
-        of_input, law = _likelihood(x, y[rows], past_y, _past(u[:, j], lags)[rows], ones)
-        if of_input + _likelihood(y[rows], past_y, *known)[0] - in_open_loop > EVIDENCE:
-            # The output also foretells an input that is measured with noise, but with the plant.
-            at_once, later = law[0], law[1] + law[1 + lags] * law[0]
-            answer = at_once if abs(at_once) > abs(later) / 2 else later
-            if answer * _direction(u, j, y) < 0:
-                return True
+        unruled = _regression(x, past_y[:, 2:], *known).likelihood
+        law = _regression(x, y[rows], past_y, _past(u[:, j], lags)[rows], ones)
+        evidence = (
+            law.likelihood + _regression(y[rows], past_y, *known).likelihood - unruled - of_output
+        )
+        # Two or three small steps give little of that. But a plant's law would not break at them.
+        breaks = min(law.likelihood - unruled, law.over_gaussian) > TIGHT * len(x)
+        at_once, later = law.theta[0], law.theta[1] + law.theta[1 + lags] * law.theta[0]
+        answer = at_once if abs(at_once) > abs(later) / 2 else later
+        # The output also foretells an input that is measured with noise, but with the plant.
+        if (evidence > EVIDENCE or breaks) and answer * _direction(u, j, y) < 0:
+            return True
     return False
 
 
-def _likelihood(target: Floats, *regressors: Floats) -> tuple[float, Floats]:
-    """Regress with Gaussian errors or Student's t, and return the log-likelihood and theta."""
+def _regression(target: Floats, *regressors: Floats) -> Regression:
+    """Regress with Gaussian errors or, if that fits better, with Student's t."""
     X, n = np.column_stack(regressors), len(target)
     theta = inverse_of_products(X.T @ X) @ (target @ X)
     squares = (target - X @ theta) ** 2
-    scale = squares.mean()
-    chance = len(theta) / 2  # what as many useless regressors would gain
-    gaussian = float(-n / 2 * np.log(2 * np.pi * np.e * scale) - chance), theta
+    scale, chance = squares.mean(), len(theta) / 2  # what as many useless regressors would gain
+    gaussian = Regression(theta, -n / 2 * np.log(2 * np.pi * np.e * scale) - chance)
     if np.mean(squares**2) < HEAVY_TAILS * scale**2:
         return gaussian
     for _ in range(REWEIGHTINGS):
@@ -85,11 +95,9 @@ def _likelihood(target: Floats, *regressors: Floats) -> tuple[float, Floats]:
         squares = (target - X @ theta) ** 2
         scale = weights @ squares / weights.sum()
     peak = 2 / (np.pi * np.sqrt(FREEDOM * scale))
-    student = (
-        float(n * np.log(peak) - 2 * np.log1p(squares / scale / FREEDOM).sum() - chance),
-        theta,
-    )
-    return max(gaussian, student, key=lambda pair: pair[0])
+    student = n * np.log(peak) - 2 * np.log1p(squares / scale / FREEDOM).sum() - chance
+    gain = student - gaussian.likelihood
+    return Regression(theta, student, gain) if gain > 0 else gaussian
 
 
 def _direction(u: Floats, j: int, y: Floats) -> float:

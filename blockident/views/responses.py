@@ -109,5 +109,6 @@ def plot_responses(
                 axes.xaxis.set_major_formatter("{x:g}")
                 axes.xaxis.set_minor_formatter("")
             low, high = phase.get_ylim()
-            phase.set_ylim(max(low, high - PHASE_SPAN), high)
+            top = lines[2][:, path].max()
+            phase.set_ylim(max(low, top - PHASE_SPAN), min(high, top + PHASE_SPAN / 8))
     return figure

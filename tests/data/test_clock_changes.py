@@ -26,7 +26,7 @@ def local(day, zone="Europe/Berlin", step="1min", rows=400):
 def test_the_rows_run_on(day, zone, step, order):
     for resample in None, step:
         frame = local(day, zone, f"{step}s")[::order]
-        values, _, dt, (note,) = read_sampled(frame, ["y"], resample=resample)
+        values, _, dt, (note,), _ = read_sampled(frame, ["y"], resample=resample)
         assert_allclose(values[:, 0], np.arange(400))
         assert dt.seconds == step
         assert "clock change" in note

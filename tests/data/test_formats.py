@@ -45,7 +45,7 @@ def test_a_sheet_with_a_title_units_and_an_error(workbook, start):
     file = workbook(
         about=[["Rig 3"]], run=[["Test"], [], ["when", "u", "y"], [None, "V", "K"], *rows]
     )
-    values, labels, dt, _ = read_sampled(file, None)
+    values, labels, dt, _, _ = read_sampled(file, None)
     assert (labels, dt.seconds) == (("u", "y"), 0.5)
     assert_array_equal(values.T, [U, Y])
 
@@ -105,7 +105,7 @@ def test_a_saved_result(tmp_path, suffix, name):
     d = bi.Diagram(dt=0.1)
     d.add("x", bi.FromArray(np.c_[U, Y]))
     bi.simulate(d).save(file := tmp_path / f"result.{suffix}")
-    values, labels, dt, _ = read_sampled(file, None)
+    values, labels, dt, _, _ = read_sampled(file, None)
     assert (labels, dt.seconds) == ((f"{name}[1]", f"{name}[2]"), 0.1)
     assert_array_equal(values.T, [U, Y])
 
@@ -184,7 +184,7 @@ def test_parquet(tmp_path, monkeypatch):
     index = pd.date_range("2024", periods=4, freq="2s")
     pd.DataFrame({"u": U, "y": Y}, index).to_parquet(file := tmp_path / "log.parquet")
     for source in file, bi.read_log(file):
-        values, _, dt, _ = read_sampled(source, None)
+        values, _, dt, _, _ = read_sampled(source, None)
         assert_array_equal(values.T, [U, Y])
         assert dt.seconds == 2
     file.write_bytes(file.read_bytes()[:-20])

@@ -107,7 +107,7 @@ def test_a_stated_interval_gives_bare_times_their_unit(log):
 
 
 def test_times_with_a_unit_overrule_a_stated_interval(log):
-    _, _, dt, (note,) = read_sampled(log("# Sample rate: 50 Hz\ntime (s),u,y", K / 10), ["y"])
+    _, _, dt, (note,), _ = read_sampled(log("# Sample rate: 50 Hz\ntime (s),u,y", K / 10), ["y"])
     assert dt == SampleTime(0.1, "the column 'time (s)'", measured=True)
     assert "0.02 s, from the line 'Sample rate'" in note
 
@@ -128,7 +128,7 @@ def test_a_stated_interval_stays_with_a_whole_frame_only(log):
     assert frame.attrs["source"] == str(file)
     assert read_sampled(frame[["u", "y"]] - 1, ["y"]).dt.seconds == 0.1
     for part in frame.iloc[::2], frame.iloc[::2].reset_index(drop=True), pd.concat([frame, frame]):
-        _, _, dt, (note,) = read_sampled(part, ["y"])
+        _, _, dt, (note,), _ = read_sampled(part, ["y"])
         assert dt is None
         assert "0.1 s" in note
 

@@ -244,7 +244,7 @@ def test_a_column_of_mostly_words_is_no_signal(write):
 
 
 def test_an_infinite_cell_is_a_missing_sample(write):
-    values, _, _, (note,) = read_sampled(write("u,y\n1,2\n2,-inf\n3,4\n"), ["y"])
+    values, _, _, (note,), _ = read_sampled(write("u,y\n1,2\n2,-inf\n3,4\n"), ["y"])
     assert_array_equal(values[:, 0], [2, np.nan, 4])
     assert "'-inf' on line 3" in note
 

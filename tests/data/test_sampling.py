@@ -80,7 +80,7 @@ def test_without_a_header_the_first_column_may_be_time(write):
     ],
 )
 def test_the_index_of_a_frame(index):
-    _, labels, dt, _ = read_sampled(pd.DataFrame({"y": K}, index=index), [1])
+    _, labels, dt, _, _ = read_sampled(pd.DataFrame({"y": K}, index=index), [1])
     assert (labels, dt.seconds) == (("y",), 2)
     assert dt.source.startswith("the index")
 
@@ -133,7 +133,9 @@ def test_times_that_fit_no_grid(times, phrases):
 def test_resampling_leaves_long_gaps_missing():
     times = np.cumsum(1 + 0.9 * NOISE) + 50 * (K >= 100)
     times -= times[0]
-    values, _, dt, _ = read_sampled(pd.DataFrame({"t": times, "y": 3 * times}), ["y"], resample=0.5)
+    values, _, dt, _, _ = read_sampled(
+        pd.DataFrame({"t": times, "y": 3 * times}), ["y"], resample=0.5
+    )
     grid = np.arange(0, times[-1], dt.seconds)
     assert_allclose(
         values[:, 0], np.where((times[99] < grid) & (grid < times[100]), np.nan, 3 * grid)

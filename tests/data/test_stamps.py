@@ -44,7 +44,7 @@ def test_a_change_of_zone_is_no_gap(write, spelling):
 )
 @pytest.mark.parametrize("order", [1, -1])
 def test_times_of_day_pass_midnight(write, spelling, names, order):
-    values, labels, dt, _ = read_sampled(
+    values, labels, dt, _, _ = read_sampled(
         write(log_of(NEW_YEAR[::order].strftime(spelling), names)), None
     )
     assert (values[::order, 0].tolist(), labels, dt.seconds) == (
@@ -97,7 +97,7 @@ def test_a_timestamp_is_no_signal(write):
 @pytest.mark.parametrize("names", ["time u y", "date time u y"])
 def test_a_blank_inside_the_stamps_of_aligned_columns(write, names):
     file = write("\n".join([names, *(f"{stamp} 1.5 2.5" for stamp in NEW_YEAR)]))
-    values, _, dt, _ = read_sampled(file, ["u", "y"])
+    values, _, dt, _, _ = read_sampled(file, ["u", "y"])
     assert (values[0].tolist(), dt.seconds) == ([1.5, 2.5], 60)
 
 

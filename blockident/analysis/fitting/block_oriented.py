@@ -1,20 +1,25 @@
 """Hammerstein, Wiener and Hammerstein-Wiener models, y = g(B(q)/F(q) f(u)) + e, by output error."""
 
 from dataclasses import fields, replace
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.initial_estimates import initial_estimates
-from blockident.analysis.fitting.prediction_error import Candidate, OutputErrorFamily, solve_pem
+from blockident.analysis.fitting.prediction_error import (
+    Candidate,
+    OutputErrorFamily,
+    correlation_inflation,
+    solve_pem,
+)
 from blockident.analysis.records import Record
 from blockident.errors import refuse
 from blockident.structures.hammerstein_wiener import HammersteinWienerStructure
 from blockident.structures.polynomial import PolynomialStructure
 from blockident.structures.polynomial_model import Polynomials
 
-DEGREE = 3  # of the nonlinearities, by default
+DEGREE, HIGHER_DEGREE = 3, 5  # of the nonlinearities by default, and one that Wiener models try
 QUICK_STEPS = 8
 CORNERS = (-1.5, 1.5)  # where the search for one starts, in standard deviations
 
@@ -84,3 +89,17 @@ class HammersteinFamily(HammersteinWienerFamily):
 
 class WienerFamily(HammersteinWienerFamily):
     has_f = False
+
+    def fit(self, record: Record) -> Fit:
+        """Unless the degree is given, raise it where BIC asks for that."""
+        scaled, scaling = record.scaled(self.intercept)
+        best = self.solve(scaled)
+        if (
+            self.degree is None
+            and not (usual := cast(HammersteinWienerStructure, best.structure)).corner
+        ):
+            higher = replace(usual, output_degree=HIGHER_DEGREE)
+            other = solve_pem(higher, scaled, [best.warm_start(higher)])
+            inflation = correlation_inflation(best.solution.errors)
+            best = min(best, other, key=lambda candidate: candidate.bic(inflation))
+        return self.new_fit(record=record, **best.in_real_units(scaling))

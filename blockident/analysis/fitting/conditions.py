@@ -8,18 +8,20 @@ import numpy as np
 
 from blockident.analysis.feedback import in_feedback
 from blockident.analysis.fitting.process import ProcessBasis, ProcessOrders, scanned
-from blockident.analysis.fitting.separable import Projection
+from blockident.analysis.fitting.separable import Noise, Projection
 from blockident.analysis.fitting.stretches import AtRest, Start, Stretches
+from blockident.analysis.linalg import least_squares
 from blockident.analysis.records import Record
 from blockident.analysis.residuals import effective_rows
 from blockident.arrays import Floats
 from blockident.structures.initial_state import stretches
-from blockident.structures.lags import bridged
+from blockident.structures.lags import bridged, complete_rows
 
 LONGEST_DEAD_TIME = 0.6  # of the longest stretch, which the inputs share
 SPARE_DEAD_TIME = 0.05  # of it: what a model with fewer lags than the pilot may add
 ROWS_PER_INPUT = 60  # that a pilot of the second order needs
 EARLY_ROWS, EARLY = 110, 0.3  # as many as a search for delays leaves out, and a share of the moves
+NOISE_ORDER, LONG_ARX = 4, 60  # the lags of the output and of each input
 UNEXPLAINED = 2.0  # times the variance of the other errors
 
 
@@ -32,6 +34,7 @@ class Conditions(NamedTuple):
     longest_tried: int  # of the dead times
     slowest: float  # the longest time that the pilot's responses take
     feedback: bool
+    noise: Noise  # that every fit starts under. It is white unless there is feedback
     loss: float  # the pilot's mean square error, against the output's variance
 
     @property
@@ -52,7 +55,11 @@ class Conditions(NamedTuple):
         bases = [
             ProcessBasis(Stretches(record, start, intercept), orders, limits) for start in starts
         ]
-        pilot = simplest([scanned(basis).refined() for basis in bases])
+        pilots = [scanned(basis, Noise()).refined() for basis in bases]
+        if feedback := in_feedback(record.u, record.y):  # which biases a fit of the simulation
+            pilots += [scanned(basis, _noise_of_long_arx(basis.data)).refined() for basis in bases]
+            pilots = [pilot.with_noise_model(rough=True) for pilot in pilots]
+        pilot = _at_rest_if_it_seems(pilots)
         basis = cast(ProcessBasis, pilot.basis)
         plants = [basis.process(shape).factored() for shape in basis.by_input(pilot.shape)]
         dead_times = np.array([plant.dead_time for plant in plants])
@@ -68,8 +75,9 @@ class Conditions(NamedTuple):
             limits,
             longest,
             max(plant.dead_time + sum(plant.time_constants) for plant in plants),
-            in_feedback(record.u, record.y),
-            pilot.loss,
+            feedback,
+            pilot.weighting.noise,
+            float(np.nanmean(pilot.errors**2)),
         )
 
 
@@ -84,6 +92,30 @@ def simplest(fits: list[Projection]) -> Projection:
     """Return the fit of least BIC, where correlated errors count as fewer rows."""
     n = effective_rows(min(fits, key=lambda fit: fit.loss).residuals)
     return min(fits, key=lambda fit: np.log(fit.loss + 1e-16) + fit.size * np.log(n) / n)
+
+
+def _at_rest_if_it_seems(pilots: list[Projection]) -> Projection:
+    """Return the simplest pilot, unless its free state gains little in the first rows.
+
+    Such a state is then at work on something else, such as drift, and could take the response too.
+    """
+    best = simplest(pilots)
+    if not best.basis.data.free or len(best.basis.data.resting + best.basis.data.free) > 1:
+        return best
+    resting, first = simplest([p for p in pilots if p.basis.data.resting]), len(best.residuals) // 8
+    errors = [np.sum(pilot.residuals[:first] ** 2) for pilot in (resting, best)]
+    return best if errors[0] > UNEXPLAINED * errors[1] else resting
+
+
+def _noise_of_long_arx(data: Stretches) -> Noise:
+    """Return the A of a long ARX model, which whitens the noise whatever the plant."""
+    lags = int(np.clip(len(data.measured) // 8 // len(data.u), 1, LONG_ARX))
+    table = data.lag_table(NOISE_ORDER, [range(1, lags + 1)] * len(data.u))
+    if len(table := table[complete_rows(table)]) < 2 * table.shape[1]:
+        return Noise()
+    X, y = np.hsplit(table - table.mean(axis=0), [-1])
+    theta = least_squares(X, y[:, 0])
+    return Noise(np.append(1, -theta[:NOISE_ORDER]), float(np.std(y[:, 0] - X @ theta)))
 
 
 def _are_sure(pilot: Projection, basis: ProcessBasis) -> list[bool]:
@@ -108,7 +140,7 @@ def _are_sure(pilot: Projection, basis: ProcessBasis) -> list[bool]:
 
 def _unexplained_rows(pilot: Projection, dead_time: int) -> int:
     """Return the dead time if inputs from before a stretch spoil its first rows, or else 0."""
-    data, squares = pilot.basis.data, pilot.errors[pilot.basis.data.measured] ** 2
+    data, squares = pilot.basis.data, pilot.residuals**2
     early = np.zeros(len(data.y), dtype=bool)
     for part in data.resting + data.free:
         early[part][: dead_time + 1] = True

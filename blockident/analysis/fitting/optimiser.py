@@ -71,17 +71,27 @@ def descend(
     """Find the nearest minimum of the sum of squares. A `rough` descent only compares starts."""
     lower, upper, scale = bounds
     start, origin = start.clip(lower, upper), np.full(len(start), len(start) ** -0.5)
+
+    # scipy's first step is as long as its start, which is therefore moved to a length of 1.
+    def theta(x: Floats) -> Floats:
+        return np.asarray(start + scale * (x - origin))
+
+    def moved_errors(x: Floats) -> Floats:
+        return errors(theta(x))
+
+    def moved_jacobian(x: Floats) -> Any:
+        return np.nan_to_num(jacobian(theta(x)) * scale)
+
     with np.errstate(all="ignore"):
         if not np.isfinite(first := errors(start)).all():
             return start
-        # scipy's first step is as long as its start, which is therefore moved to a length of 1.
         found = least_squares(
-            lambda x: errors(start + scale * (x - origin)),
+            moved_errors,
             origin,
-            lambda x: np.nan_to_num(jacobian(start + scale * (x - origin)) * scale),
+            moved_jacobian,
             bounds=(origin + (lower - start) / scale, origin + (upper - start) / scale),
             ftol=NEGLIGIBLE / len(first),
             gtol=1e-14,
             max_nfev=ROUGH_STEPS if rough else MAX_STEPS,
         )
-    return np.asarray((start + scale * (found.x - origin)).clip(lower, upper))
+    return np.asarray(theta(found.x).clip(lower, upper))

@@ -141,7 +141,7 @@ class PredictionErrorFamily(PolynomialFamily):
                 tried.append(neighbour.orders)
                 with suppress(InputError):  # too few rows for so many parameters
                     candidates.append((neighbour, neighbour.solve(part, rough=True)))
-        inflation = _correlation_inflation(own.solution.errors)
+        inflation = correlation_inflation(own.solution.errors)
         winner, best = min(candidates, key=lambda pair: pair[1].bic(inflation))
         return here if winner is here else winner._greedy_search(best, free, part, tried)
 
@@ -154,7 +154,7 @@ class PredictionErrorFamily(PolynomialFamily):
                 yield replace(self, orders=self.orders | {k: n.tolist() for k, n in orders.items()})
 
 
-def _correlation_inflation(errors: Floats) -> float:
+def correlation_inflation(errors: Floats) -> float:
     """Estimate how many coloured errors carry the information of one white error."""
     r = whiteness(errors, lags=1).correlations.sum() ** 2
     return float(min((1 + r) / max(1 - r, 1e-9), MAX_INFLATION))

@@ -207,9 +207,9 @@ def _divided(sampled: SampledProcess, x: Floats) -> Floats:
     return x
 
 
-def scanned(basis: ProcessBasis) -> Projection:
+def scanned(basis: ProcessBasis, noise: Noise) -> Projection:
     """Find a start on a grid of lags and dead times, for one input at a time."""
-    data, weighting = basis.data, Weighting(basis.data, Noise())
+    data, weighting = basis.data, Weighting(basis.data, noise)
     inputs, shapes = range(len(data.u)), dict[int, Floats]()
     for j in [*inputs] * min(len(inputs), 2):
         shapes.pop(j, None)
@@ -240,9 +240,9 @@ def _best_on_grid(basis: ProcessBasis, j: int, weighting: Weighting, others: Flo
         )
 
     def losses(dead_times: Floats) -> Floats:
-        rows, found = (data.measured[:, None] - dead_times.astype(int)).clip(0), []
+        rows, found = (np.arange(len(data.y)) - dead_times.astype(int)[:, None]).clip(0), []
         for response, remove, X, inverse, y in trials:
-            Z = response[rows]
+            Z = weighting(response[rows])
             sizes = np.einsum("kd,kd->d", Z, Z)
             remove(Z)
             Z -= X @ (inverse @ (X.T @ Z))

@@ -54,7 +54,7 @@ def _uncertainty(found: Projection, structure: ProcessStructure) -> Uncertainty:
     for j, shape in enumerate(basis.by_input(found.shape)):
         lags = np.array(basis.process(shape).factored().time_constants)
         low, high = (_end_of_interval(larger, j, direction) for direction in (-1, 1))
-        slowest = structure.dt * math.hypot(lags[0] - low, high - lags[0]) / math.sqrt(2) / REACH
+        slowest = structure.dt * max(lags[0] - low, high - lags[0]) / REACH
         first = j * (order + 2) + 1  # of this input's lags in theta
         stderr[first : first + order] = np.minimum(stderr[first : first + order], slowest)
         stderr[first] = slowest

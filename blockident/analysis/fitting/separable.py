@@ -135,7 +135,7 @@ class Projection:
     @property
     def errors(self) -> Floats:
         """The simulation errors, with NaN where the output does not count."""
-        return np.subtract(self.basis.data.y, self.output)
+        return np.asarray(self.basis.data.y - self.output)
 
     @property
     def size(self) -> int:
@@ -179,7 +179,7 @@ class Projection:
         """Minimise the prediction errors in place of the simulation's, if those are coloured."""
         found = self
         for _ in range(NOISE_PASSES):
-            if len((noise := Noise.of(found.errors)).D) == 1:
+            if len((noise := Noise.of(found.errors)).D) == len(found.weighting.noise.D) == 1:
                 break
             found = Projection(self.basis, found.shape, Weighting(self.basis.data, noise)).refined(
                 rough

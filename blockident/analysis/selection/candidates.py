@@ -23,7 +23,10 @@ EXACT = 1e-12  # a mean square error in those units, below which no model is bet
 HELD_OUT_WEIGHT = 0.7
 PATIENCE = 2  # steps up a ladder without a gain
 HOPELESS = 2.0  # the log of a ratio of mean square errors, which no noise model makes up for
+RINGS = 0.5  # a damping
 CANCELLED = 1e-12  # of a polynomial's coefficients: if they sum to less, it has lost its gain
+
+UNSTABLE = "the {} model is unstable. Try another order, or arx if the plant itself is."
 
 
 def log_loss(errors: Floats) -> float:
@@ -40,11 +43,17 @@ class Candidate:
     recipe: Recipe
     fit: Fit
     errors: Floats  # of its simulation
+    stable: bool = True
     held_out: list[Floats] | None = None  # the errors in each block, once it is cross-validated
 
     @property
     def size(self) -> float:
         return self.fit.size or len(self.fit.parameters)
+
+    @property
+    def free_parameters(self) -> float:
+        """Its size, with the parameters of its noise model."""
+        return self.size + int(getattr(self.fit.structure, "noise_order", 0))
 
     @property
     def linear(self) -> bool:
@@ -74,10 +83,10 @@ class Candidate:
     def bic(self) -> float:
         """The BIC of the prediction errors, or infinity for a fit that did not minimise those."""
         fit, y = self.fit, self.fit.record.y
-        if self.recipe.method != "prediction":
+        if self.recipe.method != "prediction" and fit.kind not in ("arx", "regularised-arx"):
             return math.inf
-        rows, size = np.isfinite(y).sum(), self.size + getattr(fit.structure, "noise_order", 0)
-        return float(rows * np.log(fit.noise_variance / np.nanvar(y) + EXACT) + size * np.log(rows))
+        rows, share = np.isfinite(y).sum(), fit.noise_variance / np.nanvar(y)
+        return float(rows * np.log(share + EXACT) + self.free_parameters * np.log(rows))
 
 
 class CrossValidation:
@@ -114,10 +123,17 @@ class CrossValidation:
         """Fit a candidate to all the rows, unless they are too few or the model is unusable."""
         u, y = self.record.u, self.record.outputs
         try:
-            fit = _usable(recipe.fit(self._fitter), len(y))
+            fit = _usable(recipe.fit(self._fitter))
         except InputError as error:
             self.refusal = self.refusal or error
             return None
+        if not _is_stable(fit, len(y)):
+            self.refusal = self.refusal or refuse("", UNSTABLE.format(fit.kind))
+            return (
+                Candidate(recipe, fit, np.full(y.shape, WORST), stable=False)
+                if fit.kind == "arx"
+                else None
+            )
         simulator = fit.structure.simulator(fit.parameters)
         return Candidate(recipe, fit, self._scaled(y, simulator.fitted_run(u, y)))
 
@@ -130,7 +146,11 @@ class CrossValidation:
             yield found
             if found.loss < best_loss + HOPELESS:
                 yield from filter(None, map(self.fitted, variants))
-            cost = found.cost(effective_rows(found.errors))
+            cost = (
+                found.bic
+                if first.method == "prediction"
+                else found.cost(effective_rows(found.errors))
+            )
             best, idle = min(best, cost), 0 if cost < best else idle + 1
             if idle == PATIENCE:
                 return
@@ -150,18 +170,24 @@ class CrossValidation:
             candidate.held_out.append(errors[block.start - rows.start :])
 
 
-def _usable(fit: Fit, rows: int) -> Fit:
-    """Refuse a linear model that is unstable, or whose polynomials cannot hold its slow poles."""
+def _usable(fit: Fit) -> Fit:
+    """Refuse a model that has diverged, blurs in a polynomial, or is too slow for the record."""
     if not np.isfinite(fit.parameters).all():
         raise refuse("", f"the fit of the {fit.kind} model diverged. Try another kind.")
-    if not fit.structure.linear or fit.kind == "fir" or fit.by_output[1:]:
-        return fit
-    if fit.kind != "process":
-        poles = np.linalg.eigvals(fit.structure.equations(fit.parameters).A)
-        if abs(poles).max() >= 1 + (fit.kind != "ss") / rows:
-            raise refuse("", f"the {fit.kind} model is unstable. Try another order or kind.")
-    if fit.record.y.ndim == 1:
+    if fit.structure.linear and fit.record.y.ndim == 1:
         F = fit.structure.model(fit.parameters).F
         if (abs(F.sum(axis=0)) < CANCELLED * abs(F).sum(axis=0)).any():
             raise refuse("order", "so many slow poles blur in a polynomial. Lower it, or resample.")
+        rates = np.log(np.concatenate([np.roots(own) for own in F.reshape(len(F), -1).T]) + 1e-99j)
+        rings = -rates.real < RINGS * abs(rates)
+        if (rings & (abs(rates.imag) * len(fit.record.y) < 2 * np.pi)).any():
+            raise refuse("order", "that model rings more slowly than the record is long. Lower it.")
     return fit
+
+
+def _is_stable(fit: Fit, rows: int) -> bool:
+    """Tell whether a model stays bounded over a record. ARX may put an integrator just outside."""
+    if not fit.structure.linear or fit.kind in ("fir", "process"):
+        return True
+    poles = np.linalg.eigvals(fit.structure.equations(fit.parameters).A)
+    return bool(abs(poles).max() < 1 + (fit.kind != "ss") / rows)

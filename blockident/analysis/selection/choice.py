@@ -1,11 +1,12 @@
 """The rule that picks one of the candidates, and the table that shows them."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from blockident.analysis.fitting.fit import orders_in_words
+from blockident.analysis.fitting.names import orders_in_words
 from blockident.analysis.residuals import effective_rows
 from blockident.analysis.selection.candidates import Candidate, CrossValidation
 
@@ -13,9 +14,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SHORTLIST = 10  # of the linear candidates, besides the best of each kind
-NONLINEAR_SHORTLIST = 3
+NONLINEAR_SHORTLIST = 2  # of those that fit best, and as many that do so for their size
 CLEARLY = 0.2  # the log of a ratio of mean square errors: a tenth off their RMS
 LUCK = 0.1  # by which a cost may fall on held-out rows, as each block has a start of its own
+UNSTABLE = 1.4  # times an unstable model's variance, that a stable one may have and still win
+CALM = -2.0  # the log of the share of the output's variance that a simulation leaves: 14%
+STEP_TEST = 2  # moves that make up most of the input's: too few to hold any out
+NO_DRIFT = 25  # independent rows, that the errors are worth
 BIC_SLACK = 5.0
 PLAINER = 0.03  # the cost that a process model is spared, as its parameters have a meaning
 
@@ -29,14 +34,20 @@ class Choice(NamedTuple):
 def adequate_process(candidates: list[Candidate]) -> Candidate | None:
     """Return the process model of least BIC, if it has one input and no other predicts better.
 
-    BIC is the sharper tool where the plant is in the model set, and it needs no second step. With
-    several inputs, though, the lags of one can stand in for what the model lacks, and pass unseen.
+    BIC is the sharper tool where the plant is in the model set, and it needs no second step. It is
+    not trusted where the errors are a slow drift, or where there are several inputs, as the lags of
+    one can then stand in for what the model lacks.
     """
     processes = [c for c in candidates if c.fit.kind == "process" and math.isfinite(c.bic)]
     if len(processes) < 2 or processes[0].fit.record.u.shape[1] > 1:
         return None
     best = min(processes, key=lambda c: c.bic)
-    return best if best.bic <= min(c.bic for c in candidates) + BIC_SLACK else None
+    # A regression leaves out the first rows, so its BIC does not compare on a short record.
+    least = min(c.bic for c in candidates if c.recipe.method == "prediction")
+    moves = np.sort(np.nan_to_num(np.diff(best.fit.record.u[:, 0]) ** 2))
+    is_step_test = moves[-STEP_TEST:].sum() > moves.sum() / 2
+    is_trusted = is_step_test or effective_rows(best.errors) >= NO_DRIFT
+    return best if is_trusted and best.bic <= least + BIC_SLACK else None
 
 
 def plainest(best: Candidate, candidates: list[Candidate]) -> Candidate:
@@ -58,11 +69,33 @@ def plainest(best: Candidate, candidates: list[Candidate]) -> Candidate:
     return least if least.fit.orders != own and least.loss < best.loss + CLEARLY else best
 
 
-def choose(candidates: list[Candidate], folds: CrossValidation) -> Choice:
+def by_prediction(candidates: list[Candidate], feedback: bool) -> Candidate | None:
+    """Return the model that predicts best, where no simulation can judge the candidates.
+
+    That is so if the plant is unstable, and in a loop that works mostly against disturbances. There
+    the input carries the output's noise, and a model simulates best by being wrong.
+    """
+    predictors = sorted((c for c in candidates if math.isfinite(c.bic)), key=lambda c: c.bic)
+    stable = [c for c in predictors if c.stable]
+    if not stable:
+        return predictors[0] if predictors else None
+    if (
+        stable[0].fit.noise_variance > UNSTABLE * predictors[0].fit.noise_variance
+        and not predictors[0].stable
+    ):
+        return predictors[0]
+    if not feedback or stable[0].loss < CALM:
+        return None
+    near = [c for c in predictors if c.bic <= predictors[0].bic + 2 * BIC_SLACK]
+    return min(near, key=lambda c: c.free_parameters)
+
+
+def choose(candidates: list[Candidate], folds: CrossValidation, feedback: bool = False) -> Choice:
     """Cross-validate the promising candidates, and pick the one of least cost."""
+    if only := (len(candidates) == 1 and candidates[0]) or by_prediction(candidates, feedback):
+        return Choice(only, None, math.inf)
+    candidates = [c for c in candidates if c.stable]
     rivals = [c for c in candidates if c.linear] or candidates
-    if len(candidates) == 1:
-        return Choice(candidates[0], None, math.inf)
     process = adequate_process(rivals)
     # The best of each kind and every regression show how slow the errors on fresh rows are.
     of_kind = {c.fit.kind: c for c in sorted(rivals, key=lambda c: (-c.bic, -c.cost()))}
@@ -77,8 +110,11 @@ def choose(candidates: list[Candidate], folds: CrossValidation) -> Choice:
     best = process or plainest(_cheapest(rivals, folds, n), rivals)
     if not best.held_out:
         folds.validate(best)
-    curved = sorted((c for c in candidates if c not in rivals), key=Candidate.cost)
-    promising = [c for c in curved if c.loss < best.loss - CLEARLY][:NONLINEAR_SHORTLIST]
+    curved = [c for c in candidates if c not in rivals and c.loss < best.loss - CLEARLY]
+    rankings = (
+        sorted(curved, key=partial(Candidate.cost, effective=rows)) for rows in (math.inf, n)
+    )
+    promising = dict.fromkeys(c for ranked in rankings for c in ranked[:NONLINEAR_SHORTLIST])
     for candidate in promising:
         folds.validate(candidate)
     mark = min(c.held_out_loss for c in rivals if c.held_out) - CLEARLY

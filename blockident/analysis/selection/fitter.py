@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from blockident.analysis.fitting.arx import ARXFamily
-from blockident.analysis.fitting.arx_search import search_arx_after
+from blockident.analysis.fitting.arx_search import search_arx, search_arx_after
 from blockident.analysis.fitting.block_oriented import HammersteinWienerFamily
 from blockident.analysis.fitting.common_poles import CommonPoleBasis, Timing, state_space_fit
 from blockident.analysis.fitting.conditions import Conditions, simplest
@@ -18,7 +18,7 @@ from blockident.analysis.fitting.narx import TermSearch
 from blockident.analysis.fitting.process import ProcessBasis, ProcessOrders, scanned
 from blockident.analysis.fitting.process_fit import process_fit
 from blockident.analysis.fitting.regularised import regularised_fit
-from blockident.analysis.fitting.separable import Noise, Projection, Weighting
+from blockident.analysis.fitting.separable import Projection, Weighting
 from blockident.analysis.fitting.stretches import Stretches
 from blockident.analysis.fitting.subspace import Subspace
 from blockident.analysis.records import Record
@@ -74,7 +74,7 @@ class Fitter(SubspaceFitter):
         if orders.zeros:
             without = self._process(orders._replace(zeros=0), False)
             return Projection(basis, without.shape, without.weighting).refined()
-        starts = [scanned(basis)] if orders.order < 3 else []
+        starts = [scanned(basis, self.conditions.noise)] if orders.order < 3 else []
         if orders.order > 1:
             simpler = self._process(orders._replace(order=orders.order - 1), False)
             starts.append(basis.started_from(simpler))
@@ -92,7 +92,10 @@ class Fitter(SubspaceFitter):
     def _common_poles(self, order: int, timing: Timing, noise: bool) -> Projection:
         if noise:
             return self._common_poles(order, timing, False).with_noise_model()
-        basis, weighting = CommonPoleBasis(self.data, timing), Weighting(self.data, Noise())
+        basis, weighting = (
+            CommonPoleBasis(self.data, timing),
+            Weighting(self.data, self.conditions.noise),
+        )
         poles = np.zeros(0, dtype=complex)
         if lower := max((n for n in STATE_ORDERS if n < order), default=0):
             poles = basis.poles(self._common_poles(lower, timing, False).shape)
@@ -107,10 +110,12 @@ class Fitter(SubspaceFitter):
     def state_space(self, order: int, timing: Timing, noise: bool) -> Fit:
         return state_space_fit(self._common_poles(order, timing, noise))
 
-    def arx(self, nk: tuple[int, ...]) -> Fit:
+    def arx(self, nk: tuple[int, ...] | None) -> Fit:
+        """Choose the orders behind these delays or, without any, the delays too."""
         record, at_rest = self.record, self.conditions.at_rest
         record.check_usable(dense_output=True)
-        orders = search_arx_after(nk, self.intercept, record.u, record.y, at_rest)
+        rows = self.intercept, record.u, record.y, at_rest
+        orders = search_arx_after(nk, *rows) if nk else search_arx({}, *rows)
         return ARXFamily("arx", orders, self.intercept, at_rest=at_rest).fit(record)
 
     def regularised(self, orders: Orders, shorten: bool) -> Fit:

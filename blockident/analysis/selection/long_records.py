@@ -44,7 +44,7 @@ def block_means(record: Record) -> tuple[Record, int]:
     def means(x: Floats) -> Floats:
         blocks = x[: len(x) // size * size].reshape(-1, size, *x.shape[1:])
         counts = np.isfinite(blocks).sum(axis=1)
-        return np.divide(np.nansum(blocks, axis=1), np.where(counts > size / 2, counts, np.nan))
+        return np.asarray(np.nansum(blocks, axis=1) / np.where(counts > size / 2, counts, np.nan))
 
     y = np.concatenate([record.y[: size // 2] * np.nan, record.y])[: len(record.y)]
     return record._replace(u=means(record.u), y=means(y), dt=tick_length(record.dt) * size), size

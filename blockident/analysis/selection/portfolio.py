@@ -53,11 +53,6 @@ class Recipe(NamedTuple):
 Ladder = list[list[Recipe]]
 
 
-def _both_methods(fit: Callable[..., Fit], **orders: Any) -> list[Recipe]:
-    methods = {"simulation": False, "prediction": True}
-    return [Recipe(name, partial(fit, noise=noise, **orders)) for name, noise in methods.items()]
-
-
 @dataclass(frozen=True, eq=False)
 class Portfolio:
     """The candidates for one output. Each method lists the ladders of one kind.
@@ -80,6 +75,12 @@ class Portfolio:
         late = Timing(tuple(max(int(d) - SPARE_LAGS, 0) for d in self.conditions.dead_times), False)
         return [late] + [Timing((0,) * len(late.delays), True)] * (not self.conditions.feedback)
 
+    def _methods(self, fit: Callable[..., Fit], **orders: Any) -> list[Recipe]:
+        """List the ways to fit a model. Under feedback, the simulation errors would mislead."""
+        noises = [True] if self.conditions.feedback else [False, True]
+        names = {False: "simulation", True: "prediction"}
+        return [Recipe(names[noise], partial(fit, noise=noise, **orders)) for noise in noises]
+
     def processes(self) -> Iterator[Ladder]:
         given = {k: v for k, v in self.given.items() if k in ProcessOrders._fields}
         inputs = len(self.conditions.dead_times)
@@ -89,7 +90,7 @@ class Portfolio:
             every = ([ProcessOrders(*orders) for orders in ladder] for ladder in options)
             ladders = [
                 [
-                    _both_methods(Fitter.process, orders=own)
+                    self._methods(Fitter.process, orders=own)
                     for own in ladder
                     if own == own._replace(**given) and own.order + own.integrators <= most
                 ]
@@ -111,11 +112,11 @@ class Portfolio:
             timings.append(Timing(whole, True))  # with no process model to hold a dead time
         for timing in timings:
             fitting = [order for order in orders if order <= room or "order" in self.given]
-            yield [_both_methods(Fitter.state_space, order=n, timing=timing) for n in fitting]
+            yield [self._methods(Fitter.state_space, order=n, timing=timing) for n in fitting]
 
     def arx(self) -> Iterator[Ladder]:
-        for timing in self.timings:
-            yield [[Recipe("regression", partial(Fitter.arx, nk=timing.nk))]]
+        for nk in [timing.nk for timing in self.timings] + [None] * self.conditions.feedback:
+            yield [[Recipe("regression", partial(Fitter.arx, nk=nk))]]
 
     def regularised(self, has_poles: bool) -> Iterator[Ladder]:
         rows, inputs = self.record.u.shape

@@ -138,10 +138,12 @@ class SearchedFamily(ModelFamily):
             found += folds.climb(ladder, min((c.loss for c in found), default=math.inf))
         return found
 
-    def _chosen(self, found: list[Candidate], folds: CrossValidation) -> Choice:
+    def _chosen(
+        self, found: list[Candidate], folds: CrossValidation, feedback: bool = False
+    ) -> Choice:
         if not found:
             raise folds.refusal or refuse("", "these rows are too few for any such model.")
-        return choose(found, folds)
+        return choose(found, folds, feedback)
 
     def _of_one(self, record: Record) -> tuple[list[Candidate], Choice, dict[str, Any]]:
         given = self._given(record)
@@ -153,7 +155,11 @@ class SearchedFamily(ModelFamily):
             record, conditions, self.intercept, given, self.degree, self.most_lags
         )
         found = self._fitted(portfolio.ladders(self.name), folds)
-        return found, self._chosen(found, folds), {"longest_dead_time": conditions.longest_tried}
+        return (
+            found,
+            self._chosen(found, folds, conditions.feedback),
+            {"longest_dead_time": conditions.longest_tried},
+        )
 
     def _of_several(self, record: Record) -> tuple[list[Candidate], Choice, dict[str, Any]]:
         """Compare state-space models with a process model for each output."""
