@@ -20,6 +20,7 @@ from blockident.structures.polynomial import PolynomialStructure
 from blockident.structures.polynomial_model import Polynomials
 
 DEGREE, HIGHER_DEGREE = 3, 5  # of the nonlinearities by default, and one that Wiener models try
+EXACT = 1e-12  # a variance of scaled errors, below which no model is better
 QUICK_STEPS = 8
 CORNERS = (-1.5, 1.5)  # where the search for one starts, in standard deviations
 
@@ -91,7 +92,7 @@ class WienerFamily(HammersteinWienerFamily):
     has_f = False
 
     def fit(self, record: Record) -> Fit:
-        """Unless the degree is given, raise it where BIC asks for that."""
+        """Unless the degree is given, raise it where Akaike's criterion asks for that."""
         scaled, scaling = record.scaled(self.intercept)
         best = self.solve(scaled)
         if (
@@ -100,6 +101,7 @@ class WienerFamily(HammersteinWienerFamily):
         ):
             higher = replace(usual, output_degree=HIGHER_DEGREE)
             other = solve_pem(higher, scaled, [best.warm_start(higher)])
-            inflation = correlation_inflation(best.solution.errors)
-            best = min(best, other, key=lambda candidate: candidate.bic(inflation))
+            charge = 2 * correlation_inflation(errors := best.solution.errors) / len(errors)
+            gain = np.log((best.solution.variance + EXACT) / (other.solution.variance + EXACT))
+            best = other if gain > charge * (HIGHER_DEGREE - DEGREE) else best
         return self.new_fit(record=record, **best.in_real_units(scaling))

@@ -123,7 +123,7 @@ class Portfolio:
         lags = (
             min(40, rows // 8, 200 // (inputs + 1))
             if has_poles
-            else min(120, rows // 3, 300 // inputs)
+            else min(120, rows // 3, min(300, rows // 2) // inputs)
         )
         na, nb = (
             self.given.get("na", lags * has_poles),
