@@ -113,7 +113,8 @@ class Experiments(NamedTuple):
         records, notes = [first], [f"In {titles[0]}: " * bool(logs[1:]) + n for n in sampled.notes]
         further = [(log, title, reader) for log, title in zip(logs[1:], titles[1:], strict=True)]
         if validation is not None:
-            further.append((validation, "the validation log", reader._replace(span=TimeRange())))
+            as_it_is = reader._replace(span=TimeRange(), before=None)
+            further.append((validation, "the validation log", as_it_is))
         for log, title, own in further:
             expected = reader.expected if reader.resample else seconds_of(time)
             with faults_within("" if isinstance(log, str | os.PathLike) else title, ": "):

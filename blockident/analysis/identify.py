@@ -16,8 +16,10 @@ from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.online_twin import nearest_estimator
 from blockident.analysis.fitting.registry import FitOptions
 from blockident.analysis.identification import Identification
+from blockident.analysis.levelling import levelled
 from blockident.analysis.online_pass import OnlineRun, last_estimate, online_diagram, tracker
 from blockident.analysis.records import Seconds
+from blockident.analysis.selection.search import SearchedFamily
 from blockident.analysis.validation.validate import validate, validate_fit
 from blockident.analysis.validation.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
@@ -33,7 +35,7 @@ LITTLE = 20.0  # a simulation fit, in percent, that a missed dead time could exp
 
 DIRECT = (
     "The model responds within the sample. If a controller set the input from the output, that "
-    "is the controller and not the plant: give nk=1 (--nk 1) or more."
+    "is the controller and not the plant: give nk=1 (--nk 1) or more, with its kind as model."
 )
 DEAD_TIMES = (
     "Dead times of up to {:,} samples were tried. For a longer one, give it as nk (--nk){}, or "
@@ -124,6 +126,10 @@ def identify(
     logs = list(log) if isinstance(log, list | tuple) else [log]
     experiments = Experiments.read(logs, validation, reader)
     data, held_out, reason = experiments.split(settings.split)
+    if family.linear and choices.intercept and not forgets:
+        share = settings.split if held_out else 1.0
+        experiments = levelled(experiments, share, detrend=isinstance(family, SearchedFamily))
+        data, held_out, _ = experiments.split(share)
     fresh = experiments.validation or held_out
 
     estimator: Estimator | None

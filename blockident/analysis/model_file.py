@@ -15,6 +15,7 @@ from blockident.data.files import PathLike, as_path, read_text
 from blockident.data.tables import write_mat
 from blockident.data.writing import Destination, used_by
 from blockident.errors import InputError, refuse, shown
+from blockident.numerics.missing import UNUSABLE
 from blockident.settings import Settings
 from blockident.structures.initial_state import StatePrior
 
@@ -24,6 +25,7 @@ MAX_BYTES = 200_000_000
 MAX_CHANNELS = 1_000
 
 Names = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_CHANNELS)]
+Size = Annotated[float, Field(ge=0)]
 
 
 class StoredPoint(Settings):
@@ -50,11 +52,11 @@ class ModelDocument(Settings):
     dt: Seconds | None
     structure: StoredStructure
     labels: list[str]
-    parameters: list[float]
-    stderr: list[float | None]
+    parameters: list[Annotated[float, Field(gt=-UNUSABLE, lt=UNUSABLE)]]
+    stderr: list[Size | None]
     covariance_axes: list[list[float]]
-    degrees_of_freedom: float
-    noise_variance: list[float | None]
+    degrees_of_freedom: Size
+    noise_variance: list[Size | None]
     samples: int = Field(gt=0)
     operating_point: StoredPoint
     initial_state: StoredPrior
@@ -91,7 +93,7 @@ def _document(fit: Fit) -> dict[str, Any]:
         "labels": fit.labels,
         "parameters": _plain(fit.parameters),
         "stderr": _plain(fit.stderr),
-        "degrees_of_freedom": float(fit.uncertainty.degrees_of_freedom),
+        "degrees_of_freedom": max(float(fit.uncertainty.degrees_of_freedom), 0),
         "noise_variance": _plain(np.atleast_1d(fit.noise_variance)),
         "samples": int(fit.samples),
         "operating_point": {k: _plain(v) for k, v in fit.operating_point._asdict().items()},
@@ -120,8 +122,8 @@ def _for_matlab(fit: Fit) -> dict[str, Any]:
         "InputName": _cells(fit.record.input_names),
         "OutputName": _cells(fit.record.output_names),
         "ss": dict(zip("ABCD", model.state_space(), strict=True)),
-        "u0": fit.operating_point.u,
-        "y0": fit.simulate(fit.operating_point.u[None]).ravel(),
+        "u0": fit.steady_input[None],
+        "y0": fit.simulate(fit.steady_input[None]).reshape(1, -1),
         "labels": _cells(fit.labels),
         "parameters": fit.parameters,
         "stderr": fit.stderr,

@@ -18,8 +18,8 @@ from blockident.structures.structure import Channels, Scaling
 
 MIN_SAMPLES = 20
 STEP_FIRST = (
-    " If the log begins with its step, give identify the value that the input had before it, as in "
-    "before=0 (--before 0)."
+    " If the log begins with its step, give identify the value that the input had before it, as "
+    "before=VALUE (--before VALUE)."
 )
 
 
@@ -130,6 +130,19 @@ def checked_record(
     if count == 1:
         return record
     return record._replace(y=outputs, output_names=tuple(f"y{i + 1}" for i in range(count)))
+
+
+def with_names(record: Record, u: Any, y: Any) -> Record:
+    """Name a record's channels as the Series or DataFrames that it came from name them."""
+
+    def names(signal: Any, default: tuple[str, ...]) -> tuple[str, ...]:
+        own = tuple(getattr(signal, "columns", [getattr(signal, "name", None)]))
+        return own if all(isinstance(name, str) for name in own) else default
+
+    inputs, outputs = names(u, record.input_names), names(y, record.output_names)
+    if len({*inputs, *outputs}) < len(inputs + outputs):
+        return record
+    return record._replace(input_names=inputs, output_names=outputs)
 
 
 def after_rest(u: Floats, y: Floats, rows: int) -> tuple[Floats, Floats]:

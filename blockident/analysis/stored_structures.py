@@ -21,7 +21,7 @@ from blockident.structures.process import ProcessStructure
 from blockident.structures.state_space import StackedStructure, StateSpaceStructure
 from blockident.structures.structure import Channels, Scaling, Structure
 
-MAX_DEAD_TIME = 10_000_000  # samples
+MAX_DEAD_TIME = 1_000_000  # samples, of all the inputs together
 
 Small = Annotated[int, Field(ge=0, le=100)]
 Degree = Annotated[int, Field(ge=1, le=100)]
@@ -124,11 +124,14 @@ class StoredProcess(Stored):
 
     def check(self, fit: Fit) -> None:
         assert isinstance(fit.structure, ProcessStructure)
-        for plant in fit.structure.processes(fit.parameters):
+        plants = fit.structure.processes(fit.parameters)
+        for plant in plants:
             if min([*plant.time_constants, plant.damping or 1]) <= 0:
                 raise refuse("parameters", "each time constant and damping must be positive.")
-            if plant.dead_time > MAX_DEAD_TIME * fit.structure.dt:
-                raise refuse("parameters", f"a dead time is over {MAX_DEAD_TIME:,} samples.")
+            if plant.dead_time < 0:
+                raise refuse("parameters", "a dead time cannot be negative.")
+        if sum(plant.dead_time for plant in plants) > MAX_DEAD_TIME * fit.structure.dt:
+            raise refuse("parameters", f"the dead times are over {MAX_DEAD_TIME:,} samples.")
 
 
 class StoredStateSpace(Stored):

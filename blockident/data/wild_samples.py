@@ -71,9 +71,9 @@ def _wild_input(signal: Floats, y: Floats) -> Any:
 
 
 def _jumps(u: Floats) -> Any:
-    """Mark the rows in which an input moves by much of its range, if it seldom does."""
+    """Mark the rows in which an input moves far more than usual, if it seldom does."""
     moves = np.nan_to_num(abs(np.diff(u, axis=0, prepend=u[:1])))
-    jumps = moves > moves.max(axis=0) / OUTPUT_JUMP
+    jumps = moves > OUTPUT_JUMP * np.quantile(moves, 0.9, axis=0)
     return (jumps & (jumps.mean(axis=0) < 1 / (10 * WINDOW))).any(axis=1)
 
 

@@ -27,6 +27,11 @@ class Process(NamedTuple):
     dead_time: float = 0.0
     integrators: int = 0
 
+    @property
+    def response_time(self) -> float:
+        """The dead time and the time constants together."""
+        return self.dead_time + sum(self.factored().time_constants)
+
     def named(self) -> dict[str, float]:
         """Return the parameters that it has, by their labels."""
         several = len(self.time_constants) > 1

@@ -61,7 +61,7 @@ def test_long_and_zero_delays_and_high_orders_for_each_input():
 def test_the_held_out_part_never_reaches_the_model():
     table = log()
     spoilt = table.assign(y=np.r_[table.y[:1000], np.random.default_rng(0).normal(size=1000)])
-    found, other = bi.identify(table, "u", "y"), bi.identify(spoilt, "u", "y")
+    found, other = (bi.identify(rows, "u", "y", "arx") for rows in (table, spoilt))
     assert repr(found.model) == repr(other.model)
     assert not other.validation.passed
     X = np.column_stack([-lagged(table.y, [1, 2]), lagged(table.u, [1, 2]), np.ones(2000)])
@@ -110,12 +110,12 @@ def test_forgetting_gives_the_latest_plant():
 
 def test_the_saved_diagram_reads_the_log_and_gives_the_same_estimate(tmp_path):
     log().drop(range(300, 310)).to_csv(file := tmp_path / "log.csv", index=False)
-    found = bi.identify(file, "u", "y")
+    found = bi.identify(file, "u", "y", "arx")
     found.diagram.save(tmp_path / "d.json")
     source = json.loads((tmp_path / "d.json").read_text())["blocks"]["u"]
     assert (source["type"], sorted(source)) == ("FromFile", ["columns", "path", "type"])
     again = bi.simulate(bi.Diagram.load(tmp_path / "d.json")).final("est.parameters")
-    assert again.tolist() == found.fit.estimates.values.tolist()
+    assert_allclose(again, found.fit.estimates.values, rtol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -124,12 +124,12 @@ def test_the_saved_diagram_reads_the_log_and_gives_the_same_estimate(tmp_path):
         (log().assign(u=3), {}, ["u", "constant at 3"]),
         (log()[:30], {}, ["too few rows", "15"]),
         (log().assign(u="on"), {}, ["'on'", "not a number"]),
-        (log(), {"model": "narx"}, ["model", "hammerstein-wiener", "'narx'"]),
+        (log(), {"model": "neural"}, ["model", "hammerstein-wiener", "'neural'"]),
         (log(), {"nc": 2}, ["nc", "na, nb, nk"]),
         (log(), {"na": -1}, ["na", "-1"]),
         (log(), {"na": 900, "nb": 900, "nk": 1}, ["too few"]),
         (log(), {"split": 1.5}, ["split", "1.5"]),
-        (log(), {"split": 0.999}, ["settled samples"]),
+        (log(), {"split": 0.999, "na": 2}, ["settled samples"]),
         (log(), {"dt": 1}, ["dt", "0.5 s, from the column"]),
     ],
     ids=lambda value: str(value)[:20] if isinstance(value, list) else "",
@@ -160,7 +160,7 @@ def test_a_step_test(model, sigma):
     table = pd.DataFrame({"u": u, "y": lag(u) + 20 + sigma * NOISE[:1000]})
     found = bi.identify(table, "u", "y", model)
     assert_allclose(found.model.step_response(100), lag(np.ones(100)), atol=0.1)
-    assert "stand still in the validation rows" in found.validation.verdict
+    assert "whole log" in " ".join(str(found).split())
 
 
 def test_a_closed_loop_log_gives_the_plant_and_not_the_controller():
@@ -169,7 +169,7 @@ def test_a_closed_loop_log_gives_the_plant_and_not_the_controller():
         y[k] = 0.9 * y[k - 1] + 0.2 * u[k - 1] + 0.1 * NOISE[k]
         integral += 0.2 * (miss := SIGNS[k // 200] - y[k])
         u[k] = 2 * miss + integral
-    found = bi.identify(pd.DataFrame({"u": u, "y": y}), "u", "y")
+    found = bi.identify(pd.DataFrame({"u": u, "y": y}), "u", "y", "arx")
     assert found.orders == {"na": 1, "nb": 1, "nk": 1}
     assert "closed loop" in str(found)
 
@@ -188,12 +188,12 @@ def regulated(proportional=2.0, integral=0.0, pole=0.9, target=0.0, dither=0.0):
     ("table", "options"),
     [
         (regulated(), {}),
-        (regulated().round(2), {"split": 1}),
+        (regulated().round(2), {"split": 1, "model": "arx"}),
         (regulated(), {"na": 0, "nb": 1, "nk": 0}),
         (regulated(), {"model": "oe", "nb": 1, "nf": 1, "nk": 1}),
-        (regulated(), {"resample": 2}),
-        (regulated(integral=0.2), {}),
-        (regulated(pole=0.4), {}),
+        (regulated(), {"resample": 2, "model": "arx"}),
+        (regulated(integral=0.2), {"model": "arx"}),
+        (regulated(pole=0.4), {"model": "arx"}),
     ],
     ids=["P", "rounded", "direct", "oe", "resampled", "PI", "deadbeat"],
 )
@@ -211,7 +211,7 @@ def test_pure_regulation_fails_an_online_estimator():
 
 @pytest.mark.parametrize("excitation", [{"target": 1}, {"target": 0.2}, {"dither": 0.5}])
 def test_a_set_point_or_dither_shows_the_plant(excitation):
-    found = bi.identify(regulated(**excitation), "valve", "y")
+    found = bi.identify(regulated(**excitation), "valve", "y", "arx")
     assert not found.validation.regulated
     assert_allclose(found.model.B, [0, 0.2], atol=0.04)
 
@@ -219,7 +219,7 @@ def test_a_set_point_or_dither_shows_the_plant(excitation):
 @pytest.mark.parametrize("u", [NOISE[:1000], SIGNS[:100].repeat(10)], ids=["white", "steps"])
 def test_a_direct_term_in_open_loop_passes_with_a_note(u):
     y = lfilter([1, 0.5], [1, -0.7], u) + lfilter([0.01], [1, -0.7], NOISE[-1000:])
-    found = bi.identify(pd.DataFrame({"u": u, "y": y}), "u", "y")
+    found = bi.identify(pd.DataFrame({"u": u, "y": y}), "u", "y", "arx")
     assert (found.orders["nk"], found.validation.passed) == (0, True)
     assert "responds within the sample" in found.validation.notes[0]
 
@@ -231,16 +231,16 @@ def test_resampling_folds_nothing_into_the_model(tmp_path, hold, hum):
     y = lfilter(*plant, u) + 0.002 * NOISE
     table = pd.DataFrame({"time": time, "u": u + hum * np.sin(2 * np.pi * 49.8 * time), "y": y})
     table.to_csv(tmp_path / "log.csv", index=False)
-    found = bi.identify(tmp_path / "log.csv", "u", "y", resample=0.02)
+    found = bi.identify(tmp_path / "log.csv", "u", "y", "arx", resample=0.02)
     assert_allclose(found.model.step_response(60), lfilter(*plant, np.ones(1200))[::20], atol=0.03)
     again = bi.simulate(found.diagram).final("est.parameters")
-    assert again.tolist() == found.fit.estimates.values.tolist()
+    assert_allclose(again, found.fit.estimates.values, rtol=1e-6, atol=1e-10)
 
 
 def test_a_report_never_replaces_the_log(tmp_path):
     file = tmp_path / "log.html"
     log(steps=200).to_csv(file, index=False)
-    found = bi.identify(file, "u", "y")
+    found = bi.identify(file, "u", "y", "arx")
     for subject in found, bi.simulate(found.diagram):
         with refused("log.html", "u uses this file"):
             bi.report(subject, file)

@@ -22,6 +22,7 @@ SPARE_DEAD_TIME = 0.05  # of it: what a model with fewer lags than the pilot may
 ROWS_PER_INPUT = 60  # that a pilot of the second order needs
 EARLY_ROWS, EARLY = 110, 0.3  # as many as a search for delays leaves out, and a share of the moves
 NOISE_ORDER, LONG_ARX = 4, 60  # the lags of the output and of each input
+NO_DRIFT = 25  # independent rows, that errors are worth
 UNEXPLAINED = 2.0  # times the variance of the other errors
 
 
@@ -44,17 +45,8 @@ class Conditions(NamedTuple):
     @classmethod
     def of(cls, record: Record, intercept: bool, nk: tuple[int, ...] | None = None) -> "Conditions":
         """nk: each input's delay, if it is known."""
-        parts, inputs = stretches(bridged(record.u)), record.u.shape[1]
-        share = max(part.stop - part.start for part in parts) / inputs
-        longest = math.ceil(LONGEST_DEAD_TIME * share)
-        limits = np.tile([0.0, longest], (inputs, 1))
-        if nk is not None:
-            limits = np.maximum(np.subtract(nk, 1), 0)[:, None] + np.array([0, 1 - 1e-9])
-        orders = ProcessOrders(2 if len(record.y) >= ROWS_PER_INPUT * inputs else 1)
-        starts = (Start(at_rest) for at_rest in get_args(AtRest)[: 2 + bool(parts[1:])])
-        bases = [
-            ProcessBasis(Stretches(record, start, intercept), orders, limits) for start in starts
-        ]
+        bases, share = pilot_bases(record, intercept, nk), _rows_per_input(record)
+        limits = bases[0].dead_time_limits
         pilots = [scanned(basis, Noise()).refined() for basis in bases]
         if feedback := in_feedback(record.u, record.y):  # which biases a fit of the simulation
             pilots += [scanned(basis, _noise_of_long_arx(basis.data)).refined() for basis in bases]
@@ -73,12 +65,35 @@ class Conditions(NamedTuple):
             Start("none", skipped) if skipped else basis.data.start,
             tuple(dead_times.tolist()),
             limits,
-            longest,
-            max(plant.dead_time + sum(plant.time_constants) for plant in plants),
+            math.ceil(LONGEST_DEAD_TIME * share),
+            max(plant.response_time for plant in plants),
             feedback,
             pilot.weighting.noise,
             float(np.nanmean(pilot.errors**2)),
         )
+
+
+def _rows_per_input(record: Record) -> float:
+    return max(part.stop - part.start for part in stretches(bridged(record.u))) / len(record.u.T)
+
+
+def pilot_bases(
+    record: Record, intercept: bool, nk: tuple[int, ...] | None = None
+) -> list[ProcessBasis]:
+    """Return a low-order process model for each way in which the record may start."""
+    inputs, has_gaps = record.u.shape[1], len(stretches(bridged(record.u))) > 1
+    limits = np.tile([0.0, math.ceil(LONGEST_DEAD_TIME * _rows_per_input(record))], (inputs, 1))
+    if nk is not None:
+        limits = np.maximum(np.subtract(nk, 1), 0)[:, None] + np.array([0, 1 - 1e-9])
+    orders = ProcessOrders(2 if len(record.y) >= ROWS_PER_INPUT * inputs else 1)
+    starts = (Start(at_rest) for at_rest in get_args(AtRest)[: 2 + has_gaps])
+    return [ProcessBasis(Stretches(record, start, intercept), orders, limits) for start in starts]
+
+
+def share_of_moves(u: Floats, count: int) -> float:
+    """Return the share of an input's moving that its largest moves make up, at the most."""
+    moves = np.sort(np.nan_to_num(np.diff(u, axis=0) ** 2), axis=0)
+    return float((moves[-count:].sum(axis=0) / (moves.sum(axis=0) + 1e-300)).max())
 
 
 def moves_early(u: Floats) -> bool:

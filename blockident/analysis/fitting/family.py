@@ -58,7 +58,8 @@ class ModelFamily(ABC):
 
     def __post_init__(self) -> None:
         if self.linear and self.degree is not None:
-            raise refuse("degree", f"the {self.name} model is linear, and has none. Leave it out.")
+            cure = "Leave it out, or name a nonlinear model, such as narx or wiener."
+            raise refuse("degree", f"the {self.name} model is linear, and has none. {cure}")
         for name in self.orders.keys() - set(self.order_names):
             problem = f"the {self.name} model has no such order."
             raise refuse(name, f"{problem} Its orders are {', '.join(self.order_names) or 'none'}.")

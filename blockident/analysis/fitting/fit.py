@@ -225,6 +225,15 @@ class Fit:
         signals = self.record.u, self.record.outputs
         return OperatingPoint(*(np.nanmean(x, axis=0) for x in signals))
 
+    @property
+    def steady_input(self) -> Floats:
+        """The mean inputs or, for an integrator, the nearest ones that balance it."""
+        u, model = self.operating_point.u, self.model
+        if not isinstance(model, Model) or not self.structure.linear or abs(model.A.sum()) > 1e-12:
+            return u
+        gains = np.ravel(model.B.sum(axis=0) / model.F.sum(axis=0))
+        return np.asarray(u - gains * (gains @ u + model.intercept) / (gains @ gains))
+
     def block(self, noise: bool = False, steady: Any = False) -> Block:
         """Return the fitted plant as a block.
 
@@ -233,9 +242,9 @@ class Fit:
             steady state to start in. By default it starts from zero.
         """
         plant = self.structure.plant(self.parameters)
-        if steady is not False:
-            u, y = self.operating_point
-            if steady is not True:
+        if not (is_flag := isinstance(steady, bool | np.bool_)) or steady:
+            u, y = self.steady_input, self.operating_point.y
+            if not is_flag:
                 given = checked_columns("steady", "it", np.atleast_1d(steady)).ravel()
                 if given.size != u.size or not np.isfinite(given).all():
                     wanted = f"True, or a value for each of {listing(self.record.input_names)}"

@@ -24,7 +24,7 @@ RECURSIVE: dict[str, tuple[type[Estimator], tuple[str, ...]]] = {
     "BF": (RecursiveOE, ("nb", "nf", "nk")),
     "BCDF": (RecursiveBJ, ("nb", "nc", "nd", "nf", "nk")),
 }
-MAX_LAGS = 4  # of the ARX model that stands in for one of several outputs
+MAX_TWIN_ORDER = 4  # of the ARX model that stands in for one of several outputs
 SPARE = 1e-6  # of each variance, so that a prior from fewer parameters leaves no direction out
 
 
@@ -66,7 +66,7 @@ def nearest_estimator(fit: "Fit") -> Estimator | None:
             _ = structure.labels  # which counts the parameters
             return estimator_of(structure.letters, structure.orders, intercept=structure.intercept)
         system = fit.structure.equations(fit.parameters)
-        lags = min(math.ceil(len(system.A) / outputs), MAX_LAGS)
+        lags = min(math.ceil(len(system.A) / outputs), MAX_TWIN_ORDER)
         delays = np.where(system.selection.T, system.delays, np.inf).min(axis=1) + (
             not system.D.any()
         )

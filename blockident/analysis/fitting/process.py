@@ -110,6 +110,12 @@ class ProcessBasis(Basis):
         shape = np.ravel(shapes)
         return Projection(self, shape.clip(*self.bounds(shape)[:2]), other.weighting)
 
+    def sooner(self, shape: Floats) -> list[Floats]:
+        """List a shape, and that with less dead time, which may have hidden an inverse response."""
+        shapes, least = self.by_input(shape), self.dead_time_limits[:, 0]
+        dead_times = (least + share * (shapes[:, 0] - least) for share in (1, 0.6, 0.2))
+        return [np.column_stack([own, shapes[:, 1:]]).ravel() for own in dead_times]
+
     def path(self, j: int, shape: Floats) -> tuple[Floats, Floats]:
         """Return the responses to input j, and the transients of its lags."""
         data, sampled = self.data, self.process(shape).sampled()

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from blockident.analysis.fitting import arx, block_oriented, prediction_error
 from blockident.analysis.fitting.family import ModelFamily, OrderOptions
 from blockident.analysis.fitting.fit import Fit
-from blockident.analysis.records import Seconds, checked_record
+from blockident.analysis.records import Seconds, checked_record, with_names
 from blockident.analysis.selection import search
 from blockident.errors import listing, refuse
 from blockident.settings import Settings
@@ -51,7 +51,10 @@ class FitOptions(Settings):
         if name in ("auto", "any") and given:
             order = next(iter(given))
             if kinds := [own for own, kind in MODEL_FAMILIES.items() if order in kind.order_names]:
-                raise refuse(order, f"is for one kind of model. Choose it from {listing(kinds)}.")
+                raise refuse(
+                    order,
+                    f"is for one kind of model. Give model (--model) as one of {listing(kinds)}.",
+                )
         return MODEL_FAMILIES[name](name, given, self.intercept, self.degree)
 
 
@@ -87,5 +90,5 @@ def fit(
         [1.0, -1.41, 0.46]
     """
     options = FitOptions(model=model, intercept=intercept, degree=degree, dt=dt)
-    record = checked_record("fit", u, y, options.dt, several_outputs=True)
+    record = with_names(checked_record("fit", u, y, options.dt, several_outputs=True), u, y)
     return options.family(orders).fit_outputs(record)

@@ -15,9 +15,11 @@ from blockident.errors import refuse
 from blockident.structures.realisation import Roots, transfer_matrix_form
 
 MAX_ORDER = 16  # a longer model is reduced to this
-FASTEST, FAST_POLES = 1e-3, (1e-3, 4e-3)  # a pole at zero has no logarithm, so these stand in
+FASTEST = 1e-3  # a pole at zero has no logarithm, so this stands in
 MAX_STEPS, HANKEL_ROWS = 20_000, 200
 NEGLIGIBLE = 1e-6  # of the largest Hankel singular value
+ON_THE_CIRCLE = 1e-6  # from z = 1: such a pole of a reduced model is an integrator
+SAME_POLE = 1e-9  # radians a sample
 PADE_ORDER = 6
 
 
@@ -128,11 +130,16 @@ def continuous_path(B: Floats, A: Floats, dt: float) -> Path:
     waits = first > 0 and len(B) < len(A)  # the usual sample by which a held input is late
     B, poles = np.append([0.0] * waits, B) if len(B) else np.zeros(1), np.roots(A).astype(complex)
     step = lfilter(B, A, np.ones(settling_steps(poles) + 2 * len(B)))
-    if len(A) > MAX_ORDER + 1 or len(B) > len(A) + len(FAST_POLES):
-        poles = _leading_poles(np.diff(lfilter(B, A, np.ones(2 * HANKEL_ROWS + 1))))
-    else:
-        poles = np.append(poles, np.zeros(max(len(B) - len(A), 0)))
-    return path_through(step, poles, first - waits, dt)
+    at_zero = max(len(B) - len(A), 0)
+    if len(A) <= MAX_ORDER + 1 and at_zero <= 1:
+        return path_through(step, np.append(poles, np.zeros(at_zero)), first - waits, dt)
+    # No plant in s has a finite response. One near it has to be held down between the samples too.
+    rate = math.ceil(3 * MAX_ORDER / max(len(A), len(B)))
+    step = lfilter(B, A, np.ones(int(np.clip(len(step), 2 * HANKEL_ROWS + 2, MAX_STEPS // rate))))
+    fine = np.interp(np.arange(rate * (len(step) - 1)) / rate, np.arange(len(step)), step)
+    poles = _leading_poles(np.diff(fine))
+    poles[abs(poles - 1) < ON_THE_CIRCLE] = 1
+    return path_through(fine, poles, (first - waits) * rate, dt / rate)
 
 
 def settling_steps(poles: Roots) -> int:
@@ -147,19 +154,33 @@ def path_through(step: Floats, poles: Roots, delay: int, dt: float) -> Path:
     Each pole z becomes log(z) / dt, and a negative one a pair at the Nyquist frequency. The
     residues are then fitted to the step response.
     """
-    poles = np.append(
-        poles[abs(poles) > FASTEST],
-        np.array(FAST_POLES[: int(np.sum(abs(poles) <= FASTEST))], complex),
-    )
+    poles = np.where(abs(poles) > FASTEST, poles, FASTEST)
     s = np.log(poles + 0j)
     s = np.append(s, s[(poles.imag == 0) & (poles.real < 0)].conj())
-    rises = np.expm1(np.arange(len(step))[:, None] * (s + 1e-100)) / (s + 1e-100)
+    # The nth copy of a pole stands for the term 1 / (s - pole)^n.
+    copies = [np.flatnonzero(abs(s[: i + 1] - pole) < SAME_POLE) for i, pole in enumerate(s)]
+    rises = np.empty((len(step), len(s)), dtype=complex)
+    for i, own in enumerate(copies):
+        rises[:, i] = _step_of_pole(s[i], len(own), np.arange(len(step), dtype=float))
     sizes = column_norms(abs(rises))
-    residues, s = np.linalg.lstsq(rises / sizes, step - step[0] + 0j)[0] / sizes / dt, s / dt
+    residues, s = np.linalg.lstsq(rises / sizes, step - step[0] + 0j)[0] / sizes, s / dt
     denominator = np.atleast_1d(np.poly(s))
-    terms = (r * np.append(0, np.poly(np.delete(s, i))) for i, r in enumerate(residues))
+    terms = (
+        r / dt ** len(own) * np.append(np.zeros(len(own)), np.poly(np.delete(s, own)))
+        for r, own in zip(residues, copies, strict=True)
+    )
     numerator = sum(terms, step[0] * denominator).real[int(not step[0] and len(s) > 0) :]
     return Path(numerator, denominator.real, dt * delay)
+
+
+def _step_of_pole(pole: complex, power: int, time: Floats) -> NDArray[np.complex128]:
+    """Return the step response of 1 / (s - pole)^power."""
+    if abs(pole) < SAME_POLE:
+        return np.asarray(time**power / math.factorial(power) + 0j)
+    rise = np.expm1(pole * time) / pole
+    for n in range(1, power):
+        rise = (time**n / math.factorial(n) * np.exp(pole * time) - rise) / pole
+    return np.asarray(rise)
 
 
 def _leading_poles(pulses: Floats) -> Roots:

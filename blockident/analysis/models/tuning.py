@@ -37,7 +37,9 @@ def simc(plant: Process, dt: float, closed_loop_time: float | None, derivative: 
     if plant.damping is not None and plant.damping < LEAST_DAMPING:
         problem = f"the plant rings, with a damping of {plant.damping:.2g}, and SIMC is for lags."
         raise refuse("pid", f"{problem} Design on model.to_control() instead.")
-    if plant.integrators > 1 + derivative or not plant.gain:
+    if not plant.gain:
+        raise refuse("pid", "this input has no effect on the output. Name another.")
+    if plant.integrators > 1 + derivative:
         raise refuse("pid", "PI control cannot hold this plant. Give derivative=True.")
     lags = list(plant.time_constants)
     if plant.damping is not None:  # two equal lags of the same mean delay
@@ -46,7 +48,7 @@ def simc(plant: Process, dt: float, closed_loop_time: float | None, derivative: 
     kept = 1 + derivative - plant.integrators
     lags += [0.0] * 3
     # The half rule: the largest lag that is left out goes half to a lag, and half to the delay.
-    delay += lags[kept] / 2 + sum(lags[kept + 1 :]) + lags[kept] / 2 * (not kept)
+    delay += lags[kept] / 2 + sum(lags[kept + 1 :])
     lags[kept - 1] += lags[kept] / 2 * bool(kept)
     slowest = 0.0 if plant.integrators else lags[0]
     time = closed_loop_time or max(delay, LEAST_SHARE * slowest, 2 * dt)
@@ -77,4 +79,5 @@ def _without_zero(
         return plant.gain * max(lead / max(lag, delay), 1.0), others, delay
     if lead >= 5 * delay:
         return plant.gain * lead / lag, others, delay
-    return plant.gain, sorted([*others, lag - lead], reverse=True), delay
+    near = min(lag, 5 * delay)
+    return plant.gain * near / lag, sorted([*others, near - lead], reverse=True), delay

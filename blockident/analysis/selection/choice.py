@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from blockident.analysis.fitting.conditions import NO_DRIFT, share_of_moves
 from blockident.analysis.fitting.names import orders_in_words
 from blockident.analysis.residuals import effective_rows
-from blockident.analysis.selection.candidates import Candidate, CrossValidation
+from blockident.analysis.selection.candidates import WORST, Candidate, CrossValidation, log_loss
+from blockident.data.time.sample_time import tick_length
+from blockident.structures.initial_state import Cascade
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,9 +23,10 @@ LUCK = 0.1  # by which a cost may fall on held-out rows, as each block has a sta
 UNSTABLE = 1.4  # times an unstable model's variance, that a stable one may have and still win
 CALM = -2.0  # the log of the share of the output's variance that a simulation leaves: 14%
 STEP_TEST = 2  # moves that make up most of the input's: too few to hold any out
-NO_DRIFT = 25  # independent rows, that the errors are worth
+RESPONSES = 15  # of a process model, that a record has to hold for its drift not to matter
 BIC_SLACK = 5.0
 PLAINER = 0.03  # the cost that a process model is spared, as its parameters have a meaning
+BIASED = 0.4  # the cost added to a FIR model in a loop, where it simulates well by being wrong
 
 
 class Choice(NamedTuple):
@@ -35,8 +39,8 @@ def adequate_process(candidates: list[Candidate]) -> Candidate | None:
     """Return the process model of least BIC, if it has one input and no other predicts better.
 
     BIC is the sharper tool where the plant is in the model set, and it needs no second step. It is
-    not trusted where the errors are a slow drift, or where there are several inputs, as the lags of
-    one can then stand in for what the model lacks.
+    not trusted where the errors drift about as slowly as the plant responds, or where there are
+    several inputs, as the lags of one can then stand in for what the model lacks.
     """
     processes = [c for c in candidates if c.fit.kind == "process" and math.isfinite(c.bic)]
     if len(processes) < 2 or processes[0].fit.record.u.shape[1] > 1:
@@ -44,9 +48,13 @@ def adequate_process(candidates: list[Candidate]) -> Candidate | None:
     best = min(processes, key=lambda c: c.bic)
     # A regression leaves out the first rows, so its BIC does not compare on a short record.
     least = min(c.bic for c in candidates if c.recipe.method == "prediction")
-    moves = np.sort(np.nan_to_num(np.diff(best.fit.record.u[:, 0]) ** 2))
-    is_step_test = moves[-STEP_TEST:].sum() > moves.sum() / 2
-    is_trusted = is_step_test or effective_rows(best.errors) >= NO_DRIFT
+    record, plant = best.fit.record, best.fit.model.processes[0]
+    responses = len(record.y) * tick_length(record.dt) / (plant.response_time or 1e-100)
+    is_trusted = (
+        share_of_moves(record.u, STEP_TEST) > 1 / 2
+        or effective_rows(best.errors) >= NO_DRIFT
+        or (responses >= RESPONSES and not plant.integrators)
+    )
     return best if is_trusted and best.bic <= least + BIC_SLACK else None
 
 
@@ -107,10 +115,11 @@ def choose(candidates: list[Candidate], folds: CrossValidation, feedback: bool =
         folds.validate(candidate)
     least = min(listed, key=lambda c: c.held_out_loss)
     n = effective_rows(np.vstack(least.held_out or [])) if least.linear else math.inf
-    best = process or plainest(_cheapest(rivals, folds, n), rivals)
+    best = process or plainest(_cheapest(rivals, folds, n, feedback), rivals)
     if not best.held_out:
         folds.validate(best)
     curved = [c for c in candidates if c not in rivals and c.loss < best.loss - CLEARLY]
+    curved = list(filter(_needs_its_curves, curved))
     rankings = (
         sorted(curved, key=partial(Candidate.cost, effective=rows)) for rows in (math.inf, n)
     )
@@ -122,11 +131,28 @@ def choose(candidates: list[Candidate], folds: CrossValidation, feedback: bool =
     return Choice(best, min(better, key=Candidate.cost, default=None), n)
 
 
-def _cheapest(rivals: list[Candidate], folds: CrossValidation, effective: float) -> Candidate:
+def _needs_its_curves(candidate: Candidate) -> bool:
+    """Tell whether a nonlinear model simulates clearly better than its own linear approximation.
+
+    If not, it wins by following a drift or a controller, as a linear model of the same fit would.
+    """
+    fit = candidate.fit
+    u, y = fit.record.u, fit.record.outputs
+    linear = Cascade(fit.structure.equations(fit.parameters)).fitted_run(u, y)
+    with np.errstate(all="ignore"):
+        errors = ((y - linear) / np.nanstd(y)).clip(-WORST, WORST)
+        return log_loss(errors - np.nanmean(errors)) > candidate.loss + CLEARLY
+
+
+def _cheapest(
+    rivals: list[Candidate], folds: CrossValidation, effective: float, feedback: bool
+) -> Candidate:
     """Validate further candidates, if their cost on their own rows gives them a chance."""
 
     def cost(c: Candidate) -> float:
-        return c.cost(effective) - PLAINER * (c.fit.kind == "process")
+        return c.cost(effective) + {"process": -PLAINER, "fir": BIASED * feedback}.get(
+            c.fit.kind, 0
+        )
 
     best = min((c for c in rivals if c.held_out), key=cost)
     for candidate in sorted((c for c in rivals if not c.held_out), key=cost)[:SHORTLIST]:

@@ -73,7 +73,12 @@ class Fitter(SubspaceFitter):
             return self._process(orders, False).with_noise_model()
         if orders.zeros:
             without = self._process(orders._replace(zeros=0), False)
-            return Projection(basis, without.shape, without.weighting).refined()
+            return _best_of(
+                [
+                    Projection(basis, shape, without.weighting)
+                    for shape in basis.sooner(without.shape)
+                ]
+            )
         starts = [scanned(basis, self.conditions.noise)] if orders.order < 3 else []
         if orders.order > 1:
             simpler = self._process(orders._replace(order=orders.order - 1), False)

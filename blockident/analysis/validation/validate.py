@@ -86,7 +86,8 @@ def validate_fit(
 
     is_split: the fit came from those earlier rows, so the response is tested with that past too.
     """
-    structure, theta, own = fit.structure, fit.parameters, fit.record
+    structure, theta = fit.structure, fit.parameters
+    own = fit.record if len(fit.record.y) else record  # a loaded model has no rows
     u, y = record.u[first:], record.outputs[first:]
     _check_enough(y)  # before there are too few rows to filter
     since = 0 if structure.initial_state == "measured" or is_split else first
@@ -126,7 +127,8 @@ def _unknown_rows(fit: Fit, u: Floats) -> Any:
         max(fit.structure.equations(fit.parameters).delays),
     )
     for part in stretches(bridged(u)):
-        if first_rows(len(u[part])) < delay < len(u[part]) / 2:
+        rows = u[part]  # where the only step lies among those, the plant was at rest before it
+        if first_rows(len(rows)) < delay < len(rows) / 2 and np.any(rows[delay:] != rows[-1]):
             unknown[part][:delay] = True
     return unknown
 

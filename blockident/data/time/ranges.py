@@ -13,6 +13,7 @@ from blockident.data.time.row_times import RowTimes
 from blockident.errors import refuse, shown
 
 _CLOCK = re.compile(r"\d{1,5}:\d\d(:\d\d(\.\d+)?)?")
+DAY = 86_400  # seconds
 NAMES = "start (--from)", "stop (--to)"
 
 
@@ -64,7 +65,7 @@ def _on_one_scale(
     number, start = _number(bound), timing.start if timing else None
     if timing and start is not None:
         seconds = timing.seconds - np.nanmin(timing.seconds)
-        return seconds, _since(name, bound, start) if number is None else number
+        return seconds, _since(name, bound, start, np.nanmax(seconds)) if number is None else number
     if number is None or not np.isfinite(number):
         raise refuse(
             name, f"must be a number, as this log has no dates or clock times; got {shown(bound)}."
@@ -74,8 +75,11 @@ def _on_one_scale(
     return timing.seconds if timing else np.arange(count, dtype=float), number
 
 
-def _since(name: str, bound: Any, start: Any) -> float:
-    """Return the seconds from a log's first stamp to a date, or to a time on that stamp's day."""
+def _since(name: str, bound: Any, start: Any, duration: float) -> float:
+    """Return the seconds from a log's first stamp to a date, or to a time of day.
+
+    duration: the log's seconds. A time before its first stamp is the next day's, if that is nearer.
+    """
     text = (
         bound.isoformat()
         if isinstance(bound, datetime.date | datetime.time)
@@ -84,9 +88,8 @@ def _since(name: str, bound: Any, start: Any) -> float:
     try:
         if clock := _CLOCK.fullmatch(text):
             since_midnight = start - start.normalize() if isinstance(start, pd.Timestamp) else start
-            return float(
-                (pd.Timedelta(text + ":00" * (not clock[1])) - since_midnight).total_seconds()
-            )
+            time = (pd.Timedelta(text + ":00" * (not clock[1])) - since_midnight).total_seconds()
+            return float(time + DAY * (time < 0 and time + DAY - duration < -time))
         stamp = pd.to_datetime(text, format="ISO8601")
         stamp = stamp.tz_localize(start.tz) if stamp.tz is None or start.tz is None else stamp
         return float((stamp - start).total_seconds())
