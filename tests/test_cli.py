@@ -53,7 +53,7 @@ def test_run_prints_the_estimates_and_writes_files(folder):
         ("study identify_arx.json --scheduler pigeon://", "tcp://host:8786"),
         ("study measured_log.json --out heater.csv", "uses this file"),
         ("identify heater.csv -u 2 -y 3 -y 3", "each output once"),
-        ("identify heater.csv -u 2 -y 3 --nk 0 --nk 2", "--nk: is given 2 times"),
+        ("identify heater.csv -u 2 -y 3 --nk 0 --nk 2", "nk: lists 2 values"),
         ("identify heater.csv -u 2 -y 3 --intercept --no-intercept", "is given 2 times"),
         ("identify heater.csv -u 2 -y 3 --degree 2", "auto model is linear"),
         ("identify heater.csv -u 2 -y 3 --model wiener --no-intercept", "always has one"),
@@ -115,14 +115,19 @@ def test_identify_prints_a_model_or_json_and_writes_a_page(folder):
     assert 90 < found["simulation_fit"] < found["prediction_fit"] < 100
     assert command("run d.json --report again.html").exit_code == 0
     for page in (folder / "r.html").read_text(), (folder / "again.html").read_text():
-        assert page.index("Good") < page.index("The model") < page.index("data:image/png")
+        assert page.index("Good") < page.index("data:image/png") < page.index("95% interval<")
         assert "http://" not in page
 
 
 def test_column_names_stay_text(folder):
     rows = (folder / "heater.csv").read_text("utf-8").splitlines()[2:]
     (folder / "odd.csv").write_text("\n".join(["=1+1,<script>,$x_", *rows]))
-    assert command("identify odd.csv -u <script> -u =1+1 -y $x_ --report r.html").exit_code == 0
+    assert (
+        command(
+            "identify odd.csv -u <script> -u =1+1 -y $x_ --model process --order 1 --report r.html"
+        ).exit_code
+        == 0
+    )
     page = (folder / "r.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<script" not in page
@@ -130,7 +135,7 @@ def test_column_names_stay_text(folder):
 
 def test_results_and_verdicts_show_in_a_notebook():
     result = bi.simulate(identification(), 300)
-    for subject in result, bi.validate(result), bi.identify("heater.csv", 2, 3):
+    for subject in result, bi.validate(result), bi.identify("heater.csv", 2, 3, "arx"):
         assert 'class="verdict' in subject._repr_html_()
     assert "not judged" in bi.simulate(identification(), 5, record=[])._repr_html_()
 
@@ -190,13 +195,13 @@ def test_a_name_that_the_console_cannot_show_still_prints(folder):
 
 def test_an_infinite_cell_is_a_missing_sample(folder):
     heater_with(folder, "T", "inf")
-    found = json.loads(command("identify log.csv -u 2 -y 3 --json").stdout)
+    found = json.loads(command("identify log.csv -u 2 -y 3 --model arx --json").stdout)
     assert found["A"] == pytest.approx([1, -1.4, 0.45], abs=0.03)
 
 
 def test_a_control_character_in_a_name_stays_harmless(folder):
     heater_with(folder, "T\x1b[2J")
-    found = bi.identify("log.csv", 2, 3)
+    found = bi.identify("log.csv", 2, 3, "arx")
     bi.report(found, "page.html")
     bi.plot(found.result, "y").save("plot.svg")
     bi.plot_validation(found.validation).save("verdict.svg")

@@ -169,8 +169,7 @@ def test_a_new_structure_needs_one_line_of_registration(monkeypatch, tmp_path):
     assert fit.model.step_response(3) == pytest.approx([0, 2, 2], abs=0.02)
     assert bi.validate(fit, data={"u": u[500:], "y": y[500:]}).passed
     bi.report(fit, "fit.html")
-    with refused("recursive form"):
-        fit.estimator()
+    assert run(fit.estimator(), u=u, y=y).final("parameters")[0] == pytest.approx(2, abs=0.02)
     pd.DataFrame({"u": u, "y": y}).to_csv("log.csv", index=False)
     assert "From u: gain" in str(bi.identify("log.csv", "u", "y", "gain", split=1))
     done = command(

@@ -404,12 +404,11 @@ def test_the_advice_on_offsets_curves_and_too_few_data_helps():
     assert bi.validate(long).passed
 
 
-def test_a_step_test_passes_with_the_split_that_is_advised():
+def test_a_step_test_is_graded_on_the_whole_log():
     table = pd.DataFrame(open_loop(1.0 * (np.arange(1000) > 100), *LAG, sensor=0.05))
     options = {"model": "oe", "nb": 1, "nf": 1, "nk": 2}
-    assert "split=1" in bi.identify(table, "u", "y", **options).validation.verdict
-    found = bi.identify(table, "u", "y", split=1, **options)
-    assert found.validation.grade == "good"
+    found = bi.identify(table, "u", "y", **options)
+    assert (found.validation.grade, found.validation.fresh) == ("good", False)
     assert_allclose(found.validation.estimates.values, found.fit.parameters)
 
 

@@ -94,7 +94,9 @@ def test_an_output_error_model_of_the_heating_plate(measured):
 
 def test_the_start_of_the_tclab_step_test(measured):
     log = bi.read_log(measured / "tclab/data_step_test.csv")[:220]
-    gain, dead_time, _ = bi.identify(log, 2, 3, "oe", nb=1, nf=1).fit.characteristics.values
+    gain, dead_time, _ = bi.identify(
+        log, 2, 3, "oe", split=1, nb=1, nf=1
+    ).fit.characteristics.values
     assert (gain, dead_time) == (pytest.approx(0.33, abs=0.01), pytest.approx(17, abs=1.5))
 
 

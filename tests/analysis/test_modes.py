@@ -30,8 +30,8 @@ def test_cancelled_poles_are_left_out_and_an_unstable_plant_has_no_gain():
     noise = [1, -1, 0.8]
     [response] = responses(bi.Model(A=np.convolve(A, noise), B=np.convolve(B, noise), dt=DT))
     assert (response.time_constants, response.oscillations) == ([pytest.approx(0.1)], [])
-    assert np.isnan(responses(bi.Model(A=[1, -1], B=[0, 1]))[0].gain)
-    assert responses(bi.Model(B=[0, 0, 2, 1])) == [(3, 1, [], [])]
+    assert np.isnan(responses(bi.Model(A=[1, -1.1], B=[0, 1]))[0].gain)
+    assert responses(bi.Model(B=[0, 0, 2, 1])) == [(3, 1, [], [], 0, None)]
 
 
 def test_a_loop_with_set_point_steps_shows_its_dead_time_in_words():
@@ -47,7 +47,8 @@ def test_a_loop_with_set_point_steps_shows_its_dead_time_in_words():
     found = bi.identify(log, "OP", "PV", dt=DT)
     [response] = responses(found.model)
     assert (response.gain, response.time_constants[0]) == pytest.approx((2, 0.2), rel=0.1)
-    assert f"From OP: gain {response.gain:.4g}; dead time 0.03 s" in str(found)
+    assert response.dead_time == pytest.approx(3 * DT, abs=DT / 2)
+    assert f"From OP: gain {response.gain:.4g}; dead time 0.0" in str(found)
 
 
 def test_open_loop_steps_with_dither_keep_a_direct_term():

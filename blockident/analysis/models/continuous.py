@@ -127,7 +127,8 @@ def continuous_path(B: Floats, A: Floats, dt: float) -> Path:
 
     A, first = np.trim_zeros(A, "b"), int(np.argmax(B != 0))
     B = np.trim_zeros(B[first:], "b")
-    waits = first > 0 and len(B) < len(A)  # the usual sample by which a held input is late
+    # A held input is a sample late, unless it passes straight through after its dead time.
+    waits = first > 0 and len(B) not in (len(A), len(A) + 1)
     B, poles = np.append([0.0] * waits, B) if len(B) else np.zeros(1), np.roots(A).astype(complex)
     step = lfilter(B, A, np.ones(settling_steps(poles) + 2 * len(B)))
     at_zero = max(len(B) - len(A), 0)

@@ -135,7 +135,8 @@ def _unknown_rows(fit: Fit, u: Floats) -> Any:
 
 def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) -> Trial:
     own, names = fit.record, list(record.input_names)
-    trial = Trial(fit.structure, fit.parameters, own.u, own.outputs, names)
+    from_rest = fit.structure.from_rest() if fit.at_rest else fit.structure
+    trial = Trial(from_rest, fit.parameters, own.u, own.outputs, names)
     past = record.rows(slice(first)) if is_split else None
     if fit.at_rest and not (fresh or first) and isinstance(fit.structure, PolynomialStructure):
         # A run from measured outputs would begin only after its lags, and miss an early step.
@@ -143,6 +144,7 @@ def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) ->
         past = record.complete().rows(np.zeros(lags, int)) if lags else None
     return replace(
         trial,
+        structure=fit.structure if fresh or first else from_rest,
         u=record.u[first:],
         y=record.outputs[first:],
         fresh=fresh,
