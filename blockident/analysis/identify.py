@@ -32,10 +32,11 @@ from blockident.settings import Settings
 
 MAX_RECORDED = 20_000  # rows of the online estimates; a longer run is decimated for its picture
 LITTLE = 20.0  # a simulation fit, in percent, that a missed dead time could explain
+AUTOMATIC = ("auto", "any")
 
 DIRECT = (
     "The model responds within the sample. If a controller set the input from the output, that "
-    "is the controller and not the plant: give nk=1 (--nk 1) or more, with its kind as model."
+    "is the controller and not the plant: give nk=1 (--nk 1) or more{}."
 )
 DEAD_TIMES = (
     "Dead times of up to {:,} samples were tried. For a longer one, give it as nk (--nk){}, or "
@@ -185,12 +186,11 @@ def _on_delays(fit: Fit, verdict: Validation) -> list[str]:
     """Remark on a delay that was chosen: one of zero, or the limit of a search that failed."""
     remarks = []
     if np.min(fit.orders.get("nk", 1)) == 0 and not verdict.regulated:
-        remarks.append(DIRECT)
-    if (
-        not (verdict.passed or verdict.regulated or verdict.outputs[1:])
-        and verdict.simulation_fit < LITTLE
-    ):
+        remarks.append(DIRECT.format(f", with --model {fit.kind}" * (verdict.search in AUTOMATIC)))
+    own_fit = fit.candidates.fit.iloc[0] if verdict.search else -math.inf
+    is_little = max(verdict.simulation_fit, own_fit) < LITTLE
+    if is_little and not (verdict.passed or verdict.regulated or verdict.outputs[1:]):
         longest = fit.details.get("longest_dead_time", MAX_DELAY)
-        kind = ', with model="process"' if verdict.search in ("auto", "any") else ""
+        kind = ', with model="process"' if verdict.search in AUTOMATIC else ""
         remarks.append(DEAD_TIMES.format(longest, kind))
     return remarks

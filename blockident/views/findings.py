@@ -51,7 +51,7 @@ class Finding(NamedTuple):
         v = self.validation
         own = "the estimator's own run" if v.online else "the data that it was fitted to"
         part = "held-out or fresh data" if v.fresh else own
-        since, settled = (moment(v.time[sample], v.dt) for sample in (v.first, v.start))
+        since, settled = (_moment(v.time[sample], v.dt) for sample in (v.first, v.start))
         later = f" The residuals are from {settled} on." * (v.start > v.first)
         return f"Judged on {part}: {len(v.time) - v.first:,} samples from {since} on.{later}"
 
@@ -191,6 +191,10 @@ def _times(dt: float | None, *times: float, digits: int = 3, joint: str = ", ") 
     """Write some times in the unit that suits the sample time."""
     unit, length = next((own for own in LONG_UNITS if (dt or 0) >= own[1]), (time_unit(dt), 1.0))
     return f"{joint.join(_number(time / length, digits) for time in times)} {unit}"
+
+
+def _moment(time: float, dt: float | None) -> str:
+    return moment(time, dt) if dt is None else _times(dt, time, digits=6)
 
 
 def _modes(

@@ -1,5 +1,7 @@
 """Each kind of model finds a plant of its own kind, and becomes a block that runs the same."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,6 +124,13 @@ def test_several_outputs_make_one_model(kind, tmp_path):
     assert_allclose(run(fit.block(steady=[40, 40]), u=U)["y"], y, atol=0.15)
     fit.save(tmp_path / "model.json")
     assert_allclose(bi.load_model(tmp_path / "model.json").simulate(U, y), fit.simulate(U, y))
+
+
+def test_narx_takes_no_powers_of_a_binary_input():
+    u = 5.0 * (NOISE[:, 1] > 0)
+    fit = bi.fit(u, signal.lfilter([0, 1], [1, -0.7], u) + 0.05 * NOISE[:, 0], "narx", terms=16)
+    assert fit.simulate(np.full(50, 2.5))[-1] == pytest.approx(2.5 / 0.3, rel=0.02)
+    assert not [term for term in fit.labels if re.search(r"u\[[^]]*\]\^", term)]
 
 
 def test_a_narx_term_that_cannot_be_read_is_named():

@@ -74,7 +74,9 @@ class Conditions(NamedTuple):
 
 
 def _rows_per_input(record: Record) -> float:
-    return max(part.stop - part.start for part in stretches(bridged(record.u))) / len(record.u.T)
+    return int(max(part.stop - part.start for part in stretches(bridged(record.u)))) / len(
+        record.u.T
+    )
 
 
 def pilot_bases(

@@ -36,8 +36,12 @@ MARGIN = 0.5  # of the output's range, by which the model may leave it
 INDEPENDENT = 1e-9  # of a term's energy
 
 
-def _pool(nk: tuple[int, ...], degree: int) -> list[Term]:
-    """List the constant, the linear terms, and products of as many lags as have room."""
+def _pool(nk: tuple[int, ...], degree: int, levels: list[float]) -> list[Term]:
+    """List the constant, the linear terms, and products of as many lags as have room.
+
+    levels: the values that each signal takes. Two do not show a square, which would fit as well
+        as the input itself and be wrong between them.
+    """
 
     def factors(lags: int) -> list[Factor]:
         own = [Factor(OUTPUT, lag + 1) for lag in range(lags)]
@@ -49,7 +53,8 @@ def _pool(nk: tuple[int, ...], degree: int) -> list[Term]:
         raise refuse("degree", f"{problem} Lower it, or use fewer inputs.")
     short = factors(max(lags for lags, size in sizes.items() if size <= MAX_POOL))
     products = (itertools.combinations_with_replacement(short, n) for n in range(2, degree + 1))
-    return [(), *((factor,) for factor in factors(LAGS)), *itertools.chain(*products)]
+    shown = (t for t in itertools.chain(*products) if all(t.count(f) < levels[f.signal] for f in t))
+    return [(), *((factor,) for factor in factors(LAGS)), *shown]
 
 
 class TermSearch:
@@ -60,8 +65,9 @@ class TermSearch:
         low, high = np.nanmin(data.y), np.nanmax(data.y)
         limits = low - MARGIN * (high - low), high + MARGIN * (high - low)
         channels = data.record.input_channels
+        levels = [math.inf, *(len(np.unique(u)) for u in data.u)]
         self.pool = NARXStructure(
-            tuple(_pool(nk, degree)), (0.0,) * (len(nk) + 1), limits, channels
+            tuple(_pool(nk, degree, levels)), (0.0,) * (len(nk) + 1), limits, channels
         )
         table = data.lag_table(LAGS, [range(d, d + LAGS + 1) for d in nk])
         table = table[complete_rows(table)].T.copy()

@@ -148,11 +148,13 @@ class NARXSimulator(NamedTuple):
         return outputs
 
     def run(self, u: Floats, first: Floats, prior: StatePrior) -> Floats:
-        """The first rows are run from their own beginning, and the others from their end."""
+        """The first rows are run from the state at their start, and the others from their end."""
         y = np.nan_to_num(interpolate_gaps(first[:, 0]), nan=self.structure.offsets[0])
         if not len(y):
             return self.onward(u, np.array(self.structure.offsets[:1]), 0)[:, None]
-        return np.append(self.onward(u[: len(y)], y[:1], 0), self.onward(u, y, len(y)))[:, None]
+        state = min(len(y), max((factor.lag for factor in self.structure.factors), default=0) or 1)
+        early = self.onward(u[: len(y)], y[:state], state)
+        return np.concatenate([y[:state], early, self.onward(u, y, len(y))])[:, None]
 
     def fitted_run(self, u: Floats, y: Floats) -> Floats:
         return free_run(self, NO_PRIOR, u, y)

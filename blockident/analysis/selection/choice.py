@@ -187,4 +187,4 @@ def table(candidates: list[Candidate], chosen: Candidate, effective: float) -> "
             "chosen": c is chosen,
         }
         for c in ranked
-    )
+    ).drop_duplicates(["model", "orders", "method"], ignore_index=True)
