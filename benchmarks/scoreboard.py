@@ -6,6 +6,7 @@ It needs the logs in the folder that BLOCKIDENT_DATA names: python -m benchmarks
 import os
 import time
 from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,9 @@ from benchmarks.timing import header, row
 from blockident.arrays import Floats
 
 Columns = list[int | str]
+
+# Its horizon, and whether it forces stability. It is given the best of these in hindsight.
+SIPPY_SETTINGS = [(10, False), (10, True), (20, False), (20, True)]
 
 ONE_OUTPUT: list[tuple[str, Columns, Columns]] = [
     ("heat_exchanger/exchanger.dat", [2], [3]),
@@ -41,11 +45,13 @@ SEVERAL_OUTPUTS: list[tuple[str, Columns, Columns]] = [
 ]
 
 
-def by_sippy(u: Floats, y: Floats, new_u: Floats, first_y: Floats) -> Floats:
+def by_sippy(
+    u: Floats, y: Floats, new_u: Floats, first_y: Floats, horizon: int, stable: bool
+) -> Floats:
     """Simulate N4SID's model of least AIC, from the state that best explains the first outputs."""
     (u0, du), (y0, dy) = ((x.mean(axis=0), x.std(axis=0)) for x in (u, y))
-    horizon = min(20, len(u) // (4 * (u.shape[1] + y.shape[1])))
-    with redirect_stdout(None):
+    horizon = min(horizon, len(u) // (4 * (u.shape[1] + y.shape[1])))
+    with redirect_stdout(StringIO()):
         found = system_identification(
             ((y - y0) / dy).T,
             ((u - u0) / du).T,
@@ -53,6 +59,7 @@ def by_sippy(u: Floats, y: Floats, new_u: Floats, first_y: Floats) -> Floats:
             IC="AIC",
             SS_f=horizon,
             SS_D_required=True,
+            SS_A_stability=stable,
         )
     system, inputs = (found.A, found.B, found.C, found.D, 1), (new_u - u0) / du
     forced = dlsim(system, inputs[: len(first_y)])[1]
@@ -70,13 +77,16 @@ def scores(name: str, inputs: Columns, outputs: Columns, method: str) -> tuple[F
     )
     half, start = len(y) // 2, time.perf_counter()
     first = half + min(50, (len(y) - half) // 10)
+    known = u[:half], y[:half], u[half:], y[half:first]
     if method == "SIPPY":
-        simulated = by_sippy(u[:half], y[:half], u[half:], y[half:first])
+        runs = [by_sippy(*known, *settings) for settings in SIPPY_SETTINGS]
     else:
-        simulated = bi.fit(u[:half], y[:half].squeeze(), method).simulate(u[half:], y[half:first])
-    misses = y[first:] - simulated.reshape(len(y) - half, -1)[first - half :]
-    fits = 100 * (1 - np.sqrt(np.mean(misses**2, axis=0)) / y[first:].std(axis=0))
-    return fits, time.perf_counter() - start
+        runs = [bi.fit(known[0], known[1].squeeze(), method).simulate(*known[2:])]
+    misses = y[first:] - np.reshape(runs, (len(runs), len(y) - half, -1))[:, first - half :]
+    fits = np.nan_to_num(
+        100 * (1 - np.sqrt(np.mean(misses**2, axis=1)) / y[first:].std(axis=0)), nan=-np.inf
+    )
+    return fits[fits.mean(axis=1).argmax()].clip(-99), (time.perf_counter() - start) / len(runs)
 
 
 def compare(cases: list[tuple[str, Columns, Columns]], methods: list[str]) -> None:

@@ -14,6 +14,7 @@ from blockident.numerics.canonical_form import realise, realised_shapes
 CONJUGATE = 1e-12  # of their size: two roots so near to each other's mirror image are a pair
 MAX_MULTIPLIED = 12  # poles; more could take the states beyond the limit of divergence
 MAX_CANCELLED = 1e4  # how much smaller than its terms a denominator may come out
+MAX_STATES = 12_000
 
 Matrices4 = tuple[Floats, Floats, Floats, Floats]
 Roots = NDArray[np.complex128]
@@ -76,11 +77,19 @@ def series(first: Matrices4, second: Matrices4) -> Matrices4:
     return A, np.vstack([B1, B2 @ D1]), np.hstack([D2 @ C1, C2]), D2 @ D1
 
 
+def check_state_count(count: int) -> None:
+    """Refuse matrices that would fill the memory, as a long dead time needs a state a sample."""
+    if count > MAX_STATES:
+        problem = f"this model needs {count:,} states, and matrices are made for {MAX_STATES:,}."
+        raise refuse("", f"{problem} Use to_continuous(), or a longer sample time.")
+
+
 def factored_form(A: Floats, F: Floats, B: Floats) -> Matrices4:
     """Realise A(q) y = B(q)/F(q) u, in lists of matrices, as an observer form for F and one for A.
 
     The product of A and F would not hold poles that each of them holds.
     """
+    check_state_count(len(B) - 1)
     if len(A) == 1 or len(F) == 1:
         return observer_form(max(A, F, key=len), B)
     # By long division, B/F is a quotient of A's length and a remainder that comes after it.

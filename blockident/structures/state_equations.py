@@ -10,7 +10,14 @@ import numpy as np
 from blockident.arrays import Floats
 from blockident.structures.lags import held_back
 from blockident.structures.polynomial_model import Polynomials
-from blockident.structures.realisation import Matrices4, observer_form, series, static, summed
+from blockident.structures.realisation import (
+    Matrices4,
+    check_state_count,
+    observer_form,
+    series,
+    static,
+    summed,
+)
 
 CHUNK = 1_000_000  # values of the state that are held at a time
 TINY = 1e-100  # it keeps a decaying state from the subnormal numbers, which are slow
@@ -134,6 +141,7 @@ class StateEquations:
         from scipy.linalg import block_diag
 
         lengths = self._longest_delays
+        check_state_count(int(lengths.sum()))
         shift = block_diag(*(np.eye(n, k=-1) for n in lengths))
         entry = block_diag(*(np.eye(n, 1) for n in lengths))
         delays = np.array(self.delays)

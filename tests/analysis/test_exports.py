@@ -130,6 +130,11 @@ def test_to_continuous_comes_near_a_moving_average(taps):
     assert_allclose(step, np.minimum(time / taps, 1), atol=0.015)
 
 
+def test_a_dead_time_too_long_for_matrices_is_refused():
+    with refused("100,000 states", "to_continuous"):
+        bi.Model(B=np.eye(1, 100_001, 100_000)[0]).state_space()
+
+
 def test_a_loaded_model_is_validated_on_fresh_data():
     fit, random = bi.load_model(SAMPLE), np.random.default_rng(0)
     u = 40 + random.normal(size=20).repeat(40)

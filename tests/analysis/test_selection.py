@@ -43,6 +43,7 @@ OPEN = {
     "slow input, direct term": (lag(OTHER), lag(lag(OTHER), delay=0) + 0.001 * NOISE),
     "steps": (STEPS, lag(STEPS) + 0.05 * NOISE),
     "noisy input": (lag(OTHER) + 0.1 * SIGNS, lag(lag(OTHER), 0.5) + 0.001 * NOISE),
+    "static": (OTHER, 2 * OTHER),
     "no noise": (STEPS, -lag(STEPS, delay=0)),
 }
 
@@ -51,6 +52,11 @@ OPEN = {
 def test_feedback_is_told_from_a_plant_that_responds_at_once(name):
     u, y, *_ = (LOOPS | OPEN)[name]
     assert in_feedback(u[:, None], y) == (name in LOOPS)
+
+
+def test_chance_is_not_taken_for_feedback():
+    records = np.random.default_rng(1).normal(size=(40, 2, 300))
+    assert not any(in_feedback(u[:, None], lag(u) + 0.3 * lag(e)) for u, e in records)
 
 
 @pytest.mark.parametrize("name", ["PI", "unstable"])
@@ -80,6 +86,23 @@ def test_a_wandering_offset_buys_neither_a_larger_nor_a_nonlinear_model():
     fit = bi.fit(STEPS, lag(STEPS) + 0.02 * NOISE.cumsum() + 0.02 * OTHER, "auto")
     assert step_error(fit.model, lag(np.ones(200))) < 5
     assert not fit.remarks
+
+
+def test_a_plant_that_settles_many_times_is_told_from_a_wandering_offset():
+    y = lag(lag(STEPS, 0.8, delay=4), 0.6, delay=0) + 0.02 * OTHER.cumsum() + 0.02 * NOISE
+    fit = bi.fit(STEPS, y, "auto")
+    assert (fit.kind, fit.orders.get("order")) == ("process", 2)
+
+
+def test_arx_prefers_a_stable_model_that_predicts_nearly_as_well(monkeypatch):
+    def unstable():
+        records = np.random.default_rng(1).normal(size=(20, 2, 150))
+        fits = (bi.fit(u, lag(u + 0.5 + 2 * e, 0.999)) for u, e in records)
+        return sum(abs(fit.model.poles()).max() > 1 for fit in fits)
+
+    by_default = unstable()
+    monkeypatch.setattr("blockident.analysis.fitting.arx_search.STABILITY_WORTH", 0)
+    assert by_default < unstable()
 
 
 def test_a_nonlinear_model_is_named_by_default_and_chosen_by_any():
