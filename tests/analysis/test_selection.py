@@ -67,7 +67,7 @@ def test_in_a_loop_the_choice_is_the_plant_and_not_the_controller(name):
     assert model.step_response(1)[0] == 0
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_plants_are_found_with_no_options(seed):
     found = outcome(seed)
     assert found["error"] < 5

@@ -374,7 +374,7 @@ def test_a_pole_on_the_circle_has_a_huge_gain():
 def test_rounding_makes_no_mode_of_an_integrator_or_a_repeated_lag(pole, gain):
     lag = -1 / np.log(pole)
     [integrating] = responses(bi.Model(A=np.poly([1, pole]), B=[0, gain]))
-    assert np.isnan(integrating.gain)
+    assert (integrating.integrators, integrating.gain / gain) == (1, pytest.approx(1 / (1 - pole)))
     assert integrating.time_constants == pytest.approx([lag])
     [repeated] = responses(bi.Model(A=np.poly([pole] * 3), B=[0, gain * (1 - pole) ** 3]))
     assert repeated.gain / gain == pytest.approx(1)

@@ -17,6 +17,7 @@ from tests.support import refused
 MIDWAY = 40
 # These give first values. Once a run is under way they must leave it alone, until a reset.
 FIRST_VALUES = {"initial", "initial_parameters", "initial_covariance", "at_rest"}
+FIRST_VALUES |= {"initial_input", "initial_output"}
 # Values to try where there is none to start from, or where a small change would not show.
 OTHERS = {
     "sample_time": [0.2, 0.6],
@@ -25,7 +26,8 @@ OTHERS = {
     "title": ["Another"],
     "ylabel": ["Another"],
     "labels": [["one"], ["one", "two"], list("abcdefg")],
-    "limits": [(-9, 9)],
+    "limits": [(-9, 9), (-0.1, 0.1)],
+    "terms": [["1", "y[k-1]", "u[k-1]"], ["y[k-1]", "u1[k]*u2[k]"]],
     "truth": [[1, 2], [1, 2, 3]],
     "shape": [5],
     "mask": [[1, 0], [1, 0, 1], [[1, 0], [1, 1]]],
