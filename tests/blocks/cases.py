@@ -76,7 +76,7 @@ CASES = [
     (bi.Wiener([1, -0.5], [1], [1, 0.5], intercept=2), {}),
     (bi.HammersteinWiener([1], [0, 1, 1], [1, 0.5], [1, -0.5], noise=False), {}),
     (bi.PolynomialPlant([1, -0.5], [0, 1], noise=False, initial_input=2, initial_output=4), {}),
-    (bi.NARX(["1", "y[k-1]*u[k-2]", "u[k-1]^2"], [1, 0.1, 0.5], limits=(-3, 3)), {}),
+    (bi.NARX(["1", "y[k-1]*u[k-2]", "u[k-1]^2"], [1, 0.1, 0.5], initial_input=1), {}),
     (bi.NARX(["y[k-2]", "u1[k]*u2[k-1]"], [0.5, 1], initial_input=[1, 2]), {"u": 2}),
     (bi.MIESG(1, 2, 2, 1, 3), {"u": 2, "y": 2}),
     (bi.MIESG(2, 1, 0, 0, 1, safeguard=False), {}),
