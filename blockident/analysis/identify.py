@@ -139,6 +139,8 @@ def identify(
     else:
         found = family.fit_outputs(data)
         estimator = nearest_estimator(found)
+        if progress and "search" in found.details:
+            progress(1, 1)
     diagram = online_diagram(estimator, data)
     decimation = 1 if forgets and not fresh else math.ceil(len(data.y) / MAX_RECORDED)
     run = OnlineRun(diagram.copy(), decimation)

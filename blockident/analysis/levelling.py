@@ -5,7 +5,7 @@ from itertools import accumulate
 import numpy as np
 
 from blockident.analysis.experiments import SEPARATOR, Experiments, joined
-from blockident.analysis.fitting.baselines import drift, levels
+from blockident.analysis.fitting.baselines import drift, levels, levels_differ
 from blockident.analysis.records import Record, most_excited_window
 from blockident.arrays import Floats
 from blockident.data.time.sample_time import tick_length, time_unit
@@ -15,7 +15,10 @@ MAX_ROWS, MIN_ROWS = 15_000, 200  # that a pilot fit reads in all, and at least 
 MAX_LOGS = 100
 MAX_PATHS, MAX_DRIFT_PATHS = 24, 4  # inputs times outputs
 
-LEVELS = "The inputs do not explain the level of {} in each log, so it is moved by {}."
+LEVELS = (
+    "The inputs do not explain the level of {} in each log, so every log is moved to the "
+    "operating point of the first."
+)
 DRIFT = (
     "{} drifts by {:.3g} in {:.6g} {} of the estimation rows. That line is taken out of the whole "
     "log, and the model's level is that at the end of those rows."
@@ -35,21 +38,27 @@ def levelled(experiments: Experiments, share: float, detrend: bool) -> Experimen
 
 
 def _at_one_level(experiments: Experiments, share: float) -> Experiments:
+    """Move the inputs as well. Their levels would otherwise pass for evidence of the gain."""
     records = experiments.records
     parts = [record.rows(slice(round(share * len(record.y)))) for record in records]
     most = max(MAX_ROWS // len(parts), MIN_ROWS)
     parts = [part.rows(most_excited_window(part.u, most)) for part in parts]
     starts = accumulate((len(part.y) + SEPARATOR for part in parts), initial=0)
     logs = [slice(start, start + len(part.y)) for start, part in zip(starts, parts, strict=False)]
-    whole = joined(parts)
-    whole.check_usable(dense_output=False)
-    found = np.array([levels(whole.of_output(i), logs) for i in range(len(whole.output_names))])
-    notes = [
-        LEVELS.format(name, listing([f"{0 - level:.4g}" for level in own]))
-        for name, own in zip(whole.output_names, found, strict=True)
-        if own.any()
-    ]
-    return _less(experiments, list(found.T), notes)
+    (whole := joined(parts)).check_usable(dense_output=False)
+    named = enumerate(whole.output_names)
+    if not (uneven := [name for i, name in named if levels_differ(whole.of_output(i), logs)]):
+        return experiments
+    means = np.array([np.ma.masked_invalid(part.u).mean(axis=0).filled(0) for part in parts])
+
+    def moved(each: list[Record]) -> list[Record]:
+        pairs = zip(each, means - means[0], strict=True)
+        return [record._replace(u=record.u - excess) for record, excess in pairs]
+
+    (whole := joined(moved(parts))).check_usable(dense_output=False)
+    found = [levels(whole.of_output(i), logs) for i in range(len(whole.output_names))]
+    experiments = experiments._replace(records=moved(records))
+    return _less(experiments, list(np.transpose(found)), [LEVELS.format(listing(uneven))])
 
 
 def _without_drift(experiments: Experiments, part: Record) -> Experiments:

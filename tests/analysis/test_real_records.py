@@ -161,6 +161,9 @@ def test_step_tests_at_different_loads_give_the_plants_gain():
     found = bi.identify(logs, "u", "y", **FIRST_ORDER)
     assert_is_the_plant(found)
     assert "level of y in each log" in found.log_notes[0]
+    # Only the three steps tell of the gain, each from 20 rows before it and some 120 after.
+    # Their levels alone would give this standard error, even with the dynamics known.
+    assert found.fit.characteristics.stderr[0] > 0.03 / 5 * np.sqrt((1 / 20 + 1 / 120) / 3)
 
 
 def test_a_steady_drift_is_taken_out_and_named():

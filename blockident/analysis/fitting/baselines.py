@@ -50,18 +50,22 @@ def _slowest(pilot: Projection) -> float:
     return max(basis.process(shape).response_time for shape in basis.by_input(pilot.shape))
 
 
-def levels(record: Record, logs: list[slice]) -> Floats:
-    """Return each log's level above the first one's, or zeros if one level will do for all.
-
-    logs: the rows of each in the record, which has one output.
-    """
+def _steps(record: Record, logs: list[slice]) -> Floats:
+    """Return a signal for each log but the first, which is 1 in that log's rows of the record."""
     rows = np.arange(len(record.y))
-    steps = np.array([(log.start <= rows) & (rows < log.stop) for log in logs[1:]], dtype=float)
-    pilot = _pilot(record, steps)
+    return np.array([(log.start <= rows) & (rows < log.stop) for log in logs[1:]], dtype=float)
+
+
+def levels_differ(record: Record, logs: list[slice]) -> bool:
+    """Tell whether one output needs a level of its own in each log. An integrator always has."""
+    pilot = _pilot(record, steps := _steps(record, logs))
     settles = _slowest(pilot) < max(log.stop - log.start for log in logs)
-    if settles and simplest([_pilot(record, steps[:0]), pilot]) is pilot:
-        return np.append(0, _weights(pilot, len(steps)))
-    return np.zeros(len(logs))
+    return settles and simplest([_pilot(record, steps[:0]), pilot]) is pilot
+
+
+def levels(record: Record, logs: list[slice]) -> Floats:
+    """Return the level of one output in each log, above that in the first."""
+    return np.append(0, _weights(_pilot(record, _steps(record, logs)), len(logs) - 1))
 
 
 def drift(record: Record) -> float:
