@@ -30,6 +30,10 @@ def test_cancelled_poles_are_left_out_and_an_unstable_plant_has_no_gain():
     noise = [1, -1, 0.8]
     [response] = responses(bi.Model(A=np.convolve(A, noise), B=np.convolve(B, noise), dt=DT))
     assert (response.time_constants, response.oscillations) == ([pytest.approx(0.1)], [])
+    [drifting] = responses(
+        bi.Model(A=np.convolve(A, [1, -1]), B=np.convolve(B, [1, -1]), dt=DT), 1000
+    )
+    assert (drifting.integrators, drifting.gain) == (0, pytest.approx(2))
     assert np.isnan(responses(bi.Model(A=[1, -1.1], B=[0, 1]))[0].gain)
     assert responses(bi.Model(B=[0, 0, 2, 1])) == [(3, 1, [], [], 0, None)]
 

@@ -73,10 +73,12 @@ class Conditions(NamedTuple):
         )
 
 
+def longest_stretch(record: Record) -> int:
+    return int(max(part.stop - part.start for part in stretches(bridged(record.u))))
+
+
 def _rows_per_input(record: Record) -> float:
-    return int(max(part.stop - part.start for part in stretches(bridged(record.u)))) / len(
-        record.u.T
-    )
+    return longest_stretch(record) / len(record.u.T)
 
 
 def pilot_bases(

@@ -82,8 +82,11 @@ def _response(B: Floats, A: Floats, F: Floats, dt: float, rows: float) -> InputR
     roots, delay = np.concatenate([_poles(A), _poles(F)]), int(np.argmax(B != 0))
     integrates = abs(roots - 1) <= ENDLESS / rows
     count, roots = int(integrates.sum()), roots[(roots != 0) & ~integrates]
+    while count and len(B) > 1 and abs(B.sum()) <= FAINT * abs(B.cumsum()).max() / rows:
+        B, count = B.cumsum()[:-1], count - 1  # a zero cancels it, as in a model of drift
     # Slow poles make these sums cancel to a few digits, which fsum keeps.
-    below = np.prod(1 - roots).real * dt**count if count else math.fsum(A) * math.fsum(F)
+    has_ones = integrates.any()
+    below = np.prod(1 - roots).real * dt**count if has_ones else math.fsum(A) * math.fsum(F)
     gain = math.fsum(B) / below if (abs(roots) < 1).all() else np.nan
     modes = _modes(roots, _residues(B[delay:], roots), gain * dt**count, dt)
     return InputResponse(gain, dt * max(delay - 1, 0), *modes, count)

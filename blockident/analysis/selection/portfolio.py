@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from blockident.analysis.fitting import block_oriented
 from blockident.analysis.fitting.common_poles import Timing
-from blockident.analysis.fitting.conditions import Conditions
+from blockident.analysis.fitting.conditions import Conditions, longest_stretch
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.process import MAX_ORDER, ProcessOrders
 from blockident.analysis.records import Record
@@ -120,10 +120,11 @@ class Portfolio:
 
     def regularised(self, has_poles: bool) -> Iterator[Ladder]:
         rows, inputs = self.record.u.shape
+        longest = longest_stretch(self.record)
         lags = (
-            min(40, rows // 8, 200 // (inputs + 1))
+            min(40, longest // 8, 200 // (inputs + 1))
             if has_poles
-            else min(120, rows // 3, min(300, rows // 2) // inputs)
+            else min(120, longest // 3, min(300, rows // 2) // inputs)
         )
         na, nb = (
             self.given.get("na", lags * has_poles),
