@@ -20,3 +20,8 @@ def as_floats(value: Any) -> Floats:
     except (TypeError, ValueError, OverflowError):
         pass
     raise ValueError("must be a real number, or an array of them with rows of equal length")
+
+
+def json_numbers(values: Any) -> Any:
+    """Return floats as nested lists, with None for those that JSON cannot hold."""
+    return np.ma.masked_invalid(np.asarray(values, dtype=float)).tolist()

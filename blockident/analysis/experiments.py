@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -136,20 +137,16 @@ class Experiments(NamedTuple):
             return whole, None, None
         cuts = [round(share * len(record.y)) for record in self.records]
         pairs = list(zip(self.records, cuts, strict=True))
-        early = joined([record.rows(slice(cut)) for record, cut in pairs])
-        late = joined([record.rows(slice(cut, None)) for record, cut in pairs])
+        heads = [record.rows(slice(cut)) for record, cut in pairs]
+        tails = [record.rows(slice(cut, None)) for record, cut in pairs]
+        early, late = joined(heads), joined(tails)
         if self.validation is not None or min(len(early.y), len(late.y)) < MIN_SAMPLES:
             return early, late, None
-        in_all = _movement(self.records)
-        unseen = _movement([record.rows(slice(cut)) for record, cut in pairs]) < STILL * in_all
-        if unseen.any():
-            names = listing(
-                [name for name, still in zip(whole.input_names, unseen, strict=True) if still]
-            )
+        least = STILL * _movement(self.records)
+        if (unseen := _movement(heads) < least).any():
+            names = listing(list(compress(whole.input_names, unseen)))
             return whole, None, f"The rows to estimate from would hold no move of {names}, {WHOLE}"
-        if (
-            _movement([record.rows(slice(cut, None)) for record, cut in pairs]) < STILL * in_all
-        ).all():
+        if (_movement(tails) < least).all():
             subject = "No input moves" if whole.input_names[1:] else "The input does not move"
             return whole, None, f"{subject} in the rows that would be held out, {WHOLE}"
         return early, late, None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from blockident.analysis.linalg import inverse_of_products, least_squares
-from blockident.analysis.records import most_excited_window
+from blockident.analysis.records import Record, most_excited_window
 from blockident.analysis.residuals import whiteness
 from blockident.arrays import Floats
 from blockident.structures.lags import complete_rows, interpolate_gaps, lagged
@@ -127,6 +127,12 @@ def regulated_inputs(u: Floats, y: Floats) -> list[int]:
         for j in range(u.shape[1])
         if _obeys_control_law(u, j, y) and not _predicts_output(u, j, y)
     ]
+
+
+def regulated_names(record: Record) -> list[str]:
+    """Name the inputs of a record that only follow one of its outputs."""
+    inputs = {j for output in record.outputs.T for j in regulated_inputs(record.u, output)}
+    return [record.input_names[j] for j in sorted(inputs)]
 
 
 def _obeys_control_law(u: Floats, j: int, y: Floats) -> bool:

@@ -10,6 +10,7 @@ from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.names import orders_in_words
 from blockident.analysis.online_pass import OnlineRun
 from blockident.analysis.validation.verdict import ShownAsReport, Validation
+from blockident.arrays import json_numbers
 from blockident.data.time.sample_time import SampleTime
 from blockident.diagrams.diagram import Diagram
 from blockident.engine.result import Result
@@ -73,16 +74,14 @@ class Identification(ShownAsReport):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings as JSON values, with None for what is not known."""
-
-        def plain(value: Any) -> Any:
-            return np.ma.masked_invalid(np.asarray(value, dtype=float)).tolist()
-
         check, fit, block = self.validation, self.fit, self.fit.block()
         outputs = list(fit.record.output_names)
         if outputs[1:]:
             system = {"state_space": {name: block.given()[name] for name in "ABCD"}}
         else:
-            system = {name: plain(getattr(self.model, name)) for name in [*"ABCDF", "intercept"]}
+            system = {
+                name: json_numbers(getattr(self.model, name)) for name in [*"ABCDF", "intercept"]
+            }
         numbers = {
             "error": check.error,
             "simulation_fit": check.simulation_fit,
@@ -105,10 +104,10 @@ class Identification(ShownAsReport):
             "output": outputs if outputs[1:] else outputs[0],
             "labels": fit.labels,
             **system,
-            **{name: plain(value) for name, value in numbers.items()},
+            **{name: json_numbers(value) for name, value in numbers.items()},
             "characteristics": {
                 label: dict(zip(["value", "stderr", "low", "high"], row, strict=True))
-                for label, row in zip(physical.labels, plain(figures), strict=True)
+                for label, row in zip(physical.labels, json_numbers(figures), strict=True)
             },
             "dt": fit.dt,
             "dt_source": self.sample_time.source if self.sample_time else None,

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.analysis.experiments import Experiments, LogReader, joined, log_name
-from blockident.analysis.feedback import regulated_inputs
+from blockident.analysis.feedback import regulated_names
 from blockident.analysis.fitting.arx_search import MAX_DELAY
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.online_twin import nearest_estimator
@@ -20,6 +20,7 @@ from blockident.analysis.levelling import levelled
 from blockident.analysis.online_pass import OnlineRun, last_estimate, online_diagram, tracker
 from blockident.analysis.records import Seconds
 from blockident.analysis.selection.search import SearchedFamily
+from blockident.analysis.validation.advice import AUTOMATIC
 from blockident.analysis.validation.validate import validate, validate_fit
 from blockident.analysis.validation.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
@@ -32,7 +33,6 @@ from blockident.settings import Settings
 
 MAX_RECORDED = 20_000  # rows of the online estimates; a longer run is decimated for its picture
 LITTLE = 20.0  # a simulation fit, in percent, that a missed dead time could explain
-AUTOMATIC = ("auto", "any")
 
 DIRECT = (
     "The model responds within the sample. If a controller set the input from the output, that "
@@ -173,8 +173,7 @@ def identify(
 def _regulated_as_logged(logs: list[Any], reader: LogReader, rows: int) -> list[str]:
     """Name the inputs that only follow an output. Resampling them as held would hide that."""
     record = joined([reader.read(log, held=False)[0] for log in logs]).rows(slice(rows))
-    inputs = {j for output in record.outputs.T for j in regulated_inputs(record.u, output)}
-    return [record.input_names[j] for j in sorted(inputs)]
+    return regulated_names(record)
 
 
 def _columns(name: str, given: Any) -> list[Column]:

@@ -10,7 +10,7 @@ from blockident.analysis.estimates import Uncertainty
 from blockident.analysis.fitting.fit import Fit, OperatingPoint
 from blockident.analysis.records import Record, Seconds
 from blockident.analysis.stored_structures import StoredStructure, stored
-from blockident.arrays import Floats
+from blockident.arrays import Floats, json_numbers
 from blockident.data.files import PathLike, as_path, read_text
 from blockident.data.tables import write_mat
 from blockident.data.writing import Destination, used_by
@@ -63,10 +63,6 @@ class ModelDocument(Settings):
     remarks: tuple[str, ...]
 
 
-def _plain(values: Any) -> Any:
-    return np.ma.masked_invalid(np.asarray(values, dtype=float)).tolist()
-
-
 def save_model(fit: Fit, path: PathLike) -> None:
     destination = Destination(path, SUFFIXES, dict.fromkeys(fit.record.logs, used_by("this model")))
     if destination.suffix == ".mat":
@@ -91,14 +87,14 @@ def _document(fit: Fit) -> dict[str, Any]:
         "dt": fit.dt,
         "structure": stored(fit.structure).model_dump(mode="json"),
         "labels": fit.labels,
-        "parameters": _plain(fit.parameters),
-        "stderr": _plain(fit.stderr),
+        "parameters": json_numbers(fit.parameters),
+        "stderr": json_numbers(fit.stderr),
         "degrees_of_freedom": max(float(fit.uncertainty.degrees_of_freedom), 0),
-        "noise_variance": _plain(np.atleast_1d(fit.noise_variance)),
+        "noise_variance": json_numbers(np.atleast_1d(fit.noise_variance)),
         "samples": int(fit.samples),
-        "operating_point": {k: _plain(v) for k, v in fit.operating_point._asdict().items()},
+        "operating_point": {k: json_numbers(v) for k, v in fit.operating_point._asdict().items()},
         "remarks": fit.remarks,
-        "covariance_axes": _plain(fit.uncertainty.axes),
+        "covariance_axes": json_numbers(fit.uncertainty.axes),
         "initial_state": {
             k: np.nan_to_num(v).tolist() for k, v in fit.state_prior._asdict().items()
         },

@@ -27,6 +27,7 @@ SPIKES = (
     "A few spikes in the output outweigh all the other errors. Give an online estimator "
     "outlier_threshold=5, or replace the spikes with NaN."
 )
+AUTOMATIC = ("auto", "any")  # the searches that try every kind of model
 NO_RESPONSE = (
     "The data show no response to compare the model with. Record for longer, and move the input."
 )
@@ -144,7 +145,7 @@ def last_resort(
         return "Raise the orders, and give the model an intercept if it has none."
     if response.measure == "values":
         return "Add the regressors that are missing, such as a constant or past values."
-    if search in ("auto", "any"):
+    if search in AUTOMATIC:
         return "No other model that was tried does better. Look for a missing input, or for drift."
     if search:
         return 'Try model="auto" (--model auto), or look for a missing input or for drift.'

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from blockident.analysis.feedback import in_feedback, regulated_inputs
+from blockident.analysis.feedback import in_feedback, regulated_inputs, regulated_names
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.names import kind_in_words, orders_in_words
 from blockident.analysis.models.online import chosen_name, structures_in
@@ -101,7 +101,6 @@ def validate_fit(
         _trial(part, rows, first, fresh, is_split)
         for part, rows in zip(fit.by_output, parts, strict=True)
     ]
-    regulated = {j for output in own.outputs.T for j in regulated_inputs(own.u, output)}
     is_loop = any(in_feedback(u, output) for output in y.T)
     advised = "search" not in fit.details
     return _assemble(
@@ -112,7 +111,7 @@ def validate_fit(
         time=tick_length(fit.dt) * np.arange(first, len(record.y), dtype=float),
         dt=fit.dt,
         determined=bool(np.isfinite(fit.estimates.intervals()).all()),
-        regulated=[record.input_names[j] for j in sorted(regulated)],
+        regulated=regulated_names(own),
         bias_cause=next(filter(None, map(bias_of_fit, fit.by_output)), None),
         remarks=[*fit.remarks, *[FEEDBACK + NOT_OE * advised] * is_loop],
         expected_rms=np.sqrt(fit.noise_variance) if y.shape[1] == 1 else None,

@@ -184,7 +184,7 @@ class Validation(ShownAsReport):
     @property
     def _is_lost(self) -> bool:
         """Whether every kind was tried, and even the best may be off by over its own size."""
-        if self.search not in ("auto", "any") or min(o.error for o in self.outputs) <= LOST:
+        if self.search not in advice.AUTOMATIC or min(o.error for o in self.outputs) <= LOST:
             return False
         return all(
             (o.trial.estimation or o.trial).errors[o.index].upper > LOST for o in self.outputs

@@ -54,15 +54,18 @@ class NARX(Discrete):
         """Whether the output responds to the input within the same sample."""
         return 0 in input_lags(self._terms())
 
+    def _input_count(self) -> int:
+        return max((signal for term in self._terms() for signal, _ in term), default=1)
+
     def _input_shape(self) -> tuple[int, ...]:
-        count = max((signal for term in self._terms() for signal, _ in term), default=1)
+        count = self._input_count()
         return self.input_offset.shape or ((count,) if count > 1 else ())
 
     def check_parameters(self) -> None:
         super().check_parameters()
         if self.weights.size != len(self.terms) or self.weights.ndim > 1:
             raise refuse("weights", f"give a list of {counted(len(self.terms), 'number')}.")
-        count = max((signal for term in self._terms() for signal, _ in term), default=1)
+        count = self._input_count()
         if self.input_offset.ndim > 1 or 0 < sum(self.input_offset.shape) < count:
             raise refuse("input_offset", f"give one number, or one for each of {count} inputs.")
         if self.limits and self.limits[0] >= self.limits[1]:
