@@ -82,8 +82,9 @@ def block(
 def _written(function: Function, names: Any, statement: str, **more: Any) -> Any:
     """Generate a kernel of one statement. It is built from text, as its argument names matter."""
     scope = {"function_": function, "__name__": function.__module__, **more}
-    exec(f"def emit({', '.join([*names, 'y'])}):\n    {statement}", scope)
-    scope["emit"].__qualname__ = function.__name__
+    text = f"def emit({', '.join([*names, 'y'])}):\n    {statement}"
+    exec(text, scope)
+    scope["emit"].__qualname__, scope["emit"].source_text = function.__name__, text
     return scope["emit"]
 
 

@@ -8,7 +8,7 @@ from blockident.blocks.contract.block import Block
 from blockident.blocks.contract.kernels import kernel
 from blockident.blocks.contract.parameters import PortCount
 from blockident.blocks.contract.ports import Input, Output, Signals
-from blockident.numerics.kernel_types import Const, Vector
+from blockident.numerics.kernel_types import Const, Matrix, Vector
 
 Relation = Literal["<", "<=", "==", "!=", ">=", ">"]
 Operation = Literal["and", "or", "xor", "not"]
@@ -68,11 +68,11 @@ class Logic(Block):
         return {"answers": np.array(answers)[:, get_args(Operation).index(self.operation)]}
 
     @kernel
-    def decide(answers: Const[Vector], u: Vector, y: Vector) -> None:
+    def decide(answers: Const[Vector], u: Matrix, y: Vector) -> None:
         for i in range(len(y)):
             true = 0
-            for j in range(i, len(u), len(y)):
-                true += int(u[j] != 0.0)
+            for j in range(len(u)):
+                true += int(u[j, i] != 0.0)
             y[i] = answers[true]
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,11 @@ from blockident.diagrams.schedule import arguments
 from blockident.errors import faults_within, refuse
 from blockident.numerics.kernel_types import ArrayType, Role, Vector
 
-Cell = type[np.float64] | type[np.int64] | type[np.uint64]
+Cell = type[np.float64] | type[np.int64]
 
 
 class NumberView(NamedTuple):
     dtype: Cell
-    unrolls: bool
 
 
 class ArrayView(NamedTuple):
@@ -37,6 +36,23 @@ class RecordView(NamedTuple):
 View = NumberView | ArrayView | RecordView
 
 
+class Argument(NamedTuple):
+    """What a kernel is given: live memory, the way it sees that, and a name such as `est.P[1]`."""
+
+    path: str
+    view: View
+    value: Any
+
+
+class KernelCall(NamedTuple):
+    """A kernel of a block, and the memory that it works on."""
+
+    block: str
+    kernel: Kernel
+    arguments: tuple[Argument, ...]
+    gates: tuple[int, ...] = ()  # it runs while all the signals at these places are true
+
+
 @functools.lru_cache(maxsize=4096)
 def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
     hints = typing.get_type_hints(kernel, include_extras=True)
@@ -50,18 +66,17 @@ def view_of(hint: Any) -> View:
 
 
 @functools.lru_cache(maxsize=4096)
-def _view(hint: Any, writable: bool, unrolled: bool = False, role: Role | None = None) -> View:
+def _view(hint: Any, writable: bool, role: Role | None = None) -> View:
     marks: tuple[Any, ...] = getattr(hint, "__metadata__", ())
     plain = hint.__origin__ if marks else hint
-    unrolled = unrolled or "unrolled" in marks
     role = next((mark for mark in marks if isinstance(mark, Role)), role)
     if plain in (float, int, bool):
-        return NumberView(np.float64 if plain is float else np.int64, unrolled and "size" in marks)
+        return NumberView(np.float64 if plain is float else np.int64)
     if marks and isinstance(marks[0], ArrayType):
         return ArrayView(*marks[0], writable and role is not Role.CONSTANT, role)
     if hasattr(plain, "_fields"):
         hints = typing.get_type_hints(plain, include_extras=True).values()
-        fields = tuple(_view(field, True, unrolled, role) for field in hints)
+        fields = tuple(_view(field, True, role) for field in hints)
         return RecordView(plain, plain._fields, fields)
     choices = "float, int, Vector, Matrix, Counts or a NamedTuple of these"
     raise refuse("", f"an argument is annotated {hint}. Use {choices}.")
@@ -88,47 +103,36 @@ def as_declared(view: View, value: Any) -> Any:
     return seen
 
 
-def leaves(value: Any) -> list[Any]:
-    """The arrays and numbers in a record."""
-    if not hasattr(value, "_fields"):
-        return [value]
-    return [leaf for field in value for leaf in leaves(field)]
-
-
-def leaf_views(views: tuple[View, ...]) -> Iterator[NumberView | ArrayView]:
-    for view in views:
-        yield from leaf_views(view.fields) if isinstance(view, RecordView) else [view]
+def leaves(view: View, value: Any, path: str = "") -> Iterator[Argument]:
+    """Yield the arrays and numbers in a record."""
+    if not isinstance(view, RecordView):
+        yield Argument(path, view, value)
+        return
+    for name, field, item in zip(view.names, view.fields, value, strict=True):
+        yield from leaves(field, item, f"{path}.{name}")
 
 
 def is_whole(view: View) -> bool:
     return isinstance(view, NumberView) and view.dtype is np.int64
 
 
-def row_parts(view: View, argument: Any) -> tuple[list[int], list[int]]:
-    """What a compiled kernel rebuilds an argument from: addresses, and sizes.
+def is_constant(view: View) -> bool:
+    """Whether a field of a record lies among its constants."""
+    return not (isinstance(view, ArrayView) and view.writable)
 
-    An array has an address and a shape. A real number has an address, and a whole one is a size.
+
+def address_of(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def row_words(view: View, value: Any) -> list[int]:
+    """Describe an argument to portable code.
+
+    An array gives its address and its shape, a real number its address, and a whole one its value.
     """
-    addresses, sizes = [], []
-    for leaf, value in zip(leaf_views((view,)), leaves(argument), strict=True):
-        if is_whole(leaf):
-            sizes.append(int(value))
-        else:
-            addresses.append(value.__array_interface__["data"][0])
-            sizes += value.shape
-    return addresses, sizes
-
-
-def once_each(function: Callable[[View, Any], Any]) -> Callable[[View, Any], Any]:
-    """Remember the result for each view and argument, as many kernels name the same records."""
-    known: dict[tuple[int, int], tuple[Any, ...]] = {}
-
-    def remembering(view: View, argument: Any) -> Any:
-        if (key := (id(view), id(argument))) not in known:
-            known[key] = function(view, argument), view, argument  # which keeps their ids in use
-        return known[key][0]
-
-    return remembering
+    if isinstance(view, RecordView):
+        return [word for pair in zip(view.fields, value, strict=True) for word in row_words(*pair)]
+    return [int(value)] if is_whole(view) else [address_of(value), *value.shape]
 
 
 def unpacked(view: View, value: Any) -> Any:

@@ -1,7 +1,6 @@
 """Digests of code, together with everything that it calls or reads.
 
-numba's disk cache notices a change in a function's own file only, so compiled code is named by
-its fingerprint instead.
+Compiled code is stored under its fingerprint, so a change to any helper is noticed.
 """
 
 import functools
@@ -48,13 +47,23 @@ def fingerprint(value: Any) -> str:
     elif isinstance(value, ModuleType):
         value = value.__name__
     text = " ".join(map(fingerprint, value)) if isinstance(value, tuple) else repr(value)
+    return digest(text)
+
+
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+@functools.cache
+def code_size(function: Any) -> int:
+    """Count the bytecode of a function and of all that it calls, as if each were written out."""
+    called = filter(is_plain, references(function).values())
+    return len(function.__code__.co_code) + sum(map(code_size, called))
 
 
 def _of_function(function: Any) -> str:
     if function in references(function).values():
         raise refuse(function.__qualname__, "calls itself, which a kernel cannot. Use a loop.")
-    # Cached code imports its module when it is loaded, so a function that has moved is a new one.
     own = function.__module__, function.__code__, function.__defaults__
     return fingerprint((*own, *references(function).values()))
 

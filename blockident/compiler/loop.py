@@ -1,58 +1,28 @@
 """The one loop that runs every diagram, compiled or not."""
 
-from typing import Any
+from blockident.compiler.support import invoke
+from blockident.numerics.kernel_types import Counts, IndexMatrix, Indices, Vector
 
-import numpy as np
-
-from blockident.numerics.kernel_types import Counts, IndexMatrix, Vector
-
-# The first cells of the signal memory, and of the cursor.
-TIME, DT, ALWAYS, CLOCKS = 0, 1, 2, 3
-TICK, CALL, PAGE, ROWS = 0, 1, 2, 3
-
-
-def invoke(calls: Any, i: int) -> None:
-    """The compiler replaces this by a jump through its table of addresses."""
-    calls[i]()
+# The first places among the signals.
+TIME, DT, ALWAYS, CLOCKS = range(4)
+# The cursor: this tick, the tick at which to stop, the call under way, the first buffered tick.
+TICK, STOP, CALL, PAGE = range(4)
 
 
 def run(
-    calls: Any,
-    gates: IndexMatrix,
-    periods: Counts,
-    memory: Vector,
-    cursor: Counts,
-    stop: int,
-    given: Vector,
-    fed: IndexMatrix,
-    kept: Vector,
-    logged: IndexMatrix,
-    groups: IndexMatrix,
+    routines: IndexMatrix, gates: IndexMatrix, periods: Indices, signals: Vector, cursor: Counts
 ) -> None:
-    """Run up to tick `stop`, within one page of the tape. The cursor says how far it got.
+    """Run ticks up to the cursor's STOP. If a routine halts, the cursor says where.
 
-    A call runs if both the cells in its row of `gates` are true: its clock, and its enable. Each
-    row of `fed` and `logged` is [cell, start, size] into the values of a sheet. Each row of
-    `groups` is [clock, first, end]: the part of `logged` that is recorded when that clock is true.
+    Each row of `routines` is a routine, its row of arguments, and the number of its first call. It
+    runs if both the signals in its row of `gates` are true: its clock, and its enable.
     """
-    for tick in range(cursor[TICK], stop):
-        memory[TIME], row = tick * memory[DT], np.uint64(tick - cursor[PAGE])
+    for tick in range(cursor[TICK], cursor[STOP]):
+        signals[TIME] = tick * signals[DT]
         for c in range(len(periods)):
-            memory[CLOCKS + c] = tick % periods[c] == 0
-        for s in range(len(fed)):
-            cell, start, size = fed[s, 0], fed[s, 1], fed[s, 2]
-            for c in range(size):
-                memory[cell + c] = given[start + row * size + c]
-        for i in range(len(gates)):
-            if memory[gates[i, 0]] * memory[gates[i, 1]] != 0.0:
-                cursor[CALL] = i
-                invoke(calls, i)
-        for g in range(len(groups)):
-            if memory[groups[g, 0]] != 0.0:
-                row = np.uint64(cursor[ROWS + g])
-                for s in range(groups[g, 1], groups[g, 2]):
-                    cell, start, size = logged[s, 0], logged[s, 1], logged[s, 2]
-                    for c in range(size):
-                        kept[start + row * size + c] = memory[cell + c]
-                cursor[ROWS + g] += 1
+            signals[CLOCKS + c] = tick % periods[c] == 0
+        for i in range(len(routines)):
+            if signals[gates[i, 0]] * signals[gates[i, 1]] != 0.0:
+                cursor[CALL] = routines[i, 2]
+                invoke(routines[i, 0], routines[i, 1])
         cursor[TICK] = tick + 1

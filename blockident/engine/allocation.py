@@ -1,25 +1,18 @@
 """Allocating the memory of blocks, other than their signals, and sorting it by role."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from blockident.compiler.arguments import Cell, NumberView, RecordView, View
+from blockident.compiler.arguments import NumberView, RecordView, View, is_constant, leaves, view_of
 from blockident.engine.capacity import fits_in_memory
 from blockident.numerics.kernel_types import Counts, Role
 
 StateArrays = dict[str, NDArray[Any]]
 
-
-class Leaf(NamedTuple):
-    """A single array or number, which may be a field of a record."""
-
-    path: str
-    role: Role | None
-    dtype: Cell
-    first: NDArray[Any]
+PAGE_WORDS = 4096
 
 
 class Allocator:
@@ -27,6 +20,7 @@ class Allocator:
 
     def __init__(self) -> None:
         self.buffers: list[Counts] = []
+        self._free = np.zeros(0, dtype=np.int64)  # the rest of the page that is being filled
         self.state: StateArrays = {}
         self.scratch: StateArrays = {}
         # What a user's block gave no role, though its kernels may write to it, and its first value.
@@ -34,20 +28,36 @@ class Allocator:
         self.indexed: dict[str, Any] = {}  # the records of state that hold an index
         self._spans: dict[str, tuple[Counts, dict[str, slice]]] = {}  # of each State's leaves
 
+    def words(self, size: int) -> Counts:
+        """Return new memory. Small parts share a page, so specialised code needs few addresses."""
+        if not fits_in_memory(8 * size):
+            raise MemoryError
+        if size > len(self._free):
+            self.buffers.append(np.zeros(max(size, PAGE_WORDS), dtype=np.int64))
+            if size >= PAGE_WORDS:
+                return self.buffers[-1]
+            self._free = self.buffers[-1]
+        words, self._free = self._free[:size], self._free[size:]
+        return words
+
     def allocate(self, path: str, view: View, value: Any, is_state: bool) -> Any:
-        """Copy a value into one new buffer. `is_state` says that it is declared as State."""
+        """Copy a value into new memory. `is_state` says that it is declared as State."""
         if isinstance(value, list):
             items = enumerate(value)
             return [self.allocate(f"{path}[{i}]", view, item, is_state) for i, item in items]
-        leaves = list(_leaves(path, view, value, is_state))
-        leaves.sort(key=lambda leaf: leaf.role is not Role.STATE)  # so that state is one span
-        if not fits_in_memory(8 * (size := sum(leaf.first.size for leaf in leaves))):
-            raise MemoryError
-        words, end = np.zeros(size, dtype=np.int64), 0
+        every = list(leaves(view, value, path))
+        if is_record := isinstance(view, RecordView):
+            # As the compiler's StructLayout has it: what kernels may change, then the constants.
+            constants = [is_constant(leaf.view) for leaf in leaves(view_of(view.record), value)]
+            every = [
+                leaf for _, leaf in sorted(zip(constants, every, strict=True), key=itemgetter(0))
+            ]
+        words, end = self.words(sum(np.size(leaf.value) for leaf in every)), 0
         arrays, spans = {}, {}
-        for place, role, dtype, first in leaves:
+        for place, own, first in every:
+            first, role = np.asarray(first), _role(own, is_state, is_record)
             span = slice(end, end := end + first.size)
-            arrays[place] = live = words[span].view(dtype).reshape(first.shape)
+            arrays[place] = live = words[span].view(own.dtype).reshape(first.shape)
             live[...] = first
             if role is Role.STATE:
                 self.state[place], spans[place] = live, span
@@ -55,7 +65,6 @@ class Allocator:
                 self.scratch[place] = live
             elif role is None:
                 self.undeclared[place] = live, live.copy()
-        self.buffers.append(words)
         self._spans[path] = words, spans
         return self._assembled(path, view, arrays, is_state)
 
@@ -71,25 +80,19 @@ class Allocator:
         return record
 
     def state_words(self, path: str, field: str) -> Counts:
-        """Return the state of a record, or of one of its fields, as one span of raw words."""
+        """Return the state of a record, or of one of its fields, as one span of raw words.
+
+        Any scratch that lies between is part of it.
+        """
         words, spans = self._spans[path]
         prefix = f"{path}.{field}." if field else f"{path}."
         own = [span for place, span in spans.items() if f"{place}.".startswith(prefix)]
         return words[own[0].start : own[-1].stop]
 
 
-def _leaves(
-    path: str, view: View, value: Any, is_state: bool, whole: bool = True
-) -> Iterator[Leaf]:
-    if isinstance(view, RecordView):
-        for name, field, item in zip(view.names, view.fields, value, strict=True):
-            yield from _leaves(f"{path}.{name}", field, item, is_state, whole=False)
-        return
-    role: Role | None
-    if is_state and whole:  # however the first kernel to name it sees it
-        role = Role.STATE
-    elif isinstance(view, NumberView) or not view.writable:
-        role = Role.CONSTANT
-    else:
-        role = view.role or (Role.STATE if is_state else None)
-    yield Leaf(path, role, view.dtype, np.asarray(value))
+def _role(view: Any, is_state: bool, is_field: bool) -> Role | None:
+    if is_state and not is_field:  # however the first kernel to name it sees it
+        return Role.STATE
+    if isinstance(view, NumberView) or not view.writable:
+        return Role.CONSTANT
+    return view.role or (Role.STATE if is_state else None)

@@ -10,9 +10,13 @@ from pydantic import Field
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Feed
 from blockident.blocks.contract.boundary import Inport
+from blockident.compiler.arguments import KernelCall
+from blockident.compiler.loop import PAGE, TICK
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory, SignalBuffer
 from blockident.errors import refuse
+from blockident.numerics.kernel_types import Const, Indices, Matrix, Vector
+from blockident.numerics.vectors import copy
 
 MAX_CHUNK_TICKS = 4096
 MAX_BUFFERED_VALUES = 1 << 20
@@ -61,8 +65,21 @@ def _set_state(stream: np.random.Generator, to: StreamState) -> None:
     stream.bit_generator.state = {"bit_generator": "SFC64", "state": words, **half}
 
 
+def play(cursor: Indices, rows: Const[Matrix], signal: Vector) -> None:
+    copy(rows[cursor[TICK] - cursor[PAGE]], signal)
+
+
+def _playing(memory: Memory, terminal: Terminal, rows: Floats) -> KernelCall:
+    given = [("cursor", memory.cursor), (f"rows of {terminal}", rows), memory.named(terminal)]
+    clock = memory.clock(memory.plan.periods[terminal.block])
+    return memory.call(terminal.block, play, given)._replace(gates=(clock,))
+
+
 class InputBuffer:
-    """A row of every feed and Inport for each of the `length` ticks from `start` on."""
+    """A row of every feed and Inport for each tick from `start` to `end`, at most `length`.
+
+    Its `calls` copy the row of a tick to the signals.
+    """
 
     def __init__(self, memory: Memory, seed: int, chunk: int | None) -> None:
         plan = memory.plan
@@ -72,8 +89,8 @@ class InputBuffer:
         width = sum(map(memory.size, terminals))
         self.length = chunk or min(MAX_CHUNK_TICKS, MAX_BUFFERED_VALUES // (width + 1) + 1)
         samples = SignalBuffer(memory, dict.fromkeys(terminals, self.length))
-        self.values, self.table = samples.values, samples.table
-        self.feeds_only = self.table[: len(filled)]
+        self.calls = [_playing(memory, t, rows) for t, rows in samples.parts.items()]
+        self.feed_calls = self.calls[: len(filled)]
         self._columns = {terminal.block: part for terminal, part in samples.parts.items()}
         self.rewind(seed)
 
@@ -90,17 +107,17 @@ class InputBuffer:
         states = {name: _state_of(stream) for name, stream in self._streams.items()}
         return FeedPosition(tick, states)
 
-    def refill(self) -> None:
-        """Have the feeds supply the next ticks, each at its rate. If one fails, nothing moves."""
-        start, filled = self.end, {}
+    def refill(self, ticks: int = MAX_BUFFERED_VALUES) -> None:
+        """Have the feeds supply up to so many more ticks. If one fails, nothing moves."""
+        start, end, filled = self.end, self.end + min(ticks, self.length), {}
         for name in self.feeds:
             rows = self._columns[name][-start % self._periods[name] :: self._periods[name]]
-            values = self._draw(name, self._next, start + self.length)
+            values = self._draw(name, self._next, end)
             filled[name] = rows[: len(values)]
             filled[name][:] = values
         self._filled, self.position = filled, self._next
-        self.start, self.end = start, start + self.length
-        self._next = self._position(self.end)
+        self.start, self.end = start, end
+        self._next = self._position(end)
 
     def _draw(self, name: str, position: FeedPosition, end: int) -> Floats:
         """Return a feed's rows for the ticks from a position up to `end`, or until they end."""

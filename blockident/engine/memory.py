@@ -2,26 +2,28 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Block, Feed, Kernel, declarations
 from blockident.blocks.contract.boundary import Inport
-from blockident.blocks.contract.kernels import Restorable, Snapshot, is_python
+from blockident.blocks.contract.kernels import Restorable, is_python
 from blockident.blocks.contract.ports import Input, State
 from blockident.compiler.arguments import (
+    Argument,
+    KernelCall,
     View,
     as_declared,
     is_whole,
-    once_each,
     seen_as,
     view_of,
     views_of,
 )
 from blockident.compiler.fingerprints import is_own
-from blockident.compiler.loop import ALWAYS, CLOCKS, DT, TIME
+from blockident.compiler.loop import ALWAYS, CLOCKS, DT, PAGE, TIME
 from blockident.data.time.sample_time import tick_length
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.schedule import Task, arguments
@@ -30,20 +32,12 @@ from blockident.engine.allocation import Allocator
 from blockident.engine.kernel_checks import check_kernel, check_unmarked
 from blockident.errors import faults_within, refuse, unknown
 from blockident.numerics.divergence import check_loop
-from blockident.numerics.kernel_types import Indices
-from blockident.numerics.vectors import pick
+from blockident.numerics.vectors import gather
 
 MAX_CLOCK_PERIOD = 2**62  # fits in 64 bits, and is longer than any run
+TIME_PATH = "t"
 
-
-class Call(NamedTuple):
-    """A kernel and the arrays that it works on."""
-
-    block: str
-    kernel: Kernel
-    views: tuple[View, ...]
-    arguments: tuple[Any, ...]
-    on_demand_outputs: frozenset[Terminal] = frozenset()  # if any, it runs only where one is used
+Named = tuple[str, Any]  # live memory, after a path that no other memory has
 
 
 class Memory:
@@ -72,13 +66,19 @@ class Memory:
         for (name, port), span in self.slices.items():
             self.signals[span] = np.ravel(self.initial[name].get(port, 0.0))
         self.block_memory: dict[Terminal, Any] = {}
-        self.allocator, self._seen_as = Allocator(), once_each(seen_as)
+        self.allocator, self.cursor = Allocator(), np.zeros(PAGE + 1, dtype=np.int64)
+        self._seen: dict[tuple[str, int], Argument] = {}  # as many kernels name the same records
         self.unchecked: set[str] = set()  # what kernels without bounds checks work on
         unused = {state for state, output in plan.optional_states.items() if output in left_out}
         for task in plan.tasks:
             _check_optional(plan, task)
         tasks = (t for t in plan.tasks if unused.isdisjoint(_named_by(t)))
-        self.calls = [call for task in tasks for call in self._bind(task)]
+        self.calls: list[KernelCall] = []
+        # The calls that only compute on-demand outputs that no wire needs, with those outputs.
+        self.readouts: dict[int, frozenset[Terminal]] = {}
+        self._wired = set(plan.sources.values())
+        for task in tasks:
+            self._bind(task)
         for name, block in plan.blocks.items():
             check_unmarked(block)
             # State that no kernel needs with these parameters may be needed after a `set`.
@@ -96,6 +96,21 @@ class Memory:
         """Return one block's memory other than its signals, by name."""
         return {key.port: value for key, value in self.block_memory.items() if key.block == name}
 
+    def tick_calls(self, wanted: Collection[Terminal], decimation: int = 1) -> list[KernelCall]:
+        """List the work of a tick, with read-outs only for the outputs that are wanted."""
+        calls, wanted = [], set(wanted)
+        for number, call in enumerate(self.calls):
+            period, gate = self.plan.periods[call.block], self.plan.gates.get(call.block)
+            if number not in self.readouts:
+                gates = self.clock(period), self.slices[gate].start if gate else ALWAYS
+            elif self.readouts[number] & wanted:
+                # Even while it is disabled, as its state may have moved since the last read-out.
+                gates = self.clock(period * decimation), ALWAYS
+            else:
+                continue
+            calls.append(call._replace(gates=gates))
+        return calls
+
     def _check_outputs(self) -> None:
         written = {Terminal(task.block, port) for task in self.plan.tasks for port in task.writes}
         for name, port in self.plan.signals.keys() - written:
@@ -112,17 +127,12 @@ class Memory:
     def size(self, terminal: Terminal) -> int:
         return int(self.slices[terminal].stop - self.slices[terminal].start)
 
-    def indices(self, *terminals: Terminal) -> Indices:
-        """Return the indices in `signals` of all the channels of these outputs."""
-        spans = (np.arange(self.slices[t].start, self.slices[t].stop) for t in terminals)
-        return np.concatenate([np.zeros(0), *spans]).astype(np.uint64)
-
     def _signal(self, output: Terminal) -> Floats:
         signal = self.plan.signals.get(output)
         return self.signals[self.slices[output]].reshape(signal.shape if signal else -1)
 
-    def _bind(self, task: Task) -> Iterator[Call]:
-        """Yield the calls for one kernel: any that gather its inputs, its own, and checks."""
+    def _bind(self, task: Task) -> None:
+        """Add the calls for one kernel: any that gather its inputs, its own, and checks."""
         name, block = task.block, self.plan.blocks[task.block]
         given = {*block.outputs, *declarations(type(block), Input), *type(block).model_fields}
         state = self.initial[name].keys() - given
@@ -130,55 +140,85 @@ class Memory:
         views = views_of(task.kernel, writable)
         if is_own(task.kernel):
             self.unchecked |= {f"{name}.{argument}" for argument in writable}
-        values = []
-        for argument, view in zip(arguments(task.kernel), views, strict=True):
-            if block.ports_of(argument):
-                gathers, value = self._input(name, argument)
-                yield from gathers
-            else:
-                value = self._own(task, argument, view)
-            values.append(value)
+        values = [
+            self._input(task, argument)
+            if block.ports_of(argument)
+            else self._own(task, argument, view)
+            for argument, view in zip(arguments(task.kernel), views, strict=True)
+        ]
         check_kernel(task.kernel, views, task.writes, block.declared(State))
         on_demand = all(block.outputs[port].on_demand for port in task.writes)
         optional = frozenset(Terminal(name, port) for port in task.writes if on_demand)
-        for i in range(max((len(v) for v in values if isinstance(v, list)), default=1)):
-            call = self._call(name, task.kernel, views, [_item(value, i) for value in values])
-            yield call._replace(on_demand_outputs=optional)
+        for i in range(max(map(len, values), default=1)):
+            if optional and self._wired.isdisjoint(optional):
+                self.readouts[len(self.calls)] = optional
+            given = [own[i % len(own)] for own in values]
+            self.calls.append(self.call(name, task.kernel, given, views))
         # Every loop holds a block that gives its output before it reads its input.
         if len(task.reads) < len(block.inputs):
-            views = views_of(check_loop, frozenset())
-            for output in sorted(self.plan.fed_back & {Terminal(name, p) for p in task.writes}):
-                yield self._call(name, check_loop, views, [self._signal(output)])
+            for output in sorted({Terminal(name, p) for p in task.writes} & self.plan.fed_back):
+                self.calls.append(self.call(name, check_loop, [self.named(output)]))
 
-    def _call(self, block: str, kernel: Kernel, views: tuple[View, ...], values: list[Any]) -> Call:
-        convert = as_declared if is_python(kernel) else self._seen_as
-        return Call(block, kernel, views, tuple(map(convert, views, values)))
+    def call(
+        self, block: str, kernel: Kernel, given: list[Named], views: tuple[View, ...] = ()
+    ) -> KernelCall:
+        """Make a call. Without views, the kernel may write to any array that is not Const."""
+        views = views or views_of(kernel, frozenset(arguments(kernel)))
+        if is_python(kernel):
+            pairs = zip(views, given, strict=True)
+            seen = [Argument(path, view, as_declared(view, value)) for view, (path, value) in pairs]
+        else:
+            seen = list(map(self._seen_as, views, given))
+        return KernelCall(block, kernel, tuple(seen))
 
-    def _input(self, name: str, argument: str) -> tuple[list[Call], Floats]:
-        """Return an input's array, and any call that joins wires or repeats a scalar in it."""
-        block = self.plan.blocks[name]
-        sources = [self.plan.sources[Terminal(name, port)] for port in block.ports_of(argument)]
-        parts = [self.indices(source) for source in sources]
+    def _seen_as(self, view: View, named: Named) -> Argument:
+        path, value = named
+        if (key := (path, id(view))) not in self._seen:
+            self._seen[key] = Argument(path, view, seen_as(view, value))
+        return self._seen[key]
+
+    def named(self, output: Terminal) -> Named:
+        return str(output), self._signal(output)
+
+    def _input(self, task: Task, argument: str) -> list[Named]:
+        """Return an input's array, after adding any calls that join wires or repeat a scalar."""
+        name, ports = task.block, self.plan.blocks[task.block].ports_of(argument)
+        sources = [self.plan.sources[Terminal(name, port)] for port in ports]
         size = self._repeated_size(name, argument)
-        if block.ports_of(argument) == [argument] and size in (None, len(parts[0])):
-            return [], self._signal(sources[0])
-        indices = np.concatenate([np.broadcast_to(part, size or len(part)) for part in parts])
-        gathered = np.zeros(len(indices))
-        views = views_of(pick, frozenset({"target"}))
-        call = self._call(name, pick, views, [self.signals, indices, gathered])
-        return [call], gathered.reshape(len(parts), size) if size else gathered
+        counts = [size or self.size(source) for source in sources]
+        if ports == [argument] and counts[0] == self.size(sources[0]):
+            return [self.named(sources[0])]
+        joined = self.allocator.words(sum(counts)).view(np.float64)
+        target = (
+            f"{name}.{argument} {task.rank}",
+            joined.reshape(len(sources), size) if size else joined,
+        )
+        for source, first, count in zip(
+            sources, accumulate(counts, initial=0), counts, strict=False
+        ):
+            given = [
+                self.named(source),
+                (f"{first}", np.array(first)),
+                (f"{count}", np.array(count)),
+                target,
+            ]
+            self.calls.append(self.call(name, gather, given))
+        return [target]
 
     def _repeated_size(self, name: str, argument: str) -> int | None:
         output = self.plan.blocks[name].channelwise().get(argument)
         return self.plan.signals[Terminal(name, output)].size if output else None
 
-    def _own(self, task: Task, argument: str, view: View) -> Any:
-        """Return an argument that is no input: an output, state or parameter, or the time."""
+    def _own(self, task: Task, argument: str, view: View) -> list[Named]:
+        """Return an argument that is no input: an output, state or parameter, or the time.
+
+        If there are several values, the kernel runs once for each.
+        """
         block, key = self.plan.blocks[task.block], Terminal(task.block, argument)
         if key in self.slices:
-            return self._signal(key)
+            return [self.named(key)]
         if key in self.block_memory:
-            return self.block_memory[key]
+            return _each(key, self.block_memory[key])
         dt = tick_length(self.plan.dt) * self.plan.periods[task.block]
         given = {name: value for name, value in block if name != "dt" or value is not None}
         known: dict[str, Any] = {"t": None, "dt": dt} | given | self.initial[task.block]
@@ -186,16 +226,17 @@ class Memory:
             names = [*block.inputs, *block.outputs, *known]
             raise unknown(task.kernel.__qualname__, "port, state or parameter", argument, names)
         if known[argument] is None and argument == "t":
-            return self.signals[TIME, ...]
+            return [(TIME_PATH, self.signals[TIME, ...])]
         value = known[argument]
         if isinstance(value, Restorable):
-            return [s for name in value.names for s in self._snapshots(task, name)]
+            spans = [span for name in value.names for span in self._state_words(task, name)]
+            return [(f"first {path}", w.copy()) if value.copied else (path, w) for path, w in spans]
         if is_whole(view) and np.ndim(value) == 0 and value != int(value):
             problem = f"{argument} is {value}, and its annotation as int would cut that short."
             raise refuse(task.kernel.__qualname__, f"{problem} Annotate it as float.")
         if size := self._repeated_size(*key):
             value = np.broadcast_to(np.ravel(value), size)
-        return self._allocate(key, view, value)
+        return _each(key, self._allocate(key, view, value))
 
     def _allocate(self, key: Terminal, view: View, first: Any) -> Any:
         if key not in self.block_memory:
@@ -204,37 +245,32 @@ class Memory:
                 self.block_memory[key] = self.allocator.allocate(str(key), view, first, is_state)
         return self.block_memory[key]
 
-    def _snapshots(self, task: Task, path: str) -> Iterator[Snapshot]:
-        """Yield a Snapshot of the state at a path, or one for each item if it is a list."""
-        name, _, field = path.partition(".")
+    def _state_words(self, task: Task, path: str) -> list[Named]:
+        """Return the state at a path as raw words, for each item if it is a list."""
+        name, dot, field = path.partition(".")
         key, first = Terminal(task.block, name), self.initial[task.block].get(name)
-        spans = []
         if key in self.slices:
-            spans = [self.signals[self.slices[key]].view(np.int64)]
-        elif view := _first_view(self.plan.blocks[task.block], name):
-            self._allocate(key, view, first)
-            items = [f"[{i}]" for i in range(len(first))] if isinstance(first, list) else [""]
-            spans = [self.allocator.state_words(f"{key}{item}", field) for item in items]
-        return (Snapshot(live, live.copy()) for live in spans)
+            return [(str(key), self.signals[self.slices[key]].view(np.int64))]
+        if not (view := _first_view(self.plan.blocks[task.block], name)):
+            return []
+        items = (item for item, _ in _each(key, self._allocate(key, view, first)))
+        return [(item + dot + field, self.allocator.state_words(item, field)) for item in items]
 
 
 class SignalBuffer:
     """Many samples of several signals in the one array `values`, each signal's rows together.
 
-    `table` has [offset, start, size] for each signal. Its present value is at that offset in the
-    memory's signals, and its row k begins at start + k * size in `values`.
+    `starts` gives the place in `values` at which each signal's first row begins.
     """
 
     def __init__(self, memory: Memory, rows: Mapping[Terminal, int]) -> None:
-        self.values = np.empty(sum(count * memory.size(t) for t, count in rows.items()))
-        self.parts: dict[Terminal, Floats] = {}
-        table, start = [], 0
-        for terminal, count in rows.items():
-            size = memory.size(terminal)
-            self.parts[terminal] = self.values[start : start + count * size].reshape(count, size)
-            table.append([memory.slices[terminal].start, start, size])
-            start += count * size
-        self.table = np.array(table, dtype=np.uint64).reshape(-1, 3)
+        sizes = [count * memory.size(terminal) for terminal, count in rows.items()]
+        *self.starts, end = accumulate(sizes, initial=0)
+        self.values = np.empty(end)
+        self.parts: dict[Terminal, Floats] = {
+            terminal: self.values[start : start + size].reshape(count, memory.size(terminal))
+            for (terminal, count), start, size in zip(rows.items(), self.starts, sizes, strict=True)
+        }
 
 
 def _named_by(task: Task) -> Iterator[Terminal]:
@@ -274,5 +310,7 @@ def _allocating(block: str) -> Iterator[None]:
         raise refuse(block, "needs more memory than is free. Make it smaller.") from None
 
 
-def _item(value: Any, i: int) -> Any:
-    return value[i % len(value)] if isinstance(value, list) else value
+def _each(key: Terminal, value: Any) -> list[Named]:
+    if isinstance(value, list):
+        return [(f"{key}[{i}]", item) for i, item in enumerate(value)]
+    return [(str(key), value)]

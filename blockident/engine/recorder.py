@@ -1,6 +1,5 @@
 """Choosing the signals that a run records, and storing their samples."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +14,7 @@ from blockident.diagrams.wires import Terminal
 from blockident.engine.capacity import fits_in_memory
 from blockident.engine.memory import Memory, SignalBuffer
 from blockident.errors import InputError, refuse
+from blockident.numerics.kernel_types import Const, Counts, Vector
 
 
 def as_list(record: Any) -> list[End] | None:
@@ -46,43 +46,58 @@ def as_signal(values: NDArray[np.float64], signal: Signal, *rows: int) -> NDArra
     return shaped != 0 if signal.kind == "boolean" else shaped
 
 
+def record(signal: Const[Vector], position: Counts, kept: Vector) -> None:
+    start = position[0]
+    for i in range(len(signal)):
+        kept[start + i] = signal[i]
+    position[0] = start + len(signal)
+
+
 class Recorder:
-    """The storage for some outputs over so many ticks from `first` on, each at its own rate."""
+    """The storage for some outputs, each at its own rate, and the `calls` that fill it.
 
-    def __init__(
-        self, memory: Memory, outputs: Iterable[Terminal], first: int, steps: int, decimation: int
-    ) -> None:
-        signals = memory.plan.signals
-        self.signals = {o: signals[o] for o in sorted(outputs, key=lambda o: signals[o].period)}
-        self._first, self._decimation = first, decimation
-        rows = {output: self._rows(output, steps) for output in self.signals}
-        self._bytes = 8 * sum(rows[output] * signal.size for output, signal in self.signals.items())
-        if not fits_in_memory(self._bytes):
-            raise self._too_large(steps, "is free")
+    The calls are made on a `placeholder`, for which each frame's storage then stands in.
+    """
+
+    def __init__(self, memory: Memory, outputs: Iterable[Terminal], decimation: int) -> None:
+        self.signals = {output: memory.plan.signals[output] for output in outputs}
+        self._memory, self._decimation = memory, decimation
+        self._positions, self.calls = np.zeros(len(self.signals), dtype=np.int64), []
+        kept = "kept", np.zeros(1)
+        for i, (output, signal) in enumerate(self.signals.items()):
+            given = [memory.named(output), (f"position {i}", self._positions[i : i + 1]), kept]
+            call = memory.call(output.block, record, given)
+            self.calls.append(call._replace(gates=(memory.clock(signal.period * decimation),)))
+        self.placeholder = self.calls[0].arguments[-1].value if self.calls else kept[1]
+
+    def new_frame(self, first: int, steps: int) -> SignalBuffer:
+        """Make the storage for so many ticks from `first` on."""
+        rows = {output: self._rows(output, first, steps) for output in self.signals}
+        size = 8 * sum(rows[output] * self._memory.size(output) for output in rows)
+        if not fits_in_memory(size):
+            raise self._too_large(steps, size, "is free")
         try:
-            self.buffer = SignalBuffer(memory, rows)
+            frame = SignalBuffer(self._memory, rows)
         except MemoryError:
-            raise self._too_large(steps, "this process may use") from None
-        groups, first_signal = [], 0
-        for period, count in Counter(signal.period for signal in self.signals.values()).items():
-            groups.append([memory.clock(period * decimation), first_signal, first_signal + count])
-            first_signal += count
-        table = np.array(groups, dtype=np.uint64).reshape(-1, 3)
-        self.arguments = self.buffer.values, self.buffer.table, table
+            raise self._too_large(steps, size, "this process may use") from None
+        self._positions[:] = frame.starts
+        return frame
 
-    def _rows(self, output: Terminal, steps: int) -> int:
-        return len(kept_ticks(self._first, steps, self.signals[output].period * self._decimation))
+    def _rows(self, output: Terminal, first: int, steps: int) -> int:
+        return len(kept_ticks(first, steps, self.signals[output].period * self._decimation))
 
-    def recording(self, output: Terminal, steps: int) -> NDArray[Any]:
-        """Return what was recorded of an output in the first so many ticks."""
-        rows = self._rows(output, steps)
-        return as_signal(self.buffer.parts[output][:rows], self.signals[output], rows)
+    def recording(
+        self, frame: SignalBuffer, output: Terminal, first: int, steps: int
+    ) -> NDArray[Any]:
+        """Return what a frame holds of an output after so many ticks."""
+        rows = self._rows(output, first, steps)
+        return as_signal(frame.parts[output][:rows], self.signals[output], rows)
 
-    def _too_large(self, steps: int, room: str) -> InputError:
+    def _too_large(self, steps: int, size: int, room: str) -> InputError:
         widest = max(self.signals, key=lambda output: self.signals[output].size)
         return refuse(
             "record",
-            f"{steps:,} samples need {self._bytes / 1e9:,.1f} GB, more than {room}. The widest "
+            f"{steps:,} samples need {size / 1e9:,.1f} GB, more than {room}. The widest "
             f"signal is {widest}. Name fewer signals with record= (--record), or keep every nth "
             "sample with decimation=n (--decimation).",
         )

@@ -12,23 +12,27 @@ from pydantic import Field
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Drain
 from blockident.blocks.contract.boundary import Inport
-from blockident.compiler.loop import ALWAYS, CALL, PAGE, ROWS, TICK
+from blockident.compiler.arguments import KernelCall
+from blockident.compiler.loop import CALL, PAGE, STOP, TICK
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.graph import End, Seed, Steps
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.allocation import StateArrays
 from blockident.engine.input_buffer import MAX_CHUNK_TICKS, FeedPosition, InputBuffer
-from blockident.engine.memory import Call, Memory
+from blockident.engine.memory import Memory, SignalBuffer
 from blockident.engine.names import name_signals
 from blockident.engine.pacing import deferred_interrupt, next_chunk_size
-from blockident.engine.program import CompiledProgram, Program
+from blockident.engine.program import Program
 from blockident.engine.recorder import Recorder, outputs_to_record
 from blockident.engine.result import Result, Sample, SampleLayout
 from blockident.engine.states import state_of
 from blockident.errors import InputError, Interrupted, RunError, faults_within
-from blockident.numerics.kernel_types import Counts, Halt, IndexMatrix
+from blockident.numerics.kernel_types import Halt
 from blockident.settings import Settings
+
+STEPS_PER_TIMING = 256
+BUSY_SHARE = 0.3
 
 Progress = Callable[[int, int], object]
 
@@ -71,45 +75,34 @@ class Run:
         self._recorded = outputs_to_record(plan, asked)
         # A single sample is small, so without `record` it holds the large outputs too.
         self._stepped = set(plan.signals if record is None else self._recorded)
-        self._wired = set(plan.sources.values())
         optional = set() if options.all_finals else set(plan.optional_states.values())
-        left_out = optional - self._stepped - self._wired
+        left_out = optional - self._stepped - set(plan.sources.values())
 
         self.memory = memory = Memory(plan, self.decimation, left_out)
         self.input_buffer = InputBuffer(memory, self.seed, options.chunk)
         self.drains, self._chunk_size = plan.blocks_of(Drain), 1
-        self.tick, self._cursor = 0, np.zeros(ROWS + len(memory.periods) + 1, dtype=np.int64)
+        self.tick, self._cursor = 0, memory.cursor.data
         self._inports = {n: memory.slices[Terminal(n, "y")] for n in plan.blocks_of(Inport)}
         self._end_of_data = min(plan.lengths.values(), default=np.inf)
-        self._no_log = Recorder(memory, [], 0, 0, 1).arguments
+        self._recorder = Recorder(memory, self._recorded, self.decimation)
         self._failure: RunError | None = None
         self._flushed = False  # the drains are empty, and their files were in order when last seen
 
-        self._new_program = CompiledProgram if options.compiled else Program
-        readouts = list(filter(self._is_readout, memory.calls))
-        self._readout_program = self._new_program(readouts, [(ALWAYS, ALWAYS)] * len(readouts))
-        self._frame_program = self._program(self._recorded, self.decimation)
+        self._compiled, self._steps_began = options.compiled, 0.0
+        work = memory.tick_calls(self._recorded, self.decimation)
+        self._frame_program = self._program(
+            [*self.input_buffer.calls, *work, *self._recorder.calls]
+        )
+        self._readout_program = self._program([memory.calls[number] for number in memory.readouts])
         self._step_layout = self._layout(self._stepped)
         self._final_layout = self._layout(plan.signals.keys() - left_out)
 
-    def _is_readout(self, call: Call) -> bool:
-        """Whether a call only computes on-demand outputs that no wire needs."""
-        return bool(call.on_demand_outputs) and self._wired.isdisjoint(call.on_demand_outputs)
+    def _program(self, calls: list[KernelCall]) -> Program:
+        if not self._compiled:
+            return Program(calls, self.memory)
+        from blockident.engine.compiled_program import CompiledProgram  # LLVM is slow to load
 
-    def _program(self, wanted: Collection[Terminal], decimation: int) -> Program:
-        """Build the work of a tick, with read-outs only for the outputs that are wanted."""
-        memory, calls, gates, wanted = self.memory, [], [], set(wanted)
-        for call in memory.calls:
-            period, gate = self.plan.periods[call.block], self.plan.gates.get(call.block)
-            if not self._is_readout(call):
-                gates.append((memory.clock(period), memory.slices[gate].start if gate else ALWAYS))
-            elif call.on_demand_outputs & wanted:
-                # Even while it is disabled, as its state may have moved since the last read-out.
-                gates.append((memory.clock(period * decimation), ALWAYS))
-            else:
-                continue
-            calls.append(call)
-        return self._new_program(calls, gates)
+        return CompiledProgram(calls, self.memory)
 
     def _layout(self, wanted: Collection[Terminal]) -> SampleLayout:
         slices = {name: self.memory.slices[o] for name, o in self._outputs.items() if o in wanted}
@@ -117,7 +110,7 @@ class Run:
 
     @functools.cached_property
     def _step_program(self) -> Program:
-        return self._program(self._stepped, 1)
+        return self._program(self.input_buffer.feed_calls + self.memory.tick_calls(self._stepped))
 
     @functools.cached_property
     def _first_values(self) -> list[tuple[Any, Any]]:
@@ -131,12 +124,12 @@ class Run:
         for live, first in self._first_values:
             live[:] = first
         self.input_buffer.rewind(seed)
-        self.seed, self.tick, self._cursor[:], self._failure = seed, 0, 0, None
+        self.seed, self.tick, self._failure = seed, 0, None
 
     def seek(self, tick: int, position: FeedPosition) -> None:
         """Move on to a tick without running, after its state has been restored."""
         self.input_buffer.seek(position)
-        self.tick = self._cursor[TICK] = tick
+        self.tick = tick
 
     def state(self) -> StateArrays:
         """Return live views of the whole state, once nothing waits to be written."""
@@ -176,11 +169,27 @@ class Run:
             self._check_can_run(1)
         if self.drains and not self._flushed:
             self._flush()
-        self._ticks_buffered()
-        self._run_ticks(program, 1, self.input_buffer.feeds_only, self._no_log)
+        self._ticks_buffered(MAX_CHUNK_TICKS)
+        if self.tick % STEPS_PER_TIMING:
+            self._run_ticks(program, 1)
+        else:
+            self._timed_step(program)
         if self.drains:
             self._flush()
         return Sample(self._step_layout, self.memory.signals.copy())
+
+    def _timed_step(self, program: Program) -> None:
+        """Run a tick, and count its time for all the steps since the last that was timed.
+
+        A loop that waits between its steps would gain nothing from optimising, and must not be held
+        up by it. So the time counts only where it is a fair share of all that has passed.
+        """
+        began = time.perf_counter()
+        self._run_ticks(program, 1)
+        seconds = STEPS_PER_TIMING * (time.perf_counter() - began)
+        if BUSY_SHARE < seconds / (began - self._steps_began) < 2:
+            program.account(seconds)
+        self._steps_began = time.perf_counter()
 
     def advance(
         self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
@@ -188,13 +197,14 @@ class Run:
         """Run so many ticks on rows of inputs, and return what was recorded."""
         self._check_can_run(steps)
         first = self.tick
-        recorder = Recorder(self.memory, self._recorded, first, steps, self.decimation)
+        kept = self._recorder.new_frame(first, steps)
+        self._frame_program.redirect(self._recorder.placeholder, kept.values)
         try:
-            interrupted = self._run_chunks(frames, steps, recorder, progress)
+            interrupted = self._run_chunks(frames, steps, progress)
         except RunError as error:
-            error.result = self._result(recorder, frames, first)
+            error.result = self._result(kept, frames, first)
             raise
-        result = self._result(recorder, frames, first)
+        result = self._result(kept, frames, first)
         if interrupted:
             raise Interrupted(result)
         return result
@@ -205,19 +215,18 @@ class Run:
             raise self._failure
         self.plan.check_length(self.tick + steps)
 
-    def _ticks_buffered(self) -> int:
+    def _ticks_buffered(self, needed: int) -> int:
         """Refill the input buffer if it is used up, and return the ticks that are left in it."""
         if self.tick == self.input_buffer.end:
-            self.input_buffer.refill()
+            self.input_buffer.refill(max(needed, self.tick))  # a short run draws no spare noise
         self._cursor[PAGE] = self.input_buffer.start
         return self.input_buffer.end - self.tick
 
     def _run_chunks(
-        self, frames: Mapping[str, Floats], steps: int, log: Recorder, progress: Progress | None
+        self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
     ) -> bool:
         """Run chunk after chunk, and return whether Ctrl-C was pressed."""
         first, program, buffer = self.tick, self._frame_program, self.input_buffer
-        self._cursor[ROWS:] = 0
         if not self._flushed:
             self._flush()
         with deferred_interrupt() as presses:
@@ -225,14 +234,15 @@ class Run:
                 while (done := self.tick - first) < steps and not presses:
                     if done:
                         self._flush(finished=False)
-                    buffered = self._ticks_buffered()
+                    buffered = self._ticks_buffered(steps - done)
                     count = min(steps - done, buffered, self._chunk_size, MAX_CHUNK_TICKS)
                     buffer.write(self.tick, frames, slice(done, done + count))
                     began = time.perf_counter()
-                    self._run_ticks(program, count, buffer.table, log.arguments)
+                    self._run_ticks(program, count)
                     seconds = time.perf_counter() - began
                     self._chunk_size = next_chunk_size(self._chunk_size, count, seconds)
-                    program.fuse_if_hot(seconds, self.memory.signals, self._cursor)
+                    if count > 1:  # whose time is mostly that of Python, or of a first touch
+                        program.account(seconds, seconds * (steps - done - count) / count)
                     if progress:
                         progress(done + count, steps)
             except RunError:
@@ -244,25 +254,22 @@ class Run:
                     self._flush()
         return bool(presses)
 
-    def _run_ticks(self, program: Program, count: int, fed: IndexMatrix, log: Any) -> None:
+    def _run_ticks(self, program: Program, count: int) -> None:
         self._flushed = False
         try:
-            self._loop(program, self._cursor, self.tick + count, fed, log)
+            self._loop(program, self.tick, self.tick + count)
         finally:
-            self.tick = self._cursor.item(TICK)
+            self.tick = self._cursor[TICK]
 
-    def _loop(
-        self, program: Program, cursor: Counts, stop: int, fed: IndexMatrix, log: Any
-    ) -> None:
-        """Run a program up to the tick `stop`, and turn a kernel's exception into a RunError."""
-        periods, signals, given = self.memory.periods, self.memory.signals, self.input_buffer.values
+    def _loop(self, program: Program, first: int, stop: int) -> None:
+        """Run a program for some ticks, and turn a kernel's exception into a RunError."""
+        cursor = self._cursor
+        cursor[TICK], cursor[STOP] = first, stop
         try:
-            program.run(
-                program.table, program.gates, periods, signals, cursor, stop, given, fed, *log
-            )
+            program.run()
         except Exception as error:
             problem = str(error) if isinstance(error, Halt) else f"{type(error).__name__}: {error}"
-            self._failure = RunError(problem, program.calls[cursor[CALL]].block, int(cursor[TICK]))
+            self._failure = RunError(problem, program.calls[cursor[CALL]].block, cursor[TICK])
             raise self._failure from (None if isinstance(error, Halt) else error)
         except KeyboardInterrupt:
             if cursor[TICK] < stop:
@@ -281,13 +288,16 @@ class Run:
     def _read_out(self) -> None:
         """Bring the on-demand outputs that no wire needs up to date, without moving on."""
         last = max(self.tick - 1, 0)
-        cursor, nothing_fed = np.array([last, 0, last]), self.input_buffer.table[:0]
-        self._loop(self._readout_program, cursor, last + 1, nothing_fed, self._no_log)
+        self._loop(self._readout_program, last, last + 1)
 
-    def _result(self, recorder: Recorder, frames: Mapping[str, Floats], first: int) -> Result:
+    def _result(self, kept: SignalBuffer, frames: Mapping[str, Floats], first: int) -> Result:
         self._read_out()
         steps, outputs = self.tick - first, self._outputs.items()
-        recorded = {n: recorder.recording(o, steps) for n, o in outputs if o in recorder.signals}
+        recorded = {
+            n: self._recorder.recording(kept, o, first, steps)
+            for n, o in outputs
+            if o in kept.parts
+        }
         finals = dict(Sample(self._final_layout, self.memory.signals.copy()))
         if self._failure and self.decimation == 1:
             # The memory is part-way through the sample that failed.

@@ -2,7 +2,7 @@
 
 import math
 
-from blockident.numerics.kernel_types import DIVERGED, Halt, Vector
+from blockident.numerics.kernel_types import DIVERGED, Const, Halt, Vector
 
 UNSTABLE = "the output diverged. Check that this plant, and any loop around it, is stable."
 NAN_IN_STATE = "an input is missing (NaN), and the plant would never recover. Fill the gaps first."
@@ -18,7 +18,7 @@ def check_state(x: Vector) -> None:
             raise Halt(UNSTABLE)
 
 
-def check_loop(y: Vector) -> None:
+def check_loop(y: Const[Vector]) -> None:
     """Stop a diverging loop of gains and delays, which no single block in it could detect."""
     for i in range(len(y)):
         if DIVERGED < abs(y[i]) < math.inf:

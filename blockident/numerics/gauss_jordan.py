@@ -1,8 +1,10 @@
 """Gauss-Jordan elimination with partial pivoting, for small linear systems inside kernels."""
 
-from blockident.numerics.kernel_types import Matrix
+from blockident.numerics.kernel_types import Matrix, Threshold
 
-SINGULAR = 1e-9  # the smallest pivot, for a matrix whose entries are scaled to about 1
+SINGULAR = Threshold(
+    1e-9, single=1e-5
+)  # the smallest pivot, for a matrix whose entries are scaled to about 1
 
 
 def solve_in_place(M: Matrix) -> bool:

@@ -5,8 +5,9 @@ that `set`, a reset and a checkpoint carry. What is annotated `Const` follows fr
 and what is annotated `Work` is scratch. These two also mark the fields of a record that is State.
 """
 
+import math
 from enum import Enum
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,19 +32,26 @@ Vector = Annotated[NDArray[np.float64], ArrayType(np.float64, 1)]
 Matrix = Annotated[NDArray[np.float64], ArrayType(np.float64, 2)]
 Matrices = Annotated[NDArray[np.float64], ArrayType(np.float64, 3)]
 Counts = Annotated[NDArray[np.int64], ArrayType(np.int64, 1)]
-# Constant tables. They are unsigned, which spares the test for a negative index.
-Indices = Annotated[NDArray[np.uint64], ArrayType(np.uint64, 1), Role.CONSTANT]
-IndexMatrix = Annotated[NDArray[np.uint64], ArrayType(np.uint64, 2), Role.CONSTANT]
-Size = Annotated[int, "size"]  # a number that is the length of some loops
-# An argument that is or holds a Size. The kernel is then compiled for each small size as well,
-# which unrolls those loops: quicker to run, slower to compile.
+Indices = Annotated[Counts, Role.CONSTANT]
+IndexMatrix = Annotated[NDArray[np.int64], ArrayType(np.int64, 2), Role.CONSTANT]
 T = TypeVar("T")
-Unrolled = Annotated[T, "unrolled"]
 Const = Annotated[T, Role.CONSTANT]  # no kernel can write to it
 Work = Annotated[T, Role.SCRATCH]  # each tick writes it before reading it
 
+
+class Threshold(float):
+    """A constant that depends on the precision. Code that is exported in float takes `single`."""
+
+    single: float
+
+    def __new__(cls, double: float, single: float = math.nan) -> Self:
+        threshold = super().__new__(cls, double)
+        threshold.single = single
+        return threshold
+
+
 # Far beyond any physical quantity, yet small enough that its square is still finite.
-DIVERGED = 1e100
+DIVERGED = Threshold(1e100, single=1e18)
 
 
 class Halt(Exception):

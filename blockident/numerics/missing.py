@@ -2,7 +2,9 @@
 
 import math
 
-UNUSABLE = 1e150  # its square would overflow
+from blockident.numerics.kernel_types import Threshold
+
+UNUSABLE = Threshold(1e150, single=1e18)  # its square would overflow
 
 
 def is_usable(value: float) -> bool:

@@ -14,17 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blockident.numerics.kernel_types import Counts, Halt, Matrix, Size, Vector
+from blockident.numerics.kernel_types import Counts, Halt, Matrix, Threshold, Vector
 from blockident.numerics.vectors import clear, copy, dot
 
-NEGLIGIBLE = 1e-300
-ROUNDING = 1e-13  # of a column's scale: what elimination leaves of a dependent column
-DETERMINED = 1e-10  # of a column's scale: well clear of that
+NEGLIGIBLE = Threshold(1e-300, single=1e-36)
+ROUNDING = Threshold(
+    1e-13, single=1e-5
+)  # of a column's scale: what elimination leaves of a dependent column
+DETERMINED = Threshold(1e-10, single=1e-4)  # of a column's scale: well clear of that
 NOT_DEFINITE = "the covariance is not positive definite. Check P0."
 
 
 class UDFactor(NamedTuple):
-    n: Size
+    n: int
     U: Matrix  # with z as its last column
     d: Vector
     d_max: Vector  # the most that d has sustained; 0 while the parameter is undetermined

@@ -1,6 +1,6 @@
 """Operations on vectors, written as loops so that they compile without allocating."""
 
-from blockident.numerics.kernel_types import Indices, Matrix, Vector
+from blockident.numerics.kernel_types import Const, Indices, Matrix, Vector
 
 
 def copy(source: Vector, target: Vector) -> None:
@@ -17,6 +17,23 @@ def pick(source: Vector, indices: Indices, target: Vector) -> None:
     """Set target = source[indices]."""
     for i in range(len(indices)):
         target[i] = source[indices[i]]
+
+
+def gather(source: Const[Vector], first: int, count: int, target: Vector) -> None:
+    """Set so many entries of the target from `first` on. A single number is repeated."""
+    for i in range(count):
+        target[first + i] = source[i if len(source) > 1 else 0]
+
+
+def transpose(source: Matrix, target: Matrix) -> None:
+    for i in range(len(target)):
+        for j in range(target.shape[1]):
+            target[i, j] = source[j, i]
+
+
+def squared(x: float) -> float:
+    """Python's x ** 2 calls pow, which now and then rounds otherwise than compiled code does."""
+    return x * x
 
 
 def dot(a: Vector, b: Vector) -> float:

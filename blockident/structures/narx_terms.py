@@ -64,14 +64,17 @@ def new_equation(
     newest: the lag of the input that was taken last when an output is worked out, 0 or 1.
     """
     na, inputs = output_lags(terms), len(offsets) - 1
-    factors = np.zeros((len(terms), max(1, *map(len, terms))), np.uint64)
+    factors = np.zeros((len(terms), max(1, *map(len, terms))), np.int64)
     for row, term in zip(factors, terms, strict=True):
         row[: len(term)] = [
             lag if s == OUTPUT else na + (lag - newest) * inputs + s for s, lag in term
         ]
     variables = np.eye(1, 1 + na + inputs * (max([newest, *input_lags(terms)]) + 1 - newest))[0]
     return NARXEquation(
-        factors, np.array(weights), np.array(offsets), np.array(limits), na, variables
+        factors,
+        *(np.array(part, dtype=float) for part in (weights, offsets, limits)),
+        na,
+        variables,
     )
 
 

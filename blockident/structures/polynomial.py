@@ -148,7 +148,7 @@ class PolynomialStructure(Structure):
             own = {i: c for i, c in enumerate(self.coefficients) if c.letter == letter.lower()}
             where = [(c.lag, c.output or 0, c.source or 0) for c in own.values()]
             indices = [np.ravel_multi_index(index, blank.shape) for index in where]
-            placement = Placement(np.array(indices, np.uint64), np.array([*own], np.uint64))
+            placement = Placement(np.array(indices, np.int64), np.array([*own], np.int64))
             layouts[letter] = blank.reshape(shape), placement
         return layouts
 

@@ -138,13 +138,14 @@ class NARXSimulator(NamedTuple):
 
     def onward(self, u: Floats, y: Floats, first: int) -> Floats:
         """Return the outputs from row `first` on, after the past outputs y."""
-        from blockident.compiler.compiler import for_python  # slow to load
+        from blockident.compiler.routines import BoundRoutine  # slow to load
 
         s = self.structure
         equation = new_equation(s.terms, self.theta, np.array(s.offsets), np.array(s.limits))
         remember(equation, u[: max(first, 1)], y)
         outputs = np.empty(len(u) - first)
-        for_python(run_equation)(equation, np.ascontiguousarray(u[first:]), outputs)
+        inputs = np.ascontiguousarray(u[first:], dtype=float)
+        BoundRoutine(run_equation, [equation, inputs, outputs], optimised=True)()
         return outputs
 
     def run(self, u: Floats, first: Floats, prior: StatePrior) -> Floats:

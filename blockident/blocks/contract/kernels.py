@@ -7,9 +7,9 @@ It may call other plain functions, which are compiled with it.
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from blockident.numerics.kernel_types import Const, Counts
+from blockident.numerics.kernel_types import Const, Counts, Work
 
-__all__ = ["Restorable", "Snapshot", "is_python", "kernel", "python_kernel"]
+__all__ = ["Restorable", "is_python", "kernel", "python_kernel", "restore_state"]
 
 if TYPE_CHECKING:
     from builtins import staticmethod as kernel
@@ -66,14 +66,17 @@ def is_python(function: Any) -> bool:
     return hasattr(function, "stays_python")
 
 
-class Snapshot(NamedTuple):
-    """A part of a block's state as raw words, with a copy from before the first tick."""
-
-    live: Counts
-    first: Const[Counts]
-
-
 class Restorable(NamedTuple):
-    """A request, in a block's `memory`, for a Snapshot of each named state, such as `s.plant`."""
+    """A request, in a block's `memory`, for each named state, such as `s.plant`, as raw words."""
 
     names: tuple[str, ...]
+    copied: bool = False  # whether it is for copies from before the first tick
+
+
+def restore_state(
+    reset_is_due: Work[Counts], restored: Counts, first_values: Const[Counts]
+) -> None:
+    """The kernel that resets a block. It runs once for each state that is Restorable."""
+    if reset_is_due[0]:
+        for i in range(len(restored)):
+            restored[i] = first_values[i]

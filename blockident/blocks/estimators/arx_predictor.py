@@ -20,7 +20,7 @@ from blockident.blocks.estimators.recursion import (
     one_for_each_output,
 )
 from blockident.blocks.estimators.regression import Regression, predict_row, publish
-from blockident.numerics.kernel_types import Counts, Indices, Matrix, Size, Unrolled, Vector
+from blockident.numerics.kernel_types import Counts, Indices, Matrix, Vector
 from blockident.structures.given_orders import GivenOrders
 from blockident.structures.polynomial import Coefficient, PolynomialStructure
 
@@ -35,7 +35,7 @@ AtRest = Annotated[
 
 
 def predict_from_lags(
-    regression: Unrolled[Regression],
+    regression: Regression,
     columns: Indices,
     lags: Vector,
     waiting: Counts,
@@ -51,7 +51,7 @@ def read_direct_input(u: Vector, first_u: int, lags: Matrix) -> None:
         lags[0, first_u + j] = u[j]
 
 
-def shift_lags(u: Vector, y: Vector, width: Unrolled[Size], lags: Matrix, waiting: Counts) -> None:
+def shift_lags(u: Vector, y: Vector, width: int, lags: Matrix, waiting: Counts) -> None:
     for j in range(len(y)):
         lags[0, j] = -y[j]
     for j in range(len(u)):

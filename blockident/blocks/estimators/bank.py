@@ -68,7 +68,7 @@ from blockident.numerics.ud_factor import (
     variance_scale,
     variances_along,
 )
-from blockident.numerics.vectors import clear, copy, dot
+from blockident.numerics.vectors import clear, copy, dot, squared, transpose
 
 RATES = np.array([0, 1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 8])  # one over each member's memory
 FREEDOM = 8.0  # of Student's t
@@ -193,7 +193,7 @@ def judge_members(
     x, phi = bank.row[:-1], colour.rows[0]
     spread = _unexplained(information.factor, information.V, phi, bank.spare, x)
     for j in range(len(bank.drift)):
-        spread += (bank.rates[bank.leader[0]] * dot(bank.drift[j], phi)) ** 2
+        spread += squared(bank.rates[bank.leader[0]] * dot(bank.drift[j], phi))
     h = 1.0 + bank.precision[k] * spread
     for i in range(len(x)):
         x[i] /= math.sqrt(h)  # so that no spike outweighs all the other rows
@@ -235,7 +235,7 @@ def discount_rests(
         tested = 0.0
         for k in range(len(regression.rows)):
             if regression.weight[k] > 0.0:
-                tested += bank.precision[k] * dot(change, regression.rows[k]) ** 2
+                tested += bank.precision[k] * squared(dot(change, regression.rows[k]))
         excess = tested - UNTESTED * usual_square(excitation, change)
         bank.tested[m] += (excess - bank.tested[m]) / TEST_ROWS
         if bank.tested[m] < 0.0:
@@ -379,8 +379,7 @@ def transform_bank_stderr(
 
 
 def _variances(f: UDFactor, jacobian: Matrix, spare: Matrix, variances: Vector) -> None:
-    for i in range(f.n):
-        copy(jacobian[:, i], spare[i])
+    transpose(jacobian, spare)
     variances_along(f, spare, variances)
 
 

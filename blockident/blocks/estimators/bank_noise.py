@@ -16,8 +16,8 @@ import numpy as np
 
 from blockident.arrays import Floats
 from blockident.numerics.burg import Lattice, new_lattice, update_lattice
-from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
-from blockident.numerics.vectors import clear, copy, dot, push_one
+from blockident.numerics.kernel_types import Const, Counts, Matrix, Threshold, Vector, Work
+from blockident.numerics.vectors import clear, copy, dot, push_one, squared
 
 ORDER = 8
 FIRST_ROWS = 10  # before a level can tell an outlier, or the lattice a colour
@@ -26,7 +26,7 @@ OUTLIER = 25.0  # times a level: a larger square counts as this
 LARGE = 6.0  # the same, for the second of two large errors in a row
 AGREEMENT = 4.0  # the most by which a level may differ from its recent value, as a ratio
 STANDSTILL = 4.0  # times the recent level: the largest square that rounding could explain
-ROUNDING = 1e-13  # of the target
+ROUNDING = Threshold(1e-13, single=1e-6)  # of the target
 MAX_REFLECTION, DOUBT = 0.98, 4.0  # a reflection coefficient counts from two standard errors on
 
 
@@ -90,7 +90,7 @@ def stands_still(levels: NoiseLevels, colour: Colour, theta: Vector) -> bool:
             if rows[lag, i] != rows[0, i]:
                 return False
     has_moved = levels.seen[k] > FIRST_ROWS and levels.moving[k] > 1.0 / ORDER
-    return bool(has_moved and residual(rows[0], theta) ** 2 <= STANDSTILL * levels.raw[k, 1])
+    return bool(has_moved and squared(residual(rows[0], theta)) <= STANDSTILL * levels.raw[k, 1])
 
 
 def follow_noise(
@@ -110,7 +110,7 @@ def follow_noise(
     has_moved = colour.rows[0, -1] != colour.rows[1, -1]
     levels.moving[k] += (has_moved - levels.moving[k]) / RECENT_ROWS
     levels.seen[k] += 1
-    seen, least = levels.seen[k], (ROUNDING * colour.rows[0, -1]) ** 2
+    seen, least = levels.seen[k], squared(ROUNDING * colour.rows[0, -1])
     v = residual(colour.whitened, theta)
     persists = before * before > LARGE * levels.raw[k, 0]  # as the errors after a jump do
     _follow_level(levels.raw[k], max(now * now / h, least), seen, LARGE if persists else OUTLIER)
@@ -172,7 +172,7 @@ def noise_for_parameter(levels: NoiseLevels, precision: Vector, i: int) -> float
     """Give the number that turns P[i, i] into a variance, where rows count by their `precision`."""
     noise = energy = plain = 0.0
     for k in range(len(precision)):
-        noise += precision[k] ** 2 * levels.white[k, 0] * levels.coloured_energy[k, i]
+        noise += squared(precision[k]) * levels.white[k, 0] * levels.coloured_energy[k, i]
         energy += precision[k] * levels.energy[k, i]
         plain = max(plain, precision[k] * levels.raw[k, 0])
     return noise / energy if energy > 0.0 else plain if plain > 0.0 else math.inf

@@ -16,7 +16,7 @@ from blockident.blocks.estimators.startup.columns import OF_F
 from blockident.blocks.estimators.startup.state import Progress
 from blockident.numerics.kernel_types import Counts, Vector
 from blockident.numerics.ud_factor import rotate, variance_along
-from blockident.numerics.vectors import clear, dot
+from blockident.numerics.vectors import clear, dot, squared
 
 MAX_ERROR = 0.1  # the standard error of F(1), over its value
 
@@ -52,7 +52,7 @@ def damp_members(
 def _confirm(information: Information, theta: Vector, bounds: Counts, row: Vector) -> None:
     factor, noise = information.factor, noise_variance(information)
     for k in range(OF_F, len(bounds) - 1):
-        limit = (MAX_ERROR * (1.0 + _select(bounds[k], bounds[k + 1], theta, row))) ** 2
+        limit = squared(MAX_ERROR * (1.0 + _select(bounds[k], bounds[k + 1], theta, row)))
         variance = noise * variance_along(factor, row, bounds[k], factor.n)
         if 0.0 < limit < variance < math.inf:
             _select(bounds[k], bounds[k + 1], theta, row)

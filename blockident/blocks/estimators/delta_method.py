@@ -19,7 +19,7 @@ from blockident.blocks.estimators.least_squares import (
 from blockident.numerics.covariance_factor import variance_along
 from blockident.numerics.kernel_types import Matrix, Vector
 from blockident.numerics.ud_factor import is_determined, variances_along
-from blockident.numerics.vectors import copy
+from blockident.numerics.vectors import transpose
 
 
 def transform_covariance(information: Information, jacobian: Matrix, covariance: Matrix) -> None:
@@ -61,8 +61,7 @@ def _own_variances(information: Information, jacobian: Matrix, variances: Vector
         for i in range(len(V)):
             variances[i] = _entry(information, jacobian, i, i)
         return
-    for i in range(len(V)):  # V is free in this form
-        copy(jacobian[:, i], V[i])
+    transpose(jacobian, V)  # V is free in this form
     variances_along(information.factor, V, variances)
 
 

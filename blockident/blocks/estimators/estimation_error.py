@@ -24,16 +24,26 @@ import numpy as np
 
 from blockident.blocks.estimators.regression import Regression, is_on
 from blockident.numerics.covariance_factor import add_outer_product, apply_gain, copy_scaled
-from blockident.numerics.kernel_types import Const, Counts, Matrices, Matrix, Vector, Work
+from blockident.numerics.kernel_types import (
+    Const,
+    Counts,
+    Matrices,
+    Matrix,
+    Threshold,
+    Vector,
+    Work,
+)
 from blockident.numerics.ud_factor import UDFactor, new_factor
-from blockident.numerics.vectors import clear, copy, dot
+from blockident.numerics.vectors import clear, copy, dot, squared
 
 ORDER = 8  # of the noise's autoregression
 WIDTH = ORDER + 1  # of an output's noise state: the last values, and the moving average
 FIRST_SAMPLES = 30  # beyond those that the parameters take up, before the noise counts as known
 STORED_SAMPLES = 400  # at least
 DRIFTS_AT_ONCE = 4  # more directions of drift take turns, so that the cost stays O(n^2)
-LARGEST_FALL = 1e16  # of a variance in one row. The gain is too inexact for more
+LARGEST_FALL = Threshold(
+    1e16, single=1e7
+)  # of a variance in one row. The gain is too inexact for more
 FULL_LEVERAGE = 1.0 - 1e-8
 
 
@@ -228,7 +238,7 @@ def _advance_noise(e: EstimationError, t: int) -> None:
             e.v[k] = math.sqrt(e.margin[k] * share[k]) * whitened(e.samples.residuals[t, k], e.a[k])
             new, average, mean = _newest(e, k), k * WIDTH + ORDER, e.margin[k] * e.mean_variance[k]
             covariance[new, new] += (1.0 - share[k]) * mean
-            covariance[average, average] += (1.0 - e.pole[k]) ** 2 * mean
+            covariance[average, average] += squared(1.0 - e.pole[k]) * mean
     for k in range(len(e.v)):
         for j in range(len(e.v)):
             if is_taken[k] and is_taken[j]:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Block, Declared, Kernel, declarations
+from blockident.blocks.contract.kernels import restore_state
 from blockident.blocks.contract.parameters import Array
 from blockident.blocks.contract.ports import (
     Declaration,
@@ -29,7 +30,7 @@ from blockident.blocks.estimators.recursion import (
     check_covariance,
     check_one_each,
 )
-from blockident.blocks.estimators.reset import Trigger, detect_reset, reset_memory, restore_state
+from blockident.blocks.estimators.reset import Trigger, detect_reset, reset_memory
 from blockident.blocks.estimators.residual_model import STDERR_STATE
 from blockident.blocks.estimators.user_law import MatrixState, UserLaw
 from blockident.errors import refuse, unknown

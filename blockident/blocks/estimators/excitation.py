@@ -50,7 +50,8 @@ def note_rows(excitation: Excitation, regression: Regression, precision: Vector)
     for k in range(len(regression.rows)):
         if regression.weight[k] > 0.0:
             copy(regression.rows[k], row)
-            copy(row, excitation.column[:, 0])
+            for i in range(len(excitation.column)):
+                excitation.column[i, 0] = row[i]
             variances_along(factor, excitation.column, excitation.leverage)
             update_column_scales(factor, row, 1.0)
             weight = precision[k] / max(precision[k] * excitation.leverage[0], 1.0)

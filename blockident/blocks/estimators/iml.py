@@ -451,7 +451,7 @@ class HammersteinPredictor(WeightedPredictor):
             **super().predictor_memory(structure, regressions),
             "sizes": IMLSizes(na, nb, nc, structure.u.size, self.degree, structure.intercept),
             "free": FreeWeights(
-                np.arange(n, dtype=np.uint64), np.zeros(n), new_factor(n), np.zeros(nx)
+                np.arange(n, dtype=np.int64), np.zeros(n), new_factor(n), np.zeros(nx)
             ),
             "pinned": np.zeros(len(structure.coefficients)),
             "J": np.eye(len(structure.coefficients)),

@@ -47,7 +47,7 @@ def new_input_watch(plant: list[Coefficient], outputs: int, memory: float) -> In
     poles = [[np.add(entries("a", i), entries("f", j)) for j in inputs] for i in range(outputs)]
     return InputWatch(
         memory=memory,
-        columns=np.array([own.index(True) for own in B[0]], np.uint64),
+        columns=np.array([own.index(True) for own in B[0]], np.int64),
         numerator=np.reshape(B, shape).astype(float),
         denominator=np.reshape(poles, shape).astype(float),
         lags=np.array([c.lag for c in plant], float),

@@ -28,7 +28,7 @@ from blockident.blocks.estimators.least_squares import (
 )
 from blockident.blocks.estimators.recursion import FirstValues, check_covariance
 from blockident.blocks.estimators.regression import Regression, is_on
-from blockident.numerics.kernel_types import Const, Matrix, Unrolled, Vector, Work
+from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     add_process_noise,
     covariance_entry,
@@ -77,7 +77,7 @@ def restore_units(regression: Regression, precision: Const[Vector]) -> None:
 
 
 def update_kalman(
-    information: Unrolled[Information], regression: Regression, drift: ProcessNoise, enable: Vector
+    information: Information, regression: Regression, drift: ProcessNoise, enable: Vector
 ) -> None:
     factor, theta = information.factor, regression.theta
     if is_on(enable):

@@ -45,7 +45,7 @@ from blockident.numerics.ud_factor import (
     invert,
     is_determined,
 )
-from blockident.numerics.vectors import dot
+from blockident.numerics.vectors import dot, squared
 
 
 def weigh_by_noise(bank: Bank, levels: NoiseLevels) -> None:
@@ -89,7 +89,7 @@ def read_found_drift(
     drift_variance: Vector,
 ) -> None:
     f, V = excitation.factor, information.V
-    scale = dot(bank.weights, bank.rates) ** 2 * mean_noise(levels) * excitation.samples[0]
+    scale = squared(dot(bank.weights, bank.rates)) * mean_noise(levels) * excitation.samples[0]
     invert(f, V)
     for i in range(f.n):
         own = covariance_entry(f, V, i, i) if is_determined(f, i) else 0.0
@@ -100,7 +100,10 @@ def read_given_drift(
     directions: Const[Matrix], regression: Regression, drift_variance: Vector
 ) -> None:
     for i in range(regression.n):
-        drift_variance[regression.slots[i]] = dot(directions[:, i], directions[:, i])
+        total = 0.0
+        for j in range(len(directions)):
+            total += squared(directions[j, i])
+        drift_variance[regression.slots[i]] = total
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

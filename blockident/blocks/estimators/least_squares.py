@@ -35,7 +35,7 @@ from blockident.blocks.estimators.regression import Regression, has_row, start_e
 from blockident.blocks.estimators.residual_model import STDERR_STATE, model_residuals, stderr_memory
 from blockident.errors import refuse
 from blockident.numerics.covariance_factor import factorise, factorise_inverse, read_diagonal
-from blockident.numerics.kernel_types import Const, Counts, Matrix, Unrolled, Vector
+from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
 from blockident.numerics.ud_factor import (
     UDFactor,
     covariance_entry,
@@ -74,7 +74,7 @@ def new_information(
 
 
 def update_least_squares(
-    information: Unrolled[Information],
+    information: Information,
     regression: Regression,
     inputs_at_rest: Const[Counts],
     held: Vector,
@@ -131,7 +131,7 @@ def start_least_squares(
 def _prior_entry(P0: Vector, count: int, row: int, column: int) -> float:
     """Read an entry of a covariance that is given as a number, a diagonal or a flat matrix."""
     if len(P0) > count:
-        return float(P0[np.int64(row) * count + np.int64(column)])
+        return float(P0[row * count + column])
     return float(P0[row] if len(P0) > 1 else P0[0]) if row == column else 0.0
 
 
@@ -174,9 +174,7 @@ def standard_error(noise: float, variance: float) -> float:
     return math.sqrt(noise * abs(variance)) if variance < math.inf else math.inf
 
 
-def read_covariance(
-    information: Unrolled[Information], regression: Regression, covariance: Matrix
-) -> None:
+def read_covariance(information: Information, regression: Regression, covariance: Matrix) -> None:
     prepare_variances(information)
     for i in range(information.factor.n):
         for j in range(i, information.factor.n):

@@ -31,12 +31,16 @@ from blockident.blocks.estimators.rpem_predictor import PredictorState, gap_vari
 from blockident.blocks.estimators.startup.regression_pass import noise_variance
 from blockident.blocks.estimators.startup.state import Progress, Replay
 from blockident.errors import refuse
-from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
+from blockident.numerics.kernel_types import Const, Matrix, Threshold, Vector, Work
 from blockident.numerics.missing import or_missing
+from blockident.numerics.vectors import squared
 from blockident.structures.polynomial import PolynomialStructure
 
 NOISE_ROWS = 4  # residuals to see before their level can weigh a row against a prior
-MIN_NOISE = 1e-28  # of the output's mean square: what rounding leaves of noise-free data
+MIN_NOISE = Threshold(
+    1e-28, single=1e-12
+)  # of the output's mean square: what rounding leaves of noise-free data
+LEAST_VARIANCE = Threshold(1e-200, single=1e-24)  # so that a weight stays finite
 MAX_SQUARE = 4.0  # of the noise variance: with forgetting, a larger residual counts as this
 
 
@@ -50,7 +54,7 @@ class OutputNoise(NamedTuple):
 
 
 def noise_of(noise: OutputNoise, i: int) -> float:
-    estimated = max(noise.variance[i], MIN_NOISE * noise.power[i], 1e-200)
+    estimated = max(noise.variance[i], MIN_NOISE * noise.power[i], LEAST_VARIANCE)
     return float(noise.given[i] if noise.given[i] > 0.0 else estimated)
 
 
@@ -95,7 +99,7 @@ def track_noise(noise: OutputNoise, regression: Regression, predictor: Predictor
     for i in range(len(noise.scale)):
         if noise.scale[i] > 0.0:
             regression.normalized_innovation[i] *= noise.scale[i]
-            square, y = regression.normalized_innovation[i] ** 2, predictor.y[0, i]
+            square, y = squared(regression.normalized_innovation[i]), predictor.y[0, i]
             if noise.is_clipped and regression.weight[i] > 0.0:
                 # The errors after a jump would pass for noise, and slow the tracking down.
                 square = min(square, MAX_SQUARE * noise_of(noise, i))

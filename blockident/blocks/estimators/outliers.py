@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from blockident.blocks.estimators.regression import Regression
-from blockident.numerics.kernel_types import Counts, Matrix, Vector
+from blockident.numerics.kernel_types import Counts, Matrix, Threshold, Vector
 
 INITIAL_ROWS = 30  # and two for each parameter, before there is a running RMS
 SCALE_ROWS = 10  # the last of those give the first estimate of it
 MIN_MEMORY = 50  # rows, of the running RMS
 SPIKE = 1e3  # times most of a column's initial values
-MIN_ERROR = 1e-8  # of the prediction, so that noise-free data leave room to widen
+MIN_ERROR = Threshold(
+    1e-8, single=1e-5
+)  # of the prediction, so that noise-free data leave room to widen
 
 
 class OutlierGate(NamedTuple):

@@ -97,17 +97,17 @@ def filter_gradient(p: PredictorState, paths: InputPaths) -> float:
                 f = p.plant[0, paths.first_f[j] + lag]
                 p.filtered_x[0, n] -= f * p.filtered_x[lag + 1, n]
     gap = 0.0
-    for j in range(len(paths.w)):
-        gap += gap_variance(paths.gap_response[j])
+    for path in range(len(paths.w)):
+        gap += gap_variance(paths.gap_response[path])
     return gap
 
 
 def set_past_output(
-    p: PredictorState, first: int, nf: int, lag: int, minus_w: float, past: Vector
+    p: PredictorState, first: int, nf: int, lag: int, minus_w: float, lags: Matrix, column: int
 ) -> None:
-    """Change one lag of a path's -w in `past`, and in x, where its nf lags begin at `first`."""
+    """Change one lag of a path's -w in its column of `lags`, and in x from `first` on."""
     if lag < nf:
-        past[lag] = minus_w
+        lags[lag, column] = minus_w
     for row in range(max(lag - nf, 0), min(lag, len(p.x))):
         p.x[row, first + lag - 1 - row] = minus_w
 
@@ -122,7 +122,7 @@ def correct_paths(p: PredictorState, paths: InputPaths, lags: Matrix) -> None:
                 change += p.filtered_x[lag, n] * p.change[0, n] if paths.input[n] == j else 0.0
             row = max(lag - nf, 0)
             minus_w = p.x[row, first + lag - 1 - row] - change
-            set_past_output(p, first, nf, lag, minus_w, lags[:, 1 + len(paths.w) + j])
+            set_past_output(p, first, nf, lag, minus_w, lags, 1 + len(paths.w) + j)
 
 
 def simulate_paths(

@@ -10,8 +10,6 @@ from blockident.numerics.kernel_types import (
     Halt,
     Indices,
     Matrix,
-    Size,
-    Unrolled,
     Vector,
     Work,
 )
@@ -27,7 +25,7 @@ class Regression(NamedTuple):
     regression of one row for each output. Outputs that share parameters share a regression.
     """
 
-    n: Size
+    n: int
     first_output: int
     slots: Indices  # where its theta lies among all the parameters
     theta: Vector
@@ -47,7 +45,7 @@ def new_regression(slots: Counts, first_output: int = 0, outputs: int = 1) -> Re
     return Regression(
         n=len(slots),
         first_output=first_output,
-        slots=slots.astype(np.uint64),
+        slots=slots.astype(np.int64),
         theta=np.zeros(len(slots)),
         samples=np.zeros(outputs, dtype=int),
         fresh=np.ones(1, dtype=int),
@@ -90,7 +88,7 @@ def has_row(regression: Regression) -> bool:
 
 
 def predict(
-    regression: Unrolled[Regression], columns: Indices, regressors: Vector, prediction: Vector
+    regression: Regression, columns: Indices, regressors: Vector, prediction: Vector
 ) -> None:
     """Make the rows of a linear regression. Equations that share theta have n regressors each."""
     for k in range(len(regression.rows)):
@@ -110,7 +108,7 @@ def predict_row(
 
 
 def compare(
-    regression: Unrolled[Regression], enable: Vector, y: Vector, prediction: Vector, error: Vector
+    regression: Regression, enable: Vector, y: Vector, prediction: Vector, error: Vector
 ) -> None:
     """Add y to each row's target and form the innovation. A row with a gap gets no weight."""
     for k in range(len(regression.rows)):
@@ -126,7 +124,7 @@ def compare(
 
 
 def publish(
-    regression: Unrolled[Regression],
+    regression: Regression,
     parameters: Vector,
     samples: Vector,
     normalized_error: Work[Vector],  # these two are mere scratch where the block lacks the port

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from blockident.blocks.contract.kernels import Restorable, Snapshot
+from blockident.blocks.contract.kernels import Restorable
 from blockident.numerics.kernel_types import Counts, Vector, Work
 
 Trigger = Literal["rising", "falling", "either", "level", "level_hold"]
@@ -17,7 +17,8 @@ def reset_memory(trigger: Trigger, state: tuple[str, ...]) -> dict[str, Any]:
         "trigger": get_args(Trigger).index(trigger),
         "last_reset": np.zeros(1),
         "reset_is_due": np.zeros(1),
-        "snapshot": Restorable(state),
+        "restored": Restorable(state),
+        "first_values": Restorable(state, copied=True),
     }
 
 
@@ -33,9 +34,3 @@ def detect_reset(
     else:
         reset_is_due[0] = (rising and trigger != FALLING) or (falling and trigger != RISING)
     last_reset[0] = now
-
-
-def restore_state(reset_is_due: Work[Counts], snapshot: Snapshot) -> None:
-    if reset_is_due[0]:
-        for i in range(len(snapshot.first)):
-            snapshot.live[i] = snapshot.first[i]

@@ -26,7 +26,7 @@ from blockident.blocks.estimators.estimation_error import (
 from blockident.blocks.estimators.recursion import FirstValues
 from blockident.blocks.estimators.regression import Regression, is_on
 from blockident.numerics.burg import Lattice, new_lattice, update_lattice
-from blockident.numerics.kernel_types import Counts, Matrix, Vector, Work
+from blockident.numerics.kernel_types import Counts, Matrix, Threshold, Vector, Work
 from blockident.numerics.slow_noise import slow_gain, slow_pole
 from blockident.numerics.ud_factor import (
     add_process_noise,
@@ -35,18 +35,19 @@ from blockident.numerics.ud_factor import (
     solve,
     update_column_scales,
 )
-from blockident.numerics.vectors import clear, copy, dot
+from blockident.numerics.vectors import clear, copy, dot, squared
 
 MEMORIES = 10.0  # of the estimator, in that of the slow fit
 FLOOR = 1e-6  # of the slow fit's information, against wind-up
 COLOUR_MEMORY, POWER_MEMORY = 500.0, 50.0  # rows, at least
 FEW_ROWS = 100.0  # with fewer than about so many, the lattice keeps only clear correlations
 HIGH_LEVERAGE = 0.2  # at this, a row's own residual and the mean count equally for its variance
-LEAST_GAIN = 1e-12  # D(1) is positive, but for rounding
+LEAST_GAIN = Threshold(1e-12, single=1e-6)  # D(1) is positive, but for rounding
 # The plant has jumped, and left the slow fit behind, if the estimator's mean square error is so
 # many times below its own peak, and below that of the slow fit.
 RECOVERED, LEFT_BEHIND = 8.0, 3.0
-NOISE_FREE, ONSET = 1e-24, 1e12  # mean squares, over the target's square and over that so far
+NOISE_FREE = Threshold(1e-24, single=1e-12)  # a mean square, over the target's square
+ONSET = Threshold(1e12, single=1e6)  # a square, over the mean square so far
 # The lattice is the dearest part. Once its memory is long, it takes only a share of the rows, which
 # is irrational so as to beat with no period. It still takes all those near a loud v.
 LONG_MEMORY, SHARE_OF_ROWS, LOUD = 2000.0, (3.0 - math.sqrt(5.0)) / 4.0, 10.0
@@ -122,7 +123,7 @@ def model_residuals(
     if _update_slow_fit(model, e, lam, residuals) and model.seen[0] > ORDER:
         e.samples.own_share[t, k] = HIGH_LEVERAGE / (HIGH_LEVERAGE + leverage)
         e.must_restart[0] |= _noise_sets_in(model, residuals[0])
-        error = regression.weight[k] * (1.0 - leverage) * regression.innovation[k] ** 2
+        error = regression.weight[k] * (1.0 - leverage) * squared(regression.innovation[k])
         _learn(model, e, residuals, error, leverage * len(regression.rows) / regression.n)
         if _has_jumped(model):
             _start_afresh(model, e)
@@ -147,7 +148,7 @@ def _drift(model: ResidualModel, e: EstimationError) -> None:
     for turn in range(turns):
         direction = e.drift[(e.turn[0] + turn) % len(e.drift)]
         # A fit that followed every row would leave no residual to measure the noise by.
-        noise = max(e.mean_variance[0] / (D * D), dot(direction, model.lags[0]) ** 2)
+        noise = max(e.mean_variance[0] / (D * D), squared(dot(direction, model.lags[0])))
         if 0.0 < noise < math.inf:
             scale = math.sqrt(len(e.drift) / turns / noise)
             for i in range(len(g)):
@@ -177,7 +178,7 @@ def _update_slow_fit(model: ResidualModel, e: EstimationError, lam: float, out: 
 
 def _noise_sets_in(model: ResidualModel, residual: float) -> bool:
     """Whether all was still until this row, as a coarse sensor's readings are before a step."""
-    was_still = model.age[0] > 0.0 and model.power[0] <= NOISE_FREE * model.lags[0, -1] ** 2
+    was_still = model.age[0] > 0.0 and model.power[0] <= NOISE_FREE * squared(model.lags[0, -1])
     return bool(was_still and residual * residual > ONSET * model.power[0])
 
 
@@ -196,7 +197,7 @@ def _learn(
     model.age[0] += 1.0
     weight = model.weight[0] = (1.0 - fading) * model.weight[0] + 1.0
     step = max(1.0 / weight, min(rate, 1.0 / POWER_MEMORY))
-    model.power[0] += step * (residuals[0] ** 2 - model.power[0])
+    model.power[0] += step * (squared(residuals[0]) - model.power[0])
     model.power[1] += step * (error - model.power[1])
     model.peak[0] = max((1.0 - step / MEMORIES) * model.peak[0], model.power[1])
     v = whitened(residuals, e.a[k])
@@ -205,13 +206,13 @@ def _learn(
     rows = _rows_for_lattice(model, v * v > LOUD * e.mean_variance[k])
     if rows > 0.0:
         copy(residuals, model.forward)
-        limit, doubt = 1.0 - 0.5 / weight, 1.0 / weight / (1.0 + (weight / FEW_ROWS) ** 2)
+        limit, doubt = 1.0 - 0.5 / weight, 1.0 / weight / (1.0 + squared(weight / FEW_ROWS))
         share = update_lattice(
             model.lattice, model.forward, 1.0 - rows * fading, rows, limit, doubt
         )
         copy(model.lattice.a, e.a[k, :ORDER])
         model.unexplained[0] = share
-        e.margin[k] = _margin(weight, share / _whitening_gain(e.a[k]) ** 2, rate)
+        e.margin[k] = _margin(weight, share / squared(_whitening_gain(e.a[k])), rate)
     e.mean_variance[k] = model.unexplained[0] * model.power[0]
 
 

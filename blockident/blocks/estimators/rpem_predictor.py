@@ -63,7 +63,7 @@ def new_predictor(structure: PolynomialStructure, columns: Counts) -> PredictorS
     n = len(structure.coefficients)
     first_c = sum(c.letter in ("a", "b") for c in structure.coefficients)
     return PredictorState(
-        columns=columns.astype(np.uint64),
+        columns=columns.astype(np.int64),
         slots=plant_slots(structure),
         bounds=np.cumsum([first_c, nc, nd, *nf]),
         x=np.zeros((nd + 1, nx)),
@@ -85,7 +85,7 @@ def plant_slots(structure: PolynomialStructure) -> IndexMatrix:
     """Find, for each output, where the parameters of its plant lie in theta."""
     plant = [(i, c) for i, c in enumerate(structure.coefficients) if c.letter not in ("c", "d")]
     rows = [[i for i, c in plant if (c.output or 0) == j] for j in range(structure.y.size)]
-    return np.array(rows, dtype=np.uint64)
+    return np.array(rows, dtype=np.int64)
 
 
 def plant_coefficients(structure: PolynomialStructure) -> list[Coefficient]:
@@ -229,6 +229,7 @@ def _shift(rows: Matrix) -> None:
 def drop_rejected(rejected: Vector, predictor: PredictorState, lags: Matrix) -> None:
     """Make a rejected y a missing sample in the lags, where it would distort later gradients."""
     for i in range(len(rejected)):
-        if rejected[i]:
-            lags[1:2, i] = math.nan
-            predictor.y[1:2, i] = math.nan
+        if rejected[i] and len(lags) > 1:
+            lags[1, i] = math.nan
+        if rejected[i] and len(predictor.y) > 1:
+            predictor.y[1, i] = math.nan

@@ -136,9 +136,14 @@ def _skipping_gaps(kernel: Kernel, matrices: frozenset[str]) -> Kernel:
     names = ", ".join(inspect.signature(kernel).parameters)
     scope: dict[str, Any] = {"kernel_": kernel, "__name__": kernel.__module__}
     # A kernel names what it touches, so its text is written here, as dataclasses write theirs.
-    exec(f"def update({names}, takes_row):\n    if takes_row[0]: kernel_({names})", scope)
+    text = f"def update({names}, takes_row):\n    if takes_row[0]: kernel_({names})"
+    exec(text, scope)
     wrapper = scope["update"]
-    wrapper.__qualname__, wrapper.stands_for = kernel.__qualname__, kernel
+    wrapper.__qualname__, wrapper.stands_for, wrapper.source_text = (
+        kernel.__qualname__,
+        kernel,
+        text,
+    )
     wrapper.__dict__ |= vars(kernel)  # such as the mark of a kernel that stays Python
     usual = {"innovation": float, "takes_row": Counts} | dict.fromkeys(matrices, Matrix)
     wrapper.__annotations__ = usual | typing.get_type_hints(kernel, include_extras=True)

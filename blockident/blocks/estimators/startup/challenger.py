@@ -21,7 +21,7 @@ from blockident.blocks.estimators.startup.steps import (
     STEIGLITZ_MCBRIDE,
     propose,
 )
-from blockident.numerics.vectors import copy
+from blockident.numerics.vectors import copy, squared
 
 ROWS_PER_PARAMETER = 4  # from when an input moves until the first challenger
 NEWTON_TURN = CYCLE.index(GAUSS_NEWTON)
@@ -93,7 +93,7 @@ def expected_gain(replay: Replay) -> float:
     """Give the gain, in twice the log likelihood, that a Gauss-Newton step should bring."""
     f, total = replay.incumbent.factor, 0.0
     for n in range(replay.columns.linear, replay.columns.estimated):
-        total += f.d[n] * f.U[n, f.n] ** 2 / replay.noise[0]
+        total += f.d[n] * squared(f.U[n, f.n]) / replay.noise[0]
     return total
 
 

@@ -71,12 +71,12 @@ def new_columns(plant: list[Coefficient], orders: Orders, m: int) -> Columns:
         bounds=np.cumsum([m * len(linear), nc, nd, *nf]),
         first_x=len(pulses),
         first_c=len(linear),
-        signal=signal.astype(np.uint64),
+        signal=signal.astype(np.int64),
         denominator=denominator,
-        place=np.hstack([own[0], m * len(pulses) + own[1], rest]).astype(np.uint64),
-        regressors=np.array(data, np.uint64),
+        place=np.hstack([own[0], m * len(pulses) + own[1], rest]).astype(np.int64),
+        regressors=np.array(data, np.int64),
         source=np.array(source, int),
-        of_gradient=np.array([*of_plant, *range(len(linear), len(linear) + nc + nd)], np.uint64),
+        of_gradient=np.array([*of_plant, *range(len(linear), len(linear) + nc + nd)], np.int64),
     )
 
 

@@ -33,7 +33,7 @@ def theta_slots(structure: PolynomialStructure) -> Indices:
     """Find where each of the start-up's parameters, after the pulses, lies in theta."""
     is_linear = [c.letter != "f" for c in plant_coefficients(structure)]
     others = [slot for letter in "cdf" for slot in structure.slots(letter)]
-    return np.array([*plant_slots(structure)[:, is_linear].ravel(), *others], np.uint64)
+    return np.array([*plant_slots(structure)[:, is_linear].ravel(), *others], np.int64)
 
 
 def take_estimate(
@@ -117,5 +117,5 @@ def write_history(replay: Replay, predictor: PredictorState, lags: Matrix) -> No
         nf = order(columns, OF_F + j)
         for lag in range(1, len(p.x) + nf):
             w = path_output(columns, theta, best.filtered[0, lag, : columns.linear], j)
-            set_past_output(p, first, nf, lag, -w, lags[:, 1 + paths + j])
+            set_past_output(p, first, nf, lag, -w, lags, 1 + paths + j)
         first += nf

@@ -11,7 +11,7 @@ from blockident.blocks.estimators.startup.regression_pass import Pass, inflation
 from blockident.blocks.estimators.startup.store import RowStore
 from blockident.numerics.kernel_types import Vector
 from blockident.numerics.ud_factor import variance_along
-from blockident.numerics.vectors import clear
+from blockident.numerics.vectors import clear, squared
 
 LEFT_OVER = 0.01  # of the peak of a response to the initial state
 HORIZON = 10.0  # times the rows
@@ -22,14 +22,14 @@ PLANT_ERROR, NOISE_MODEL_ERROR = 0.03, 0.4
 def response_error(p: Pass, columns: Columns, store: RowStore, theta: Vector) -> float:
     """Give the standard error of the response to the inputs, over its size, at the worst output."""
     worst, inputs = 0.0, 0
-    for j in columns.source:
-        inputs = max(inputs, j + 1)
+    for c in range(len(columns.source)):
+        inputs = max(inputs, columns.source[c] + 1)
     for i in range(len(p.rows) if inputs else 0):
         size, variance, samples = 0.0, 0.0, HORIZON * p.rows[i]
         while samples >= 1.0:
             squares = variances = 0.0
             for j in range(inputs):
-                squares += _gain(columns, store, theta, i, j, 1.0 + 1.0 / samples, p.row) ** 2
+                squares += squared(_gain(columns, store, theta, i, j, 1.0 + 1.0 / samples, p.row))
                 variances += _variance(p, columns, p.row)
             size, variance = max(size, squares), max(variance, variances)
             samples /= HORIZON

@@ -26,7 +26,7 @@ from blockident.blocks.estimators.startup.columns import (
     order,
 )
 from blockident.blocks.estimators.startup.store import CAPACITY, RowStore
-from blockident.numerics.kernel_types import Counts, Matrices, Matrix, Vector, Work
+from blockident.numerics.kernel_types import Counts, Matrices, Matrix, Threshold, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
     copy_factor,
@@ -35,11 +35,15 @@ from blockident.numerics.ud_factor import (
     rotate,
     update_column_scales,
 )
-from blockident.numerics.vectors import clear, copy, dot
+from blockident.numerics.vectors import clear, copy, dot, squared
 from blockident.structures.polynomial import Orders
 
-TINY = 1e-100  # arithmetic on what is left of a transient would soon be slow
-MIN_NOISE = 1e-20  # of the output's mean square: what rounding leaves of noise-free data
+TINY = Threshold(
+    1e-100, single=1e-17
+)  # arithmetic on what is left of a transient would soon be slow
+MIN_NOISE = Threshold(
+    1e-20, single=1e-10
+)  # of the output's mean square: what rounding leaves of noise-free data
 NOISE_MODEL_VARIANCE = 0.1  # of a prior on each c and d, without which they could cancel at will
 CLEAR = 100.0  # times the noise variance: a sum of squares that noise cannot account for
 COLOUR_ROWS = 50  # for each sample of the time constant with which the residuals are smoothed
@@ -226,7 +230,7 @@ def _add_residual(p: Pass, i: int, residual: float, y: float) -> None:
     p.products[i] += residual * p.signals[i, RESIDUAL]
     pole = p.rows[i] / (p.rows[i] + COLOUR_ROWS)
     p.smoothed[i] = pole * p.smoothed[i] + math.sqrt(1.0 - pole * pole) * residual
-    p.smooth_cost[i] += p.smoothed[i] ** 2
+    p.smooth_cost[i] += squared(p.smoothed[i])
 
 
 def solve_linear(f: UDFactor, columns: Columns, count: int, theta: Vector) -> float:
@@ -288,7 +292,7 @@ def is_stale(p: Pass, columns: Columns) -> bool:
         return False
     f, excess, has_b = p.factor, 0.0, False
     for n in range(columns.pulses, columns.linear):
-        excess += f.d[n] * (f.U[n, f.n] - dot(p.theta[n : columns.linear], f.U[n, n:])) ** 2
+        excess += f.d[n] * squared(f.U[n, f.n] - dot(p.theta[n : columns.linear], f.U[n, n:]))
         has_b |= p.theta[n] != 0.0
     return not has_b or excess > CLEAR * noise_variance(p, columns, 0) * inflation(p)
 
@@ -305,7 +309,7 @@ def slow_share(p: Pass, n: int) -> float:
 
 def noise_model_inflation(p: Pass, columns: Columns) -> float:
     """Fitting the initial state of many short segments biases C and D. Allow for that."""
-    return float(1.0 + (columns.first_x * (p.segments[0] - 1)) ** 2 / max(p.rows[0], 1.0))
+    return float(1.0 + squared(columns.first_x * (p.segments[0] - 1)) / max(p.rows[0], 1.0))
 
 
 def inflation(p: Pass) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
 from blockident.numerics.missing import or_zero
-from blockident.numerics.vectors import copy
+from blockident.numerics.vectors import copy, squared
 
 CAPACITY = 4096  # rows
 BLOCKS = 16  # a full store keeps or drops its rows in so many blocks
@@ -85,7 +85,7 @@ def note_value(s: RowStore, n: int, value: float) -> None:
     """Follow regressor n over the whole run, as the rows in the store may hardly move."""
     if not math.isnan(value):
         s.low[n], s.high[n] = min(s.low[n], value), max(s.high[n], value)
-        s.travel[n] += or_zero(value - s.previous[n]) ** 2
+        s.travel[n] += squared(or_zero(value - s.previous[n]))
         s.previous[n] = value
 
 

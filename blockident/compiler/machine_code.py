@@ -1,0 +1,99 @@
+"""Turning LLVM's IR into machine code in this process, through llvmlite's public interface."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from blockident.compiler import cache, llvm_ir
+from blockident.compiler.fingerprints import digest
+from blockident.compiler.tree import Function
+
+LOCK = threading.RLock()  # held while translating, compiling and loading
+
+_addresses: dict[str, int] = {}
+
+
+def find(key: str, optimised: bool) -> int | None:
+    """Return the address of a routine that this process or the cache on disk has."""
+    if (symbol := _symbol(key, optimised)) not in _addresses:
+        with LOCK:
+            if symbol not in _addresses and (code := cache.read(symbol)):
+                _load(symbol, code)
+    return _addresses.get(symbol)
+
+
+def compiled(key: str, optimised: bool, translate: Callable[[], Function]) -> int:
+    """Return the address of a routine, which is translated and compiled only if none is found."""
+    with LOCK:
+        if address := find(key, optimised):
+            return address
+        symbol = _symbol(key, optimised)
+        cache.write(symbol, code := _compile(llvm_ir.module_text(translate(), symbol), optimised))
+        return _load(symbol, code)
+
+
+def compiled_in_single_precision(routine: Function, optimised: bool) -> int:
+    with LOCK:
+        symbol = f"single_{len(_addresses)}"
+        return _load(symbol, _compile(llvm_ir.module_text(routine, symbol, True), optimised))
+
+
+@functools.lru_cache(maxsize=4096)
+def _symbol(key: str, optimised: bool) -> str:
+    return f"{'optimised' if optimised else 'quick'}_{digest(key + _toolchain())}"
+
+
+@functools.cache
+def _toolchain() -> str:
+    """Digest all that machine code depends on, other than its kernels."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return digest(repr([llvmlite.__version__, llvm.get_process_triple(), _processor(), sources]))
+
+
+@functools.cache
+def _processor() -> dict[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
+
+
+def _new_machine(optimised: bool) -> Any:
+    processor, target = _processor(), llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(opt=2 if optimised else 0, jit=True, **processor)
+
+
+_machine = functools.cache(_new_machine)
+
+
+def _compile(text: str, optimised: bool) -> bytes:
+    machine = _machine(optimised)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        if optimised:
+            tuning = llvm.create_pipeline_tuning_options(int(os.environ.get("XL", 3)))
+            tuning.slp_vectorization = bool(int(os.environ.get("XS", 0)))
+            tuning.loop_vectorization = bool(int(os.environ.get("XV", 1)))
+            if "XI" in os.environ:
+                tuning.inlining_threshold = int(os.environ["XI"])
+            passes = llvm.create_pass_builder(machine, tuning)
+            passes.getModulePassManager().run(module, passes)
+        return bytes(machine.emit_object(module))
+
+
+@functools.cache
+def _loader() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(False))
+
+
+def _load(symbol: str, code: bytes) -> int:
+    loader = _loader()
+    loader.add_object_file(llvm.ObjectFileRef.from_data(code))
+    loader.finalize_object()
+    _addresses[symbol] = int(loader.get_function_address(symbol))
+    return _addresses[symbol]
