@@ -5,8 +5,6 @@ noise, and their models are built beforehand.
 """
 
 import importlib
-import math
-from unittest import mock
 
 import numpy as np
 
@@ -49,10 +47,8 @@ def main() -> None:
         for _ in range(STEPS // 2000):
             random.standard_normal(4000)
 
-    unfused = mock.patch("blockident.engine.program.FUSING_SECONDS_PER_ARRAY", math.inf)(ours)
     entries = {
         "blockident": (ours, STEPS),
-        "blockident, before it fuses": (unfused, STEPS),
         "blockident, with `stderr` too": (with_stderr, STEPS),
         "Drawing the noise alone": (draw, STEPS),
     }

@@ -8,25 +8,15 @@ from hypothesis import settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the test workers already fill the cores
 os.environ.setdefault("MPLBACKEND", "agg")  # no test opens a window
+os.environ.setdefault("BLOCKIDENT_CACHE", str(Path(__file__).parent.parent / "build" / "cache"))
 
 # A shell ignores Ctrl-C for a job in the background, and the tests that press it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-gc.set_threshold(100_000, 50)  # compiling makes millions of objects, and collecting them is slow
+gc.set_threshold(100_000, 50)  # numba makes millions of objects, and collecting them is slow
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_collection_modifyitems(items):
-    """A second worker starts half way. Let it test what needs no estimator while those compile."""
-    offline = {"data", "diagrams", "test_hammerstein_wiener.py", "test_fit.py"}
-    first = [item for item in items if offline & set(item.path.parts[-2:])]
-    rest, half = (
-        [item for item in items if not offline & set(item.path.parts[-2:])],
-        len(items) // 2,
-    )
-    items[:] = rest[:half] + first + rest[half:]
 
 
 @pytest.fixture

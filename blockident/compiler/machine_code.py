@@ -1,9 +1,9 @@
 """Turning LLVM's IR into machine code in this process, through llvmlite's public interface."""
 
 import functools
-import os
 import threading
 from collections.abc import Callable
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -19,34 +19,42 @@ LOCK = threading.RLock()  # held while translating, compiling and loading
 _addresses: dict[str, int] = {}
 
 
-def find(key: str, optimised: bool) -> int | None:
+class Effort(IntEnum):
+    """LLVM's level of optimisation. Portable code gains little from more than LIGHT."""
+
+    NONE = 0
+    LIGHT = 1
+    FULL = 3
+
+
+def find(key: str, effort: Effort) -> int | None:
     """Return the address of a routine that this process or the cache on disk has."""
-    if (symbol := _symbol(key, optimised)) not in _addresses:
+    if (symbol := _symbol(key, effort)) not in _addresses:
         with LOCK:
             if symbol not in _addresses and (code := cache.read(symbol)):
                 _load(symbol, code)
     return _addresses.get(symbol)
 
 
-def compiled(key: str, optimised: bool, translate: Callable[[], Function]) -> int:
+def compiled(key: str, effort: Effort, translate: Callable[[], Function]) -> int:
     """Return the address of a routine, which is translated and compiled only if none is found."""
     with LOCK:
-        if address := find(key, optimised):
+        if address := find(key, effort):
             return address
-        symbol = _symbol(key, optimised)
-        cache.write(symbol, code := _compile(llvm_ir.module_text(translate(), symbol), optimised))
+        symbol = _symbol(key, effort)
+        cache.write(symbol, code := _compile(llvm_ir.module_text(translate(), symbol), effort))
         return _load(symbol, code)
 
 
-def compiled_in_single_precision(routine: Function, optimised: bool) -> int:
+def compiled_in_single_precision(routine: Function, effort: Effort) -> int:
     with LOCK:
         symbol = f"single_{len(_addresses)}"
-        return _load(symbol, _compile(llvm_ir.module_text(routine, symbol, True), optimised))
+        return _load(symbol, _compile(llvm_ir.module_text(routine, symbol, True), effort))
 
 
 @functools.lru_cache(maxsize=4096)
-def _symbol(key: str, optimised: bool) -> str:
-    return f"{'optimised' if optimised else 'quick'}_{digest(key + _toolchain())}"
+def _symbol(key: str, effort: Effort) -> str:
+    return f"{effort.name.lower()}_{digest(key + _toolchain())}"
 
 
 @functools.cache
@@ -63,24 +71,21 @@ def _processor() -> dict[str, str]:
     return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
 
 
-def _new_machine(optimised: bool) -> Any:
+def _new_machine(effort: Effort) -> Any:
     processor, target = _processor(), llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(opt=2 if optimised else 0, jit=True, **processor)
+    return target.create_target_machine(opt=min(effort, 2), jit=True, **processor)
 
 
 _machine = functools.cache(_new_machine)
 
 
-def _compile(text: str, optimised: bool) -> bytes:
-    machine = _machine(optimised)
+def _compile(text: str, effort: Effort) -> bytes:
+    machine = _machine(effort)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        if optimised:
-            tuning = llvm.create_pipeline_tuning_options(int(os.environ.get("XL", 3)))
-            tuning.slp_vectorization = bool(int(os.environ.get("XS", 0)))
-            tuning.loop_vectorization = bool(int(os.environ.get("XV", 1)))
-            if "XI" in os.environ:
-                tuning.inlining_threshold = int(os.environ["XI"])
+        if effort:
+            tuning = llvm.create_pipeline_tuning_options(int(effort))
+            tuning.loop_vectorization, tuning.slp_vectorization = effort is Effort.FULL, False
             passes = llvm.create_pass_builder(machine, tuning)
             passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))
@@ -88,7 +93,7 @@ def _compile(text: str, optimised: bool) -> bytes:
 
 @functools.cache
 def _loader() -> Any:
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(False))
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(Effort.NONE))
 
 
 def _load(symbol: str, code: bytes) -> int:

@@ -31,6 +31,7 @@ from blockident.compiler.arguments import (
 from blockident.compiler.expressions import call_of
 from blockident.compiler.fingerprints import digest, fingerprint
 from blockident.compiler.loop import ALWAYS, CALL
+from blockident.compiler.machine_code import Effort
 from blockident.compiler.translator import Translator
 from blockident.compiler.tree import REAL, WHOLE, Expression, Function, Pointer, Variable, constant
 from blockident.compiler.values import (
@@ -63,7 +64,7 @@ def key_of(kernel: Kernel, views: tuple[View, ...]) -> str:
     return _keys[identity][0]
 
 
-def portable(kernel: Kernel, views: tuple[View, ...], optimised: bool) -> int:
+def portable(kernel: Kernel, views: tuple[View, ...], effort: Effort) -> int:
     """Return the address of a kernel's portable routine. An optimised one is always welcome."""
 
     def translate() -> Function:
@@ -76,7 +77,7 @@ def portable(kernel: Kernel, views: tuple[View, ...], optimised: bool) -> int:
         return routine
 
     key = key_of(kernel, views)
-    return machine_code.find(key, True) or machine_code.compiled(key, optimised, translate)
+    return machine_code.find(key, Effort.LIGHT) or machine_code.compiled(key, effort, translate)
 
 
 def calling(translator: Translator, kernel: Any, values: list[Value], caller: Function) -> Any:
@@ -170,13 +171,13 @@ def fixed_value(argument: Argument, place: Callable[[list[Any], Any], Expression
 class BoundRoutine:
     """A built-in kernel on fixed arrays, which Python calls without arguments."""
 
-    def __init__(self, kernel: Kernel, values: Sequence[Any], optimised: bool) -> None:
+    def __init__(self, kernel: Kernel, values: Sequence[Any]) -> None:
         views = views_of(kernel, frozenset(arguments(kernel)))
         self._values = values  # which keeps their memory in use
         words = [word for pair in zip(views, values, strict=True) for word in row_words(*pair)]
         self._row, self.fault = np.array(words, dtype=np.int64), ctypes.c_int64()
         addresses = map(ctypes.c_void_p, (address_of(self._row), ctypes.addressof(self.fault)))
-        self.call = functools.partial(Routine(portable(kernel, views, optimised)), *addresses)
+        self.call = functools.partial(Routine(portable(kernel, views, Effort.LIGHT)), *addresses)
 
     def __call__(self) -> None:
         self.call()

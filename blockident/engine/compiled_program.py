@@ -19,11 +19,14 @@ from blockident.blocks.contract.kernels import is_python
 from blockident.compiler import foreign_faults, loop, machine_code, routines
 from blockident.compiler.arguments import KernelCall, View, address_of
 from blockident.compiler.fingerprints import code_size, digest, is_own
+from blockident.compiler.machine_code import Effort
 from blockident.engine.memory import Memory
 from blockident.engine.program import Program
 
-OPTIMISING_SECONDS_PER_BYTE = 2e-5  # of a kernel's bytecode
+# What optimising takes, for each byte of a kernel's bytecode and for each call of one.
+SECONDS_PER_BYTE, SECONDS_PER_CALL = 1.5e-5, 4e-4
 MAX_SERIES = 500  # calls in one specialised routine, as Ctrl-C waits while one compiles
+PATIENCE = 1.5  # times its cost, before a kernel is optimised, so that specialising comes first
 RELIABLE_SECONDS = 0.005  # of running, before the time that is to come is believed
 
 _seconds_run = Counter[str]()  # by the key of a program
@@ -86,7 +89,7 @@ class CompiledProgram(Program):
         return found
 
     def _find_specialised(self, series: Series) -> int | None:
-        return machine_code.find(series.key, optimised=True)
+        return machine_code.find(series.key, Effort.FULL)
 
     def _link(self) -> None:
         """Make the loop's tables from the best routines that there are."""
@@ -102,15 +105,17 @@ class CompiledProgram(Program):
                 continue
             for n in series.numbers:
                 if (key := _key(call := self.calls[n])) not in portable:
-                    if not (routine := machine_code.find(key, optimised=True)):
+                    if not (routine := machine_code.find(key, Effort.LIGHT)):
                         self._unoptimised[key] = call
-                    portable[key] = routine or routines.portable(call.kernel, _views(call), False)
+                    portable[key] = routine or routines.portable(
+                        call.kernel, _views(call), Effort.NONE
+                    )
                 entries[n] = portable[key], self._rows[n], n
         order, memory = sorted(entries), self.memory
         table = np.array([entries[n] for n in order], dtype=np.int64).reshape(-1, 3)
         tables = table, self.gates([gated[n] for n in order])
         values = *tables, memory.periods, memory.signals, memory.cursor
-        bound = routines.BoundRoutine(loop.run, values, optimised=True)
+        bound = routines.BoundRoutine(loop.run, values)
         self.run = functools.partial(foreign_faults.run_watched, bound) if self._foreign else bound
 
     def redirect(self, placeholder: Any, array: Any) -> None:
@@ -138,15 +143,15 @@ class CompiledProgram(Program):
     def _specialise(self, series: Series) -> None:
         calls, first = [self.calls[n] for n in series.numbers], series.numbers[0]
         translate = functools.partial(routines.specialised, calls, first, self._buffers)
-        self._specialised[series] = machine_code.compiled(series.key, True, translate)
+        self._specialised[series] = machine_code.compiled(series.key, Effort.FULL, translate)
         self._link()
 
     def _pay_for_kernels(self, seconds: float) -> None:
         share = seconds / _cost(list(self._unoptimised.values()))
         _share_paid.update(dict.fromkeys(self._unoptimised, share))  # type: ignore[arg-type]
-        if due := [call for key, call in self._unoptimised.items() if _share_paid[key] > 1]:
+        if due := [call for key, call in self._unoptimised.items() if _share_paid[key] > PATIENCE]:
             for call in due:
-                routines.portable(call.kernel, _views(call), optimised=True)
+                routines.portable(call.kernel, _views(call), Effort.LIGHT)
             self._link()
 
 
@@ -160,4 +165,5 @@ def _key(call: KernelCall) -> str:
 
 def _cost(calls: list[KernelCall]) -> float:
     """Estimate the seconds that it takes to optimise some calls."""
-    return OPTIMISING_SECONDS_PER_BYTE * sum(code_size(call.kernel) for call in calls)
+    size = sum(map(code_size, {call.kernel for call in calls}))
+    return SECONDS_PER_BYTE * size + SECONDS_PER_CALL * len(calls)

@@ -145,7 +145,7 @@ class NARXSimulator(NamedTuple):
         remember(equation, u[: max(first, 1)], y)
         outputs = np.empty(len(u) - first)
         inputs = np.ascontiguousarray(u[first:], dtype=float)
-        BoundRoutine(run_equation, [equation, inputs, outputs], optimised=True)()
+        BoundRoutine(run_equation, [equation, inputs, outputs])()
         return outputs
 
     def run(self, u: Floats, first: Floats, prior: StatePrior) -> Floats:
