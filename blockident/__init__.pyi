@@ -111,6 +111,8 @@ from .errors import BlockidentError as BlockidentError
 from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .errors import RunError as RunError
+from .exporting.project import Export as Export
+from .exporting.project import export as export
 from .numerics.kernel_types import Const as Const
 from .numerics.kernel_types import Counts as Counts
 from .numerics.kernel_types import Halt as Halt

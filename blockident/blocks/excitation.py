@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,40 @@ from blockident.blocks.contract.kernels import kernel
 from blockident.blocks.contract.parameters import Array, Positive, Shape, Structural
 from blockident.blocks.contract.ports import Output, Signal, Signals, State
 from blockident.errors import refuse
-from blockident.numerics.kernel_types import Counts, Vector
+from blockident.numerics.kernel_types import Const, Counts, Indices, Vector
 
 Levels = Annotated[tuple[float, float], Field(description="The two values that the signal takes.")]
 HoldSamples = Annotated[int, Field(ge=1, le=10**9, description="The number of samples per draw.")]
+
+
+# For each order, the taps t that give s[n + order] = s[n] + the sum of s[n + t], modulo 2, its
+# maximum length. They give the sequences of scipy.signal.max_len_seq.
+TAPS = {
+    **{2: [1], 3: [2], 4: [3], 5: [3], 6: [5], 7: [6], 8: [7, 6, 1], 9: [5], 10: [7], 11: [9]},
+    **{12: [11, 10, 4], 13: [12, 11, 8], 14: [13, 12, 2], 15: [14], 16: [15, 13, 4], 17: [14]},
+    **{18: [11], 19: [18, 17, 14], 20: [17], 21: [19], 22: [21], 23: [18], 24: [23, 22, 17]},
+}
+
+
+class ShiftRegisters(NamedTuple):
+    order: int
+    hold: int
+    taps: Indices
+    levels: Const[Vector]
+    bits: Counts  # of each channel: its next `order` draws, with the first in the lowest bit
+    age: Counts  # the samples since the last shift
+
+
+def shift(r: ShiftRegisters, fed: Vector) -> None:
+    """Give each channel's draw, and shift the registers once that has been held for long enough."""
+    r.age[0] = r.age[0] + 1 if r.age[0] + 1 < r.hold else 0
+    for i in range(len(fed)):
+        bits = feedback = r.bits[i]
+        fed[i] = r.levels[bits & 1]
+        if r.age[0] == 0:
+            for k in range(len(r.taps)):
+                feedback ^= bits >> r.taps[k]
+            r.bits[i] = (bits >> 1) | ((feedback & 1) << (r.order - 1))
 
 
 class PRBS(Feed):
@@ -41,15 +71,31 @@ class PRBS(Feed):
 
     @functools.cached_property
     def _bits(self) -> NDArray[np.int8]:
-        from scipy.signal import max_len_seq  # slow to load
+        """One period. The recursion also holds with all its lags doubled, which speeds it up."""
+        n, taps, bits = self.order, TAPS[self.order], np.ones(2**self.order - 1, dtype=np.int8)
+        known = n
+        while known < len(bits):
+            stride = 1 << (known // n).bit_length() - 1
+            count = min(stride * (n - max(taps)), len(bits) - known)
+            earlier = [bits[known - stride * (n - tap) :][:count] for tap in (0, *taps)]
+            bits[known : known + count], known = np.bitwise_xor.reduce(earlier), known + count
+        return bits
 
-        return max_len_seq(self.order)[0]
+    def _draws(self, numbers: Counts) -> NDArray[np.int8]:
+        """Return some of the draws, with a column for each channel."""
+        period, channels = len(self._bits), math.prod(self.shape)
+        return self._bits[(numbers[:, None] + np.arange(channels) * (period // channels)) % period]
 
     def fill(self, start: int, count: int, random: np.random.Generator) -> Floats:
-        period, channels = len(self._bits), math.prod(self.shape)
-        draws = np.arange(start, start + count) // self.hold
-        places = draws[:, None] + np.arange(channels) * (period // channels)
-        return np.array(self.levels, dtype=float)[self._bits[places % period]]
+        draws = self._draws(np.arange(start, start + count) // self.hold)
+        return np.array(self.levels, dtype=float)[draws]
+
+    def generator(self) -> tuple[Kernel, Any]:
+        places, taps = np.arange(self.order), np.array(TAPS[self.order])
+        bits = (1 << places) @ self._draws(places)
+        return shift, ShiftRegisters(
+            self.order, self.hold, taps, np.array(self.levels), bits, np.zeros(1)
+        )
 
 
 class RandomBinary(Feed):

@@ -31,7 +31,7 @@ SIGNS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
     **{ast.Pow: "**", ast.MatMult: "@", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
-    ast.LShift: "<<",
+    **{ast.LShift: "<<", ast.RShift: ">>"},
 }
 CONVERSIONS = {float: REAL, np.float64: REAL, int: WHOLE, np.int64: WHOLE, bool: TRUTH}
 SMALLEST_FLOAT, LARGEST_FLOAT = float(np.finfo("f4").tiny), float(np.finfo("f4").max)
@@ -238,7 +238,7 @@ class Expressions:
                 )
             case "%":
                 return self.call(support.whole_modulo if are_whole else support.real_modulo, [a, b])
-            case "&" | "|" | "^" | "<<" if not are_whole:
+            case "&" | "|" | "^" | "<<" | ">>" if not are_whole:
                 raise Unsupported(f"{sign} needs whole numbers or truth values")
         return binary(sign, a, b)
 
@@ -351,7 +351,7 @@ class Expressions:
             caller.faults[""] = None
             return scope.emit(tree.Evaluate(tree.Call(None, "invoke", tuple(values))))
         function = self._translate(callee, values)
-        results = [scope.temporary(function.name, kind) for kind in function.results]
+        results = [scope.temporary("result", kind) for kind in function.results]
         places = [tree.Operation(tree.Pointer(r.type), "address", (r,)) for r in results]
         call = call_of(function, [*parts(values), *places], caller)
         if function.returns is None:
@@ -359,7 +359,7 @@ class Expressions:
             return results or None
         if not (function.writes or function.faults):
             return call
-        scope.emit(tree.Assign(result := scope.temporary(function.name, call.type), call))
+        scope.emit(tree.Assign(result := scope.temporary(callee.__name__, call.type), call))
         return result
 
 

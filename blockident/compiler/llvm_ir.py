@@ -15,7 +15,8 @@ from blockident.compiler.tree import REAL, TRUTH, WHOLE, Expression, Function
 TYPES = {None: "void", TRUTH: "i1", WHOLE: "i64", REAL: "double"}
 WHOLE_OPERATORS = {
     **{"+": "add nsw", "-": "sub nsw", "*": "mul nsw", "/": "sdiv", "%": "srem"},
-    **{"&": "and", "|": "or", "^": "xor", "<<": "shl", "==": "icmp eq", "!=": "icmp ne"},
+    **{"&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "ashr"},
+    **{"==": "icmp eq", "!=": "icmp ne"},
     **{"<": "icmp slt", "<=": "icmp sle", ">": "icmp sgt", ">=": "icmp sge"},
 }
 # No fast-math flags: with reassociation allowed, least-squares estimates drift off the truth.

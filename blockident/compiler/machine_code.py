@@ -46,10 +46,10 @@ def compiled(key: str, effort: Effort, translate: Callable[[], Function]) -> int
         return _load(symbol, code)
 
 
-def compiled_in_single_precision(routine: Function, effort: Effort) -> int:
+def compiled_in_single_precision(routine: Function) -> int:
     with LOCK:
         symbol = f"single_{len(_addresses)}"
-        return _load(symbol, _compile(llvm_ir.module_text(routine, symbol, True), effort))
+        return _load(symbol, _compile(llvm_ir.module_text(routine, symbol, True), Effort.NONE))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -8,6 +8,7 @@ import linecache
 import tokenize
 from typing import Any
 
+from blockident.compiler.fingerprints import is_own
 from blockident.errors import InputError, refuse
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -37,6 +38,13 @@ class Source:
             problem = "its source cannot be found. Define it in a file, and import that afresh."
             raise self.refusal(code.co_firstlineno, problem)
         return found[0]
+
+    @property
+    def title(self) -> str:
+        """Its name after that of its class or module, such as `Gain.scale` or `vectors.dot`."""
+        *owners, name = self.function.__qualname__.split(".")
+        module = self.function.__module__.rpartition(".")[2] if is_own(self.function) else "user"
+        return f"{owners[-1] if owners and owners[-1].isidentifier() else module}.{name}"
 
     @property
     def body(self) -> list[ast.stmt]:

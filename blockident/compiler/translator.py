@@ -53,7 +53,7 @@ class Translator:
             raise Unsupported(f"it needs {len(source.arguments)} plain arguments")
         types: dict[str, tree.Type] = {}
         while True:
-            function = tree.Function(source.function.__qualname__, source.doc)
+            function = tree.Function(source.title, source.doc)
             scope = Scope(function, types)
             for name, value in zip(source.arguments, values, strict=True):
                 scope.bind_parameter(name, value, keeps_constants)

@@ -172,7 +172,8 @@ COMPARISONS = {
     "!=": operator.ne,
 }
 BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
-FOLDED = COMPARISONS | BITWISE | {"+": operator.add, "-": operator.sub, "*": operator.mul}
+SHIFTS = {"<<": operator.lshift, ">>": operator.rshift}
+FOLDED = COMPARISONS | BITWISE | SHIFTS | {"+": operator.add, "-": operator.sub, "*": operator.mul}
 PYTHON_TYPES = {TRUTH: bool, WHOLE: int, REAL: float}
 
 

@@ -9,6 +9,9 @@ from blockident.blocks.contract.ports import Signal
 from blockident.data.time.alignment import aligned
 from blockident.data.time.sample_time import SampleTime, seconds_of
 from blockident.diagrams.diagram import Diagram
+from blockident.diagrams.plan import Plan
+from blockident.diagrams.rates import check_input_time
+from blockident.diagrams.wires import Terminal
 from blockident.errors import listing, refuse, shown, unknown
 
 
@@ -74,15 +77,17 @@ def refuse_row_vectors(frames: Mapping[str, Floats]) -> None:
         raise refuse("inputs", f"{problem} Transpose them, so that time runs down the rows.")
 
 
-def frame_length(frames: Mapping[str, Floats]) -> int | None:
-    """Return the number of rows that all the inputs have, or None if there are no inputs."""
+def steps_of(frames: Mapping[str, Floats], steps: int | None) -> int | None:
+    """Return the steps asked for, or else the number of rows that all the inputs have, if any."""
     for name, frame in frames.items():
         if frame.ndim == 0 or frame.size == 0:
             raise refuse(f"inputs.{name}", f"must hold a row per sample; got {shown(frame)}.")
     if len(lengths := {len(frame) for frame in frames.values()}) > 1:
         each = ", ".join(f"{name} has {len(frame):,}" for name, frame in frames.items())
         raise refuse("inputs", f"need the same number of rows, with time in front, but {each}.")
-    return min(lengths, default=None)
+    if (rows := min(lengths, default=None)) and steps and steps > rows:
+        raise refuse("steps", f"is {steps:,}, but the inputs have {rows:,} rows. Ask for fewer.")
+    return steps or rows
 
 
 def shaped_by(inport: Inport, data: Any, shape: tuple[int, ...]) -> Inport:
@@ -94,7 +99,15 @@ def shaped_by(inport: Inport, data: Any, shape: tuple[int, ...]) -> Inport:
     return inport.replace(shape=shape, labels=inport.labels or (columns if named else None))
 
 
-def check_sample(name: str, shape: tuple[int, ...], signal: Signal) -> None:
-    """Refuse an input whose samples do not have its Inport's shape."""
-    if shape != signal.shape and not (signal.size == 1 and set(shape) <= {1}):
-        raise refuse(f"inputs.{name}", f"each sample must be {signal}, but is {Signal(shape)}.")
+def check_frames(
+    plan: Plan, shapes: Mapping[str, tuple[int, ...]], time: SampleTime | None
+) -> None:
+    """Refuse inputs whose sample time is not the plan's, or whose shapes are not their Inports'."""
+    check_input_time(plan.sample_time, time)
+    if time and plan.dt is None and plan.depends_on_dt:
+        problem = f"their sample time is {time}, but this run began without one."
+        raise refuse("inputs", f"{problem} Give dt={time.seconds:g} from the start.")
+    for name, shape in shapes.items():
+        signal = plan.signals[Terminal(name, "y")]
+        if shape != signal.shape and not (signal.size == 1 and set(shape) <= {1}):
+            raise refuse(f"inputs.{name}", f"each sample must be {signal}, but is {Signal(shape)}.")

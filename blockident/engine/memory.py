@@ -15,6 +15,7 @@ from blockident.blocks.contract.ports import Input, State
 from blockident.compiler.arguments import (
     Argument,
     KernelCall,
+    RecordView,
     View,
     as_declared,
     is_whole,
@@ -171,8 +172,19 @@ class Memory:
             seen = list(map(self._seen_as, views, given))
         return KernelCall(block, kernel, tuple(seen))
 
+    def generating(self, name: str, kernel: Kernel, first: Any) -> KernelCall:
+        """Make the call that supplies a feed's rows in place of Python, given its `generator`."""
+        key = Terminal(name, "generator")
+        given = [
+            *_each(key, self._allocate(key, view_of(type(first)), first)),
+            self.named(Terminal(name, "fed")),
+        ]
+        return self.call(name, kernel, given)._replace(gates=(self.clock(self.plan.periods[name]),))
+
     def _seen_as(self, view: View, named: Named) -> Argument:
         path, value = named
+        if isinstance(view, RecordView) and view.record is not type(value):
+            view = view_of(type(value))  # a record of the same fields, whose roles may differ
         if (key := (path, id(view))) not in self._seen:
             self._seen[key] = Argument(path, view, seen_as(view, value))
         return self._seen[key]

@@ -16,8 +16,6 @@ from blockident.diagrams.diagram import Diagram, from_document
 from blockident.diagrams.edits import with_changes
 from blockident.diagrams.graph import End
 from blockident.diagrams.migration import built_for_version_1
-from blockident.diagrams.rates import check_input_time
-from blockident.diagrams.wires import Terminal
 from blockident.engine import checkpoints, input_data
 from blockident.engine.changes import carry_over
 from blockident.engine.recorder import as_list
@@ -243,18 +241,14 @@ class Simulation:
             inputs = {} if inputs is None else inputs
             given, time, index = input_data.align_inputs(inputs, self.diagram, self.dt, before)
             frames = input_data.as_arrays(given, self._inports)
-            rows = input_data.frame_length(frames)
-            steps = RunOptions(steps=steps, progress=progress).steps
-            if rows and steps and steps > rows:
-                problem = f"is {steps:,}, but the inputs have {rows:,} rows."
-                raise refuse("steps", f"{problem} Ask for fewer.")
+            steps = input_data.steps_of(frames, RunOptions(steps=steps, progress=progress).steps)
             if self._run is None:
                 input_data.refuse_row_vectors(frames)
             self._note_logs(logs_behind(given.values()))
             shapes = {name: frame.shape[1:] for name, frame in frames.items()}
             run = self._run_for(given, shapes, time)
             self._frame = index, self.tick
-            result = run.advance(frames, steps or rows or run.natural_length(), progress)
+            result = run.advance(frames, steps or run.natural_length(), progress)
             repeat = Repeat(self._single_block, self._input_time, self._options)
             return result if result.first else replace(result, repeat=repeat)
 
@@ -281,12 +275,7 @@ class Simulation:
             self._run = self._new_run(diagram, time or self._input_time)
             self._input_time = time or self._input_time
             self.diagram, self._inports = diagram, diagram.blocks_of(Inport)
-        check_input_time(self._run.plan.sample_time, time)
-        if time and self._run.plan.dt is None and self._run.plan.depends_on_dt:
-            problem = f"their sample time is {time}, but this run began without one."
-            raise refuse("inputs", f"{problem} Give dt={time.seconds:g} from the start.")
-        for name, shape in shapes.items():
-            input_data.check_sample(name, shape, self._run.plan.signals[Terminal(name, "y")])
+        input_data.check_frames(self._run.plan, shapes, time)
         return self._run
 
     def _new_run(self, diagram: Diagram, input_time: SampleTime | None) -> Run:

@@ -311,6 +311,13 @@ class Feed(Block):
         """
         raise NotImplementedError
 
+    def generator(self) -> tuple[Kernel, Any] | None:
+        """If its rows can be made without Python, return a kernel that does so, and its state.
+
+        Exported code calls `kernel(state, fed)` at each sample. The state is a NamedTuple.
+        """
+        return None
+
     def with_sample_time(self, dt: float | None) -> Self:
         """Return this block for use at a sample time, on which its rows may depend."""
         return self

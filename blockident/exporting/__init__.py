@@ -1,0 +1,1 @@
+"""A diagram as a C project, or as a functional mock-up unit (FMU)."""
