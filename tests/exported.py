@@ -45,9 +45,13 @@ def run_on_cortex_m4(exported, main=None):
     name, folder = exported.name, exported.files[0].parent
     sources = [f"{name}.c", main or f"{name}_test.c", BOARD / "start.c"]
     linking = ["--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "-lm", "-o", "program.elf"]
-    output_of("arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-O2", "-I.", *sources, *linking, folder=folder)
+    output_of(
+        "arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-O2", "-I.", *sources, *linking, folder=folder
+    )
     board = ["-M", "mps2-an386", "-display", "none", "-nic", "none", "-icount", "shift=6"]
-    return output_of("qemu-system-arm", *board, "-semihosting", "-kernel", "program.elf", folder=folder)
+    return output_of(
+        "qemu-system-arm", *board, "-semihosting", "-kernel", "program.elf", folder=folder
+    )
 
 
 def with_ports(diagram, inputs):

@@ -162,15 +162,17 @@ class ExpressionPrinter:
 class FunctionPrinter(ExpressionPrinter):
     def __init__(self, file: CFile, function: Function) -> None:
         self.function, self.usage = function, file.usage(function)
-        # What it refers to is named first, so that no variable hides any of that.
+        taken = ["fault"]  # and all else that it refers to, which no variable may hide
         for e in self.usage.expressions():
             if isinstance(e, tree.Constant):
-                file.constant(e)
-            elif isinstance(e, tree.Call) and isinstance(e.function, Function):
-                file.function(e.function)
+                taken.append(file.constant(e))
+            elif isinstance(e, tree.Call):
+                name = e.function
+                taken += [name, f"{name}f"] if isinstance(name, str) else [file.function(name)]
         every = {p.name: p.type for p in function.parameters} | function.variables
         self.types = {name: kind for name, kind in every.items() if name in self.usage.needed}
-        namer = Namer([*file.name.taken, "fault"])
+        structs = (kind.to for kind in self.types.values() if isinstance(kind, Pointer))
+        namer = Namer([*taken, *map(file.type, structs)])
         super().__init__(file, {n: namer(n.partition("#")[0], n) for n in self.types}, "fault")
         self.leave = "return 0;" if function.returns else "return;"
         self._declaring: set[int] = set()

@@ -4,7 +4,7 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from blockident.compiler.support import LIBRARY
 from blockident.errors import printable
 
 WIDTH, INDENT = 100, "    "
+BREAKS = ["&&", "||", "?", ":", "+", "-", "="]
 MAX_NAME, MAX_TEXT = 60, 2000
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept
@@ -94,13 +95,19 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def wrapped(lines: Iterable[str]) -> str:
-    """Join lines of code, breaking the long ones at blanks."""
+    """Join lines of code, breaking the long ones."""
+    return "\n".join(piece for line in lines for piece in _pieces(line))
 
-    def pieces(line: str) -> list[str]:
-        if len(line) <= WIDTH or '"' in line:
-            return [line]
-        margin = " " * (len(line) - len(line.lstrip())) + INDENT
-        options = {"break_long_words": False, "break_on_hyphens": False}
-        return textwrap.wrap(line, WIDTH, subsequent_indent=margin, **options)  # type: ignore[arg-type]
 
-    return "\n".join(piece for line in lines for piece in pieces(line))
+def _pieces(line: str) -> Iterator[str]:
+    """Break a line after commas, or where it has none, before operators."""
+    margin, start = " " * (len(line) - len(line.lstrip())) + INDENT, 0
+    is_code = not line.lstrip().startswith(("/*", "*")) and '"' not in line
+    while is_code and len(line) - start > (room := WIDTH - len(margin) * bool(start)):
+        window = start + room // 3, start + room
+        cut = line.rfind(", ", *window) + 1 or max(line.rfind(f" {s} ", *window) for s in BREAKS)
+        if cut <= 0:
+            break
+        yield margin * bool(start) + line[start:cut]
+        start = cut + 1
+    yield margin * bool(start) + line[start:]

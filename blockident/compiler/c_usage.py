@@ -1,6 +1,6 @@
 """What readable C needs to know of a function: which variables it uses, where, and how."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from blockident.compiler import tree
@@ -34,6 +34,8 @@ class Usage:
                 for parameter, argument in callee.given(call):
                     written |= set(_roots(argument) if parameter.name in callee.written else ())
         self.needed, self.written = _closure(needed, reads), _closure(written, points_into)
+        every = (e for statement in function.body for e in tree.mentions(statement))
+        self._mentions = Counter(e.name for e in every if isinstance(e, Variable))
         self.body = self._pruned(function.body)
 
     def given(self, call: Call) -> list[tuple[Variable, Expression]]:
@@ -72,10 +74,19 @@ class Usage:
             match statement:
                 case Assign(Variable(name=name), value) if name not in self.needed:
                     kept += [tree.Evaluate(value)] if has_effects(value) else []  # type: ignore[arg-type]
+                case Assign(Variable() as target, Variable() as value) if self._passes(kept, value):
+                    kept[-1] = Assign(target, kept[-1][1])
                 case _:
                     parts = (self._pruned(p) if isinstance(p, list) else p for p in statement)
                     kept.append(type(statement)(*parts))  # type: ignore[arg-type]
         return kept
+
+    def _passes(self, before: list[Statement], variable: Variable) -> bool:
+        """Whether a temporary only passes on the statement before, and then do away with it."""
+        is_just_set = before and isinstance(before[-1], Assign) and before[-1].target == variable
+        if is_just_set and "#" in variable.name and self._mentions[variable.name] == 2:
+            self.needed.remove(variable.name)
+        return variable.name not in self.needed
 
     def declaring(self, name: str, block: list[Statement]) -> list[Statement] | None:
         """Find the statements that can declare a variable, or None if it must be declared first."""

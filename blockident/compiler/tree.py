@@ -221,6 +221,8 @@ def negate(e: Expression) -> Expression:
 
 
 def invert(test: Expression) -> Expression:
+    if isinstance(test, Operation) and test.operator in ("==", "!="):
+        return Operation(TRUTH, "!=" if test.operator == "==" else "==", test.operands)
     return Operation(TRUTH, "!", (test,)) if known(test) is None else constant(not known(test))
 
 

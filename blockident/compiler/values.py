@@ -181,6 +181,7 @@ class StructLayout:
                     self.words[part] += words
             else:
                 self.words[CONSTANTS] += 1
+        self.structs = dict(sorted(self.structs.items()))
 
     def field(self, pointers: dict[str, Expression], name: str) -> Value:
         inner = self.fields[name]
