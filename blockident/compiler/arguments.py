@@ -18,6 +18,7 @@ Cell = type[np.float64] | type[np.int64]
 
 class NumberView(NamedTuple):
     dtype: Cell
+    role: Role = Role.CONSTANT
 
 
 class ArrayView(NamedTuple):
@@ -31,6 +32,7 @@ class RecordView(NamedTuple):
     record: Any  # a NamedTuple class
     names: tuple[str, ...]
     fields: tuple["View", ...]
+    role: Role | None  # of any field that has none of its own
 
 
 View = NumberView | ArrayView | RecordView
@@ -61,8 +63,8 @@ def views_of(kernel: Kernel, writable: frozenset[str]) -> tuple[View, ...]:
         return tuple(_view(hints.get(n, Vector), n in writable) for n in arguments(kernel))
 
 
-def view_of(hint: Any) -> View:
-    return _view(hint, True)
+def record_view(record: Any) -> RecordView:
+    return typing.cast(RecordView, _view(record, True))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -77,7 +79,7 @@ def _view(hint: Any, writable: bool, role: Role | None = None) -> View:
     if hasattr(plain, "_fields"):
         hints = typing.get_type_hints(plain, include_extras=True).values()
         fields = tuple(_view(field, True, role) for field in hints)
-        return RecordView(plain, plain._fields, fields)
+        return RecordView(plain, plain._fields, fields, role)
     choices = "float, int, Vector, Matrix, Counts or a NamedTuple of these"
     raise refuse("", f"an argument is annotated {hint}. Use {choices}.")
 
@@ -88,6 +90,8 @@ def seen_as(view: View, value: Any) -> Any:
         return view.record(*map(seen_as, view.fields, value))
     if isinstance(view, NumberView):
         return value.reshape(())
+    if value.ndim == view.rank and view.writable:
+        return value
     leading = (*value.shape, 1, 1)[: view.rank - 1]
     seen = value.reshape(*leading, math.prod(value.shape[view.rank - 1 :]))
     seen.flags.writeable = view.writable
@@ -103,13 +107,32 @@ def as_declared(view: View, value: Any) -> Any:
     return seen
 
 
-def leaves(view: View, value: Any, path: str = "") -> Iterator[Argument]:
-    """Yield the arrays and numbers in a record."""
+def leaves(value: Any) -> list[Any]:
+    """List the arrays and numbers in a record."""
+    if not isinstance(value, tuple) or not hasattr(value, "_fields"):
+        return [value]
+    return [leaf for field in value for leaf in leaves(field)]
+
+
+@functools.cache
+def leaf_views(record: Any) -> dict[str, NumberView | ArrayView]:
+    """Give the views of a record class's `leaves`, by paths such as `.factor.d`."""
+    return dict(_leaf_views(record_view(record), ""))
+
+
+def _leaf_views(view: View, path: str) -> Iterator[tuple[str, NumberView | ArrayView]]:
+    if isinstance(view, RecordView):
+        for name, field in zip(view.names, view.fields, strict=True):
+            yield from _leaf_views(field, f"{path}.{name}")
+    else:
+        yield path, view
+
+
+def viewed_leaves(view: View, value: Any) -> list[tuple[Any, Any]]:
+    """Pair each array and number of an argument with its view."""
     if not isinstance(view, RecordView):
-        yield Argument(path, view, value)
-        return
-    for name, field, item in zip(view.names, view.fields, value, strict=True):
-        yield from leaves(field, item, f"{path}.{name}")
+        return [(view, value)]
+    return list(zip(leaf_views(view.record).values(), leaves(value), strict=True))
 
 
 def is_whole(view: View) -> bool:
@@ -130,9 +153,10 @@ def row_words(view: View, value: Any) -> list[int]:
 
     An array gives its address and its shape, a real number its address, and a whole one its value.
     """
-    if isinstance(view, RecordView):
-        return [word for pair in zip(view.fields, value, strict=True) for word in row_words(*pair)]
-    return [int(value)] if is_whole(view) else [address_of(value), *value.shape]
+    words = []
+    for own, leaf in viewed_leaves(view, value):
+        words += [int(leaf)] if is_whole(own) else [address_of(leaf), *leaf.shape]
+    return words
 
 
 def unpacked(view: View, value: Any) -> Any:

@@ -16,7 +16,7 @@ from blockident.compiler.tree import Function
 
 LOCK = threading.RLock()  # held while translating, compiling and loading
 
-_addresses: dict[str, int] = {}
+_addresses: dict[str, int | None] = {}
 
 
 class Effort(IntEnum):
@@ -28,16 +28,18 @@ class Effort(IntEnum):
 
 
 def find(key: str, effort: Effort) -> int | None:
-    """Return the address of a routine that this process or the cache on disk has."""
+    """Return the address of a routine that this process has, or that the cache on disk had."""
     if (symbol := _symbol(key, effort)) not in _addresses:
         with LOCK:
-            if symbol not in _addresses and (code := cache.read(symbol)):
-                _load(symbol, code)
-    return _addresses.get(symbol)
+            if symbol not in _addresses:
+                _addresses[symbol] = _load(symbol, code) if (code := cache.read(symbol)) else None
+    return _addresses[symbol]
 
 
 def compiled(key: str, effort: Effort, translate: Callable[[], Function]) -> int:
     """Return the address of a routine, which is translated and compiled only if none is found."""
+    if address := find(key, effort):  # which need not wait for another thread's compiling
+        return address
     with LOCK:
         if address := find(key, effort):
             return address
@@ -86,6 +88,7 @@ def _compile(text: str, effort: Effort) -> bytes:
         if effort:
             tuning = llvm.create_pipeline_tuning_options(int(effort))
             tuning.loop_vectorization, tuning.slp_vectorization = effort is Effort.FULL, False
+            tuning.loop_interleaving = False  # which only loops of hundreds of turns gain from
             passes = llvm.create_pass_builder(machine, tuning)
             passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))
@@ -100,5 +103,5 @@ def _load(symbol: str, code: bytes) -> int:
     loader = _loader()
     loader.add_object_file(llvm.ObjectFileRef.from_data(code))
     loader.finalize_object()
-    _addresses[symbol] = int(loader.get_function_address(symbol))
-    return _addresses[symbol]
+    _addresses[symbol] = address = int(loader.get_function_address(symbol))
+    return address

@@ -23,9 +23,9 @@ from blockident.compiler.arguments import (
     address_of,
     is_constant,
     is_whole,
-    leaves,
+    record_view,
     row_words,
-    view_of,
+    viewed_leaves,
     views_of,
 )
 from blockident.compiler.expressions import call_of
@@ -65,7 +65,7 @@ def key_of(kernel: Kernel, views: tuple[View, ...]) -> str:
 
 
 def portable(kernel: Kernel, views: tuple[View, ...], effort: Effort) -> int:
-    """Return the address of a kernel's portable routine. An optimised one is always welcome."""
+    """Return the address of a kernel's portable routine."""
 
     def translate() -> Function:
         routine, word = Function("routine", parameters=[row := Variable(ROW, "row")]), 0
@@ -76,8 +76,7 @@ def portable(kernel: Kernel, views: tuple[View, ...], effort: Effort) -> int:
         routine.body += [calling(_translator, kernel, values, routine)]
         return routine
 
-    key = key_of(kernel, views)
-    return machine_code.find(key, Effort.LIGHT) or machine_code.compiled(key, effort, translate)
+    return machine_code.compiled(key_of(kernel, views), effort, translate)
 
 
 def calling(translator: Translator, kernel: Any, values: list[Value], caller: Function) -> Any:
@@ -96,7 +95,8 @@ class Buffers:
     def __init__(self, signals: Any, cursor: Any) -> None:
         self.addresses: list[int] = []
         self._numbers: dict[int, int] = {}
-        self._descriptions: dict[tuple[str, int], tuple[list[int], str]] = {}
+        self._outlines: dict[tuple[str, int], str] = {}
+        self._words: dict[tuple[str, int], list[int]] = {}
         self.signals, self.cursor = self.locate(signals)[0], self.locate(cursor)[0]
 
     def locate(self, array: Any) -> tuple[int, int]:
@@ -108,15 +108,22 @@ class Buffers:
             self.addresses.append(address_of(whole))
         return number, (address_of(array) - self.addresses[number]) // 8
 
-    def describe(self, argument: Argument) -> tuple[list[int], str]:
-        """Return an argument's words for a portable row, and all that specialising builds in."""
+    def outline(self, argument: Argument) -> str:
+        """Describe all that specialising builds in of an argument: its place and its sizes."""
         path, view, value = argument
-        if (key := (path, id(view))) not in self._descriptions:
-            every = list(leaves(view, value))
-            sizes = [int(leaf) if is_whole(v) else leaf.shape for _, v, leaf in every]
-            place = next((self.locate(a) for _, v, a in every if a.size and not is_whole(v)), None)
-            self._descriptions[key] = row_words(view, value), f"{place}{sizes}"
-        return self._descriptions[key]
+        if (key := (path, id(view))) not in self._outlines:
+            every = viewed_leaves(view, value)
+            sizes = [int(leaf) if is_whole(own) else leaf.shape for own, leaf in every]
+            places = (self.locate(leaf) for own, leaf in every if leaf.size and not is_whole(own))
+            self._outlines[key] = f"{next(places, None)}{sizes}"
+        return self._outlines[key]
+
+    def words(self, argument: Argument) -> list[int]:
+        """Return an argument's part of a portable routine's row."""
+        path, view, value = argument
+        if (key := (path, id(view))) not in self._words:
+            self._words[key] = row_words(view, value)
+        return self._words[key]
 
 
 def specialised(
@@ -153,10 +160,10 @@ def fixed_value(argument: Argument, place: Callable[[list[Any], Any], Expression
     """Give an argument with its sizes built in. `place` points to some arrays that lie together."""
     _, view, value = argument
     if isinstance(view, RecordView):
-        view = view_of(view.record)  # by which it was laid out
-        layout, arrays = struct_layout(view, value), {VARIABLES: [], CONSTANTS: []}  # type: ignore[arg-type, var-annotated]
-        for leaf in leaves(view, value):
-            arrays[CONSTANTS if is_constant(leaf.view) else VARIABLES].append(leaf.value)
+        layout = struct_layout(record_view(view.record), value)  # by which it was laid out
+        arrays: dict[str, list[Any]] = {VARIABLES: [], CONSTANTS: []}
+        for own, leaf in viewed_leaves(view, value):
+            arrays[CONSTANTS if is_constant(own) else VARIABLES].append(leaf)
         return Record(layout, {end: place(arrays[end], s) for end, s in layout.structs.items()})
     if is_whole(view):
         return constant(int(value))
@@ -176,8 +183,9 @@ class BoundRoutine:
         self._values = values  # which keeps their memory in use
         words = [word for pair in zip(views, values, strict=True) for word in row_words(*pair)]
         self._row, self.fault = np.array(words, dtype=np.int64), ctypes.c_int64()
-        addresses = map(ctypes.c_void_p, (address_of(self._row), ctypes.addressof(self.fault)))
-        self.call = functools.partial(Routine(portable(kernel, views, Effort.LIGHT)), *addresses)
+        self.addresses = portable(kernel, views, Effort.LIGHT), address_of(self._row)
+        given = map(ctypes.c_void_p, (self.addresses[1], ctypes.addressof(self.fault)))
+        self.call = functools.partial(Routine(self.addresses[0]), *given)
 
     def __call__(self) -> None:
         self.call()

@@ -17,7 +17,7 @@ from blockident.compiler.arguments import (
     View,
     is_constant,
     is_whole,
-    view_of,
+    record_view,
 )
 from blockident.compiler.tree import (
     REAL,
@@ -141,7 +141,7 @@ class RowLayout:
 
 @functools.cache
 def row_layout(record: Any) -> RowLayout:
-    return RowLayout(view_of(record))  # type: ignore[arg-type]
+    return RowLayout(record_view(record))
 
 
 VARIABLES, CONSTANTS = "", ".constants"

@@ -15,6 +15,7 @@ from blockident.data.files import PathLike, as_path, reading
 from blockident.data.formats.compressed import unpacked
 from blockident.data.formats.mat_and_numpy import ARRAY_FILES, read_arrays
 from blockident.data.formats.parquet import PARQUET_FILES, read_parquet
+from blockident.data.formats.plain_text import read_plain
 from blockident.data.formats.spreadsheet import is_workbook, read_spreadsheet
 from blockident.data.formats.text import read_delimited
 from blockident.data.time.stamps import looks_stamped, read_stamps
@@ -128,7 +129,8 @@ def _read_file(path: Path, hints: Hints) -> Log:
         hints.allow("a file of arrays")
         return read_arrays(path)
     hints.allow("text, which is not a spreadsheet", "separator", "decimal", "header", "dayfirst")
-    return read_delimited(path, MAX_BYTES, hints.separator, hints.decimal, hints.header)
+    given = hints.separator, hints.decimal, hints.header
+    return read_plain(path, *given) or read_delimited(path, MAX_BYTES, *given)
 
 
 def _checked_for_dates(log: Log, hints: Hints) -> Log:

@@ -1,12 +1,19 @@
 """Allocating the memory of blocks, other than their signals, and sorting it by role."""
 
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from blockident.compiler.arguments import NumberView, RecordView, View, is_constant, leaves, view_of
+from blockident.compiler.arguments import (
+    ArrayView,
+    NumberView,
+    RecordView,
+    View,
+    is_constant,
+    leaf_views,
+    leaves,
+)
 from blockident.engine.capacity import fits_in_memory
 from blockident.numerics.kernel_types import Counts, Role
 
@@ -45,17 +52,17 @@ class Allocator:
         if isinstance(value, list):
             items = enumerate(value)
             return [self.allocate(f"{path}[{i}]", view, item, is_state) for i, item in items]
-        every = list(leaves(view, value, path))
-        if is_record := isinstance(view, RecordView):
-            # As the compiler's StructLayout has it: what kernels may change, then the constants.
-            constants = [is_constant(leaf.view) for leaf in leaves(view_of(view.record), value)]
-            every = [
-                leaf for _, leaf in sorted(zip(constants, every, strict=True), key=itemgetter(0))
-            ]
-        words, end = self.words(sum(np.size(leaf.value) for leaf in every)), 0
+        own_views = leaf_views(view.record) if isinstance(view, RecordView) else {"": view}
+        firsts = map(np.asarray, leaves(value))
+        every = [
+            (path + end, own, first)
+            for (end, own), first in zip(own_views.items(), firsts, strict=True)
+        ]
+        every.sort(key=lambda leaf: is_constant(leaf[1]))  # as the compiler's StructLayout has it
+        words, end = self.words(sum(first.size for _, _, first in every)), 0
         arrays, spans = {}, {}
         for place, own, first in every:
-            first, role = np.asarray(first), _role(own, is_state, is_record)
+            role = _role(own, view, is_state)
             span = slice(end, end := end + first.size)
             arrays[place] = live = words[span].view(own.dtype).reshape(first.shape)
             live[...] = first
@@ -90,9 +97,10 @@ class Allocator:
         return words[own[0].start : own[-1].stop]
 
 
-def _role(view: Any, is_state: bool, is_field: bool) -> Role | None:
-    if is_state and not is_field:  # however the first kernel to name it sees it
+def _role(own: NumberView | ArrayView, whole: View, is_state: bool) -> Role | None:
+    """Give the role of an array or number, which is the whole of some memory or a field of it."""
+    if is_state and own is whole:  # however the first kernel to name it sees it
         return Role.STATE
-    if isinstance(view, NumberView) or not view.writable:
+    if isinstance(own, NumberView) or not own.writable:
         return Role.CONSTANT
-    return view.role or (Role.STATE if is_state else None)
+    return own.role or whole.role or (Role.STATE if is_state else None)

@@ -8,7 +8,6 @@ three forms give the same bits, and whichever the cache holds is used from the s
 
 import ctypes
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -46,19 +45,13 @@ class CompiledProgram(Program):
     def __init__(self, calls: Sequence[KernelCall], memory: Memory) -> None:
         super().__init__(calls, memory)
         self._buffers = routines.Buffers(memory.signals, memory.cursor)
-        described = [[self._buffers.describe(a) for a in call.arguments] for call in calls]
-        rows = [[word for words, _ in own for word in words] for own in described]
-        self._words = np.array([*itertools.chain(*rows, self._buffers.addresses)], dtype=np.int64)
-        places = itertools.accumulate(
-            (8 * len(row) for row in rows), initial=address_of(self._words)
-        )
-        *self._rows, self._row_of_buffers = places
         self._callbacks: list[Any] = []
-        self._placeholders: dict[int, Any] = {}
+        self._redirected: dict[int, int] = {}  # the address that stands in for each placeholder's
         self._foreign = {
             n: self._foreign_routine(n) for n, c in enumerate(calls) if self._is_foreign(c)
         }
-        self._series = self._find_series([[outline for _, outline in own] for own in described])
+        self.has_foreign_routines = bool(self._foreign)
+        self._series = self._find_series()
         self._key = "".join(series.key for series in self._series)
         self._specialised = {s: a for s in self._series if (a := self._find_specialised(s))}
         self._link()
@@ -76,9 +69,12 @@ class CompiledProgram(Program):
 
         return routine_of(call.kernel, _views(call))
 
-    def _find_series(self, outlines: list[list[str]]) -> list[Series]:
+    def _find_series(self) -> list[Series]:
         def text(n: int) -> str:
-            return f"{n}{_key(self.calls[n])}{self.calls[n].gates}{outlines[n]}"
+            call = self.calls[n]
+            return (
+                f"{n}{_key(call)}{call.gates}{''.join(map(self._buffers.outline, call.arguments))}"
+            )
 
         found, first = [], 0
         for end in [*self._foreign, len(self.calls)]:
@@ -93,36 +89,41 @@ class CompiledProgram(Program):
 
     def _link(self) -> None:
         """Make the loop's tables from the best routines that there are."""
-        entries = {n: (routine, self._rows[n], n) for n, routine in self._foreign.items()}
-        gated = list(self.calls)
-        portable: dict[str, int] = {}
+        found = dict(self._foreign)  # by the number of each routine's first call
         self._unoptimised: dict[str, KernelCall] = {}
         for series in self._series:
-            if routine := self._specialised.get(series):
-                first = series.numbers[0]
-                entries[first] = routine, self._row_of_buffers, first
-                gated[first] = gated[first]._replace(gates=())
-                continue
-            for n in series.numbers:
-                if (key := _key(call := self.calls[n])) not in portable:
-                    if not (routine := machine_code.find(key, Effort.LIGHT)):
-                        self._unoptimised[key] = call
-                    portable[key] = routine or routines.portable(
-                        call.kernel, _views(call), Effort.NONE
-                    )
-                entries[n] = portable[key], self._rows[n], n
-        order, memory = sorted(entries), self.memory
-        table = np.array([entries[n] for n in order], dtype=np.int64).reshape(-1, 3)
-        tables = table, self.gates([gated[n] for n in order])
-        values = *tables, memory.periods, memory.signals, memory.cursor
+            if series not in self._specialised:
+                found |= {n: self._portable(self.calls[n]) for n in series.numbers}
+        words, entries = list(self._buffers.addresses), {}
+        for n, routine in found.items():
+            entries[n] = routine, 8 * len(words), n, *self.gates_of(self.calls[n])
+            for argument in self.calls[n].arguments:
+                words += self._buffers.words(argument)
+        for (numbers, _), routine in self._specialised.items():
+            entries[numbers[0]] = routine, 0, numbers[0], loop.ALWAYS, loop.ALWAYS
+        self._words = np.array(words, dtype=np.int64)
+        self._rows, self._places = self._words.copy(), dict[int, Any]()
+        for placeholder, address in self._redirected.items():
+            self._redirect(placeholder, address)
+        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64).reshape(-1, 5)
+        table[:, loop.ROW] += address_of(self._rows)
+        values = table, self.memory.periods, self.memory.signals, self.memory.cursor
         bound = routines.BoundRoutine(loop.run, values)
         self.run = functools.partial(foreign_faults.run_watched, bound) if self._foreign else bound
 
+    def _portable(self, call: KernelCall) -> int:
+        if routine := machine_code.find(key := _key(call), Effort.LIGHT):
+            return routine
+        self._unoptimised[key] = call
+        return routines.portable(call.kernel, _views(call), Effort.NONE)
+
     def redirect(self, placeholder: Any, array: Any) -> None:
-        if id(placeholder) not in self._placeholders:
-            places = np.flatnonzero(self._words == address_of(placeholder))
-            self._placeholders[id(placeholder)] = places
-        self._words[self._placeholders[id(placeholder)]] = address_of(array)
+        self._redirect(address_of(placeholder), address_of(array))
+
+    def _redirect(self, placeholder: int, address: int) -> None:
+        if placeholder not in self._places:
+            self._places[placeholder] = np.flatnonzero(self._words == placeholder)
+        self._rows[self._places[placeholder]] = self._redirected[placeholder] = address
 
     @functools.cached_property
     def _costs(self) -> dict[Series, float]:

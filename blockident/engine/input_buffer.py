@@ -1,8 +1,9 @@
 """The rows that Python prepares for the compiled loop: noise, stored data and inputs."""
 
+import functools
 import hashlib
-from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -49,8 +50,14 @@ class RowsDigest(NamedTuple):
 
 def random_stream(seed: int, name: str) -> np.random.Generator:
     """Make a stream from a seed and a name alone, so that no block changes another's noise."""
-    key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
-    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=[key])))
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=_key(name))))
+
+
+@functools.lru_cache(maxsize=1024)
+def _key(name: str) -> tuple[Any]:
+    """Give a name's digest as the words that NumPy would make of it, which is slow."""
+    words = np.frombuffer(hashlib.sha256(name.encode()).digest()[15::-1], "<u4")
+    return (np.trim_zeros(words, "b").astype(np.uint32),)
 
 
 def _state_of(stream: np.random.Generator) -> StreamState:
@@ -91,11 +98,15 @@ class InputBuffer:
         samples = SignalBuffer(memory, dict.fromkeys(terminals, self.length))
         self.calls = [_playing(memory, t, rows) for t, rows in samples.parts.items()]
         self.feed_calls = self.calls[: len(filled)]
-        self._columns = {terminal.block: part for terminal, part in samples.parts.items()}
+        self.columns = {terminal.block: part for terminal, part in samples.parts.items()}
         self.rewind(seed)
 
-    def rewind(self, seed: int) -> None:
-        """Go back to before the first tick, with the random streams of this seed."""
+    def rewind(self, seed: int, steps: int | None = None) -> None:
+        """Go back to before the first tick, with the random streams of this seed.
+
+        steps: the length of the run, if it is known, so that no noise is drawn in vain.
+        """
+        self._page = min(self.length, steps or self.length)
         self._streams = {
             n: random_stream(seed, feed.stream_name() or n) for n, feed in self.feeds.items()
         }
@@ -107,11 +118,11 @@ class InputBuffer:
         states = {name: _state_of(stream) for name, stream in self._streams.items()}
         return FeedPosition(tick, states)
 
-    def refill(self, ticks: int = MAX_BUFFERED_VALUES) -> None:
-        """Have the feeds supply up to so many more ticks. If one fails, nothing moves."""
-        start, end, filled = self.end, self.end + min(ticks, self.length), {}
+    def refill(self) -> None:
+        """Have the feeds supply the next ticks, each at its rate. If one fails, nothing moves."""
+        start, end, filled = self.end, self.end + self._page, {}
         for name in self.feeds:
-            rows = self._columns[name][-start % self._periods[name] :: self._periods[name]]
+            rows = self.columns[name][-start % self._periods[name] :: self._periods[name]]
             values = self._draw(name, self._next, end)
             filled[name] = rows[: len(values)]
             filled[name][:] = values
@@ -121,13 +132,26 @@ class InputBuffer:
 
     def _draw(self, name: str, position: FeedPosition, end: int) -> Floats:
         """Return a feed's rows for the ticks from a position up to `end`, or until they end."""
-        feed, period, width = self.feeds[name], self._periods[name], self._columns[name].shape[1]
-        first = -(-position.start // period)
-        count = -(-end // period) - first
+        first = -(-position.start // self._periods[name])
         _set_state(self._streams[name], position.streams[name])
+        return self._fill(name, first, -(-end // self._periods[name]) - first, self._streams[name])
+
+    def draw_runs(self, seeds: Sequence[int], steps: int) -> list[tuple[Floats, Floats]]:
+        """For each feed, draw a whole run for each seed. Also return where a run's values go."""
+        drawn = []
+        for name, feed in self.feeds.items():
+            target, period = self.columns[name][:steps], self._periods[name]
+            runs, stream = np.zeros((len(seeds), *target.shape)), feed.stream_name() or name
+            for rows, seed in zip(runs[:, ::period], seeds, strict=True):
+                rows[:] = self._fill(name, 0, len(rows), random_stream(seed, stream))
+            drawn.append((runs.reshape(len(seeds), -1), target.reshape(-1)))
+        return drawn
+
+    def _fill(self, name: str, first: int, count: int, stream: np.random.Generator) -> Floats:
+        feed, width = self.feeds[name], self.columns[name].shape[1]
         if not count:
             return np.zeros((0, width))
-        values, length = np.asarray(feed.fill(first, count, self._streams[name])), feed.length()
+        values, length = np.asarray(feed.fill(first, count, stream)), feed.length()
         least = count if length is None else min(count, length - first)
         if not least <= len(values) <= count or values.size != len(values) * width:
             problem = f"its fill gave shape {values.shape} for {count:,} rows of {width} values."
@@ -138,7 +162,7 @@ class InputBuffer:
         """Put some rows of the inputs into the buffer, from this tick on."""
         count = rows.stop - rows.start
         for name, frame in frames.items():
-            self._columns[name][tick - self.start :][:count] = frame[rows].reshape(count, -1)
+            self.columns[name][tick - self.start :][:count] = frame[rows].reshape(count, -1)
 
     def position_at(self, tick: int) -> FeedPosition:
         """Return the position of a buffer that would begin at this tick of the present one."""

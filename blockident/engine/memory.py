@@ -19,8 +19,8 @@ from blockident.compiler.arguments import (
     View,
     as_declared,
     is_whole,
+    record_view,
     seen_as,
-    view_of,
     views_of,
 )
 from blockident.compiler.fingerprints import is_own
@@ -69,6 +69,7 @@ class Memory:
         self.block_memory: dict[Terminal, Any] = {}
         self.allocator, self.cursor = Allocator(), np.zeros(PAGE + 1, dtype=np.int64)
         self._seen: dict[tuple[str, int], Argument] = {}  # as many kernels name the same records
+        self._values: dict[str, dict[str, Any]] = {}
         self.unchecked: set[str] = set()  # what kernels without bounds checks work on
         unused = {state for state, output in plan.optional_states.items() if output in left_out}
         for task in plan.tasks:
@@ -85,7 +86,7 @@ class Memory:
             # State that no kernel needs with these parameters may be needed after a `set`.
             for state in block.declared(State).keys() & self.initial[name].keys():
                 if hasattr(record := self.initial[name][state], "_fields"):
-                    self._allocate(Terminal(name, state), view_of(type(record)), record)
+                    self._allocate(Terminal(name, state), record_view(type(record)), record)
         self._check_outputs()
 
     @property
@@ -176,7 +177,7 @@ class Memory:
         """Make the call that supplies a feed's rows in place of Python, given its `generator`."""
         key = Terminal(name, "generator")
         given = [
-            *_each(key, self._allocate(key, view_of(type(first)), first)),
+            *_each(key, self._allocate(key, record_view(type(first)), first)),
             self.named(Terminal(name, "fed")),
         ]
         return self.call(name, kernel, given)._replace(gates=(self.clock(self.plan.periods[name]),))
@@ -184,7 +185,7 @@ class Memory:
     def _seen_as(self, view: View, named: Named) -> Argument:
         path, value = named
         if isinstance(view, RecordView) and view.record is not type(value):
-            view = view_of(type(value))  # a record of the same fields, whose roles may differ
+            view = record_view(type(value))  # a record of the same fields, whose roles may differ
         if (key := (path, id(view))) not in self._seen:
             self._seen[key] = Argument(path, view, seen_as(view, value))
         return self._seen[key]
@@ -231,9 +232,7 @@ class Memory:
             return [self.named(key)]
         if key in self.block_memory:
             return _each(key, self.block_memory[key])
-        dt = tick_length(self.plan.dt) * self.plan.periods[task.block]
-        given = {name: value for name, value in block if name != "dt" or value is not None}
-        known: dict[str, Any] = {"t": None, "dt": dt} | given | self.initial[task.block]
+        known = self._known(task.block)
         if argument not in known:
             names = [*block.inputs, *block.outputs, *known]
             raise unknown(task.kernel.__qualname__, "port, state or parameter", argument, names)
@@ -249,6 +248,14 @@ class Memory:
         if size := self._repeated_size(*key):
             value = np.broadcast_to(np.ravel(value), size)
         return _each(key, self._allocate(key, view, value))
+
+    def _known(self, name: str) -> dict[str, Any]:
+        """Return the first value of all that a block's kernels may name, other than its ports."""
+        if name not in self._values:
+            dt, block = tick_length(self.plan.dt) * self.plan.periods[name], self.plan.blocks[name]
+            given = {key: value for key, value in block if key != "dt" or value is not None}
+            self._values[name] = {"t": None, "dt": dt} | given | self.initial[name]
+        return self._values[name]
 
     def _allocate(self, key: Terminal, view: View, first: Any) -> Any:
         if key not in self.block_memory:

@@ -26,21 +26,20 @@ class Program:
     def account(self, seconds: float, seconds_to_come: float = 0.0) -> None:
         """Take note of running time, so that the code can be optimised once that pays."""
 
-    def gates(self, calls: Sequence[KernelCall]) -> Any:
-        both = [(*call.gates, loop.ALWAYS, loop.ALWAYS)[:2] for call in calls]
-        return np.array(both, dtype=np.int64).reshape(-1, 2)
+    def gates_of(self, call: KernelCall) -> tuple[int, ...]:
+        return (*call.gates, loop.ALWAYS, loop.ALWAYS)[:2]
 
     @functools.cached_property
-    def _tables(self) -> tuple[Any, Any]:
-        routines = np.empty((len(self.calls), 3), dtype=object)
-        for number in range(len(self.calls)):
-            routines[number] = self.call_in_python, (number,), number
-        return routines, self.gates(self.calls)
+    def _table(self) -> Any:
+        table = np.empty((len(self.calls), 5), dtype=object)
+        for number, call in enumerate(self.calls):
+            table[number] = self.call_in_python, (number,), number, *self.gates_of(call)
+        return table
 
     def _interpret(self) -> None:
         memory = self.memory
         with np.errstate(all="ignore"):
-            loop.run(*self._tables, memory.periods, memory.signals, memory.cursor)
+            loop.run(self._table, memory.periods, memory.signals, memory.cursor)
 
     def call_in_python(self, number: int) -> None:
         call, replaced = self.calls[number], self._replaced

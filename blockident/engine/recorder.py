@@ -1,5 +1,6 @@
 """Choosing the signals that a run records, and storing their samples."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -62,10 +63,10 @@ class Recorder:
     def __init__(self, memory: Memory, outputs: Iterable[Terminal], decimation: int) -> None:
         self.signals = {output: memory.plan.signals[output] for output in outputs}
         self._memory, self._decimation = memory, decimation
-        self._positions, self.calls = np.zeros(len(self.signals), dtype=np.int64), []
+        self.positions, self.calls = np.zeros(len(self.signals), dtype=np.int64), []
         kept = "kept", np.zeros(1)
         for i, (output, signal) in enumerate(self.signals.items()):
-            given = [memory.named(output), (f"position {i}", self._positions[i : i + 1]), kept]
+            given = [memory.named(output), (f"position {i}", self.positions[i : i + 1]), kept]
             call = memory.call(output.block, record, given)
             self.calls.append(call._replace(gates=(memory.clock(signal.period * decimation),)))
         self.placeholder = self.calls[0].arguments[-1].value if self.calls else kept[1]
@@ -80,8 +81,18 @@ class Recorder:
             frame = SignalBuffer(self._memory, rows)
         except MemoryError:
             raise self._too_large(steps, size, "this process may use") from None
-        self._positions[:] = frame.starts
+        self.positions[:] = frame.starts
         return frame
+
+    def places(self, output: Terminal, ticks: Counts, steps: int) -> Counts:
+        """Find an output's latest values at some ticks, in a frame of so many from tick 0 on."""
+        before = itertools.takewhile(lambda other: other != output, self.signals)
+        start = sum(self._rows(other, 0, steps) * self._memory.size(other) for other in before)
+        rows, size = (
+            ticks // (self.signals[output].period * self._decimation),
+            self._memory.size(output),
+        )
+        return start + rows[:, None] * size + np.arange(size)
 
     def _rows(self, output: Terminal, first: int, steps: int) -> int:
         return len(kept_ticks(first, steps, self.signals[output].period * self._decimation))

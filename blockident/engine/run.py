@@ -28,7 +28,7 @@ from blockident.engine.recorder import Recorder, outputs_to_record
 from blockident.engine.result import Result, Sample, SampleLayout
 from blockident.engine.states import state_of
 from blockident.errors import InputError, Interrupted, RunError, faults_within
-from blockident.numerics.kernel_types import Halt
+from blockident.numerics.kernel_types import Counts, Halt
 from blockident.settings import Settings
 
 STEPS_PER_TIMING = 256
@@ -84,16 +84,14 @@ class Run:
         self.tick, self._cursor = 0, memory.cursor.data
         self._inports = {n: memory.slices[Terminal(n, "y")] for n in plan.blocks_of(Inport)}
         self._end_of_data = min(plan.lengths.values(), default=np.inf)
-        self._recorder = Recorder(memory, self._recorded, self.decimation)
+        self.recorder = Recorder(memory, self._recorded, self.decimation)
         self._failure: RunError | None = None
         self._flushed = False  # the drains are empty, and their files were in order when last seen
 
         self._compiled, self._steps_began = options.compiled, 0.0
         work = memory.tick_calls(self._recorded, self.decimation)
-        self._frame_program = self._program(
-            [*self.input_buffer.calls, *work, *self._recorder.calls]
-        )
-        self._readout_program = self._program([memory.calls[number] for number in memory.readouts])
+        self.frame_program = self._program([*self.input_buffer.calls, *work, *self.recorder.calls])
+        self.readout_program = self._program([memory.calls[number] for number in memory.readouts])
         self._step_layout = self._layout(self._stepped)
         self._final_layout = self._layout(plan.signals.keys() - left_out)
 
@@ -113,17 +111,18 @@ class Run:
         return self._program(self.input_buffer.feed_calls + self.memory.tick_calls(self._stepped))
 
     @functools.cached_property
-    def _first_values(self) -> list[tuple[Any, Any]]:
+    def first_values(self) -> list[tuple[Any, Any]]:
+        """Each buffer of the memory, and a copy of it."""
         return [(buffer, buffer.copy()) for buffer in self.memory.buffers]
 
-    def restart(self, seed: int) -> None:
-        """Go back to before the first sample, which is much quicker than building a new run.
+    def restart(self, seed: int, steps: int) -> None:
+        """Go back for a run of so many steps, which is much quicker than building a new one.
 
         The first call notes the memory's first values, so it must come before the first tick.
         """
-        for live, first in self._first_values:
+        for live, first in self.first_values:
             live[:] = first
-        self.input_buffer.rewind(seed)
+        self.input_buffer.rewind(seed, steps)
         self.seed, self.tick, self._failure = seed, 0, None
 
     def seek(self, tick: int, position: FeedPosition) -> None:
@@ -169,7 +168,7 @@ class Run:
             self._check_can_run(1)
         if self.drains and not self._flushed:
             self._flush()
-        self._ticks_buffered(MAX_CHUNK_TICKS)
+        self._ticks_buffered()
         if self.tick % STEPS_PER_TIMING:
             self._run_ticks(program, 1)
         else:
@@ -194,20 +193,35 @@ class Run:
     def advance(
         self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
     ) -> Result:
-        """Run so many ticks on rows of inputs, and return what was recorded."""
-        self._check_can_run(steps)
+        """Run so many ticks on rows of inputs, and return the Result."""
         first = self.tick
-        kept = self._recorder.new_frame(first, steps)
-        self._frame_program.redirect(self._recorder.placeholder, kept.values)
+        return self.result(self.record(frames, steps, progress), frames, first)
+
+    def record(
+        self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
+    ) -> SignalBuffer:
+        """Run as `advance` does, but return only the raw recording."""
+        self._check_can_run(steps)
+        kept = self.recorder.new_frame(first := self.tick, steps)
+        self.frame_program.redirect(self.recorder.placeholder, kept.values)
         try:
             interrupted = self._run_chunks(frames, steps, progress)
         except RunError as error:
-            error.result = self._result(kept, frames, first)
+            self._read_out()
+            error.result = self.result(kept, frames, first)
             raise
-        result = self._result(kept, frames, first)
+        self._read_out()
         if interrupted:
-            raise Interrupted(result)
-        return result
+            raise Interrupted(self.result(kept, frames, first))
+        return kept
+
+    def places_in_frame(self, name: str, ticks: Counts, steps: int) -> Counts:
+        """Find a signal's latest values at some ticks, in the recording of a whole run."""
+        return self.recorder.places(self._outputs[name], ticks, steps)
+
+    def places_in_signals(self, name: str) -> Counts:
+        span = self.memory.slices[self._outputs[name]]
+        return np.arange(span.start, span.stop)
 
     def _check_can_run(self, steps: int) -> None:
         """Refuse to run on after a failure, or past the end of stored data."""
@@ -215,10 +229,10 @@ class Run:
             raise self._failure
         self.plan.check_length(self.tick + steps)
 
-    def _ticks_buffered(self, needed: int) -> int:
+    def _ticks_buffered(self) -> int:
         """Refill the input buffer if it is used up, and return the ticks that are left in it."""
         if self.tick == self.input_buffer.end:
-            self.input_buffer.refill(max(needed, self.tick))  # a short run draws no spare noise
+            self.input_buffer.refill()
         self._cursor[PAGE] = self.input_buffer.start
         return self.input_buffer.end - self.tick
 
@@ -226,7 +240,7 @@ class Run:
         self, frames: Mapping[str, Floats], steps: int, progress: Progress | None
     ) -> bool:
         """Run chunk after chunk, and return whether Ctrl-C was pressed."""
-        first, program, buffer = self.tick, self._frame_program, self.input_buffer
+        first, program, buffer = self.tick, self.frame_program, self.input_buffer
         if not self._flushed:
             self._flush()
         with deferred_interrupt() as presses:
@@ -234,7 +248,7 @@ class Run:
                 while (done := self.tick - first) < steps and not presses:
                     if done:
                         self._flush(finished=False)
-                    buffered = self._ticks_buffered(steps - done)
+                    buffered = self._ticks_buffered()
                     count = min(steps - done, buffered, self._chunk_size, MAX_CHUNK_TICKS)
                     buffer.write(self.tick, frames, slice(done, done + count))
                     began = time.perf_counter()
@@ -288,15 +302,13 @@ class Run:
     def _read_out(self) -> None:
         """Bring the on-demand outputs that no wire needs up to date, without moving on."""
         last = max(self.tick - 1, 0)
-        self._loop(self._readout_program, last, last + 1)
+        self._loop(self.readout_program, last, last + 1)
 
-    def _result(self, kept: SignalBuffer, frames: Mapping[str, Floats], first: int) -> Result:
-        self._read_out()
+    def result(self, kept: SignalBuffer, frames: Mapping[str, Floats], first: int) -> Result:
+        """Make the Result of the frame that began at the tick `first` and has just ended."""
         steps, outputs = self.tick - first, self._outputs.items()
         recorded = {
-            n: self._recorder.recording(kept, o, first, steps)
-            for n, o in outputs
-            if o in kept.parts
+            n: self.recorder.recording(kept, o, first, steps) for n, o in outputs if o in kept.parts
         }
         finals = dict(Sample(self._final_layout, self.memory.signals.copy()))
         if self._failure and self.decimation == 1:

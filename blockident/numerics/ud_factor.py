@@ -269,6 +269,20 @@ def covariance_entry(f: UDFactor, V: Matrix, i: int, j: int) -> float:
     return float(total)
 
 
+def covariance_from_diagonal(f: UDFactor, V: Matrix, i: int, row: Vector) -> None:
+    """Set row[j] to `covariance_entry` for each j >= i, given a V that is mirrored.
+
+    The sums are the same, but they advance side by side, which vector instructions can do.
+    """
+    row[i] = V[i, i]
+    for k in range(i + 1, f.n):
+        row[k] = weight = V[i, k] * V[k, k]
+        for j in range(i, k):
+            row[j] += weight * V[k, j]
+    if not is_determined(f, i):
+        row[i] = math.inf
+
+
 def variance_along(f: UDFactor, g: Vector, first: int, end: int) -> float:
     """Give g' P g, over the determined parameters in this range. It overwrites g."""
     total = 0.0

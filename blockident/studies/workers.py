@@ -54,11 +54,11 @@ def run_batches(
     """Yield each batch's table as it finishes. Batches that the executor loses are run here."""
     threads, stop = ThreadPoolExecutor(workers or _cores()), threading.Event()
     remote = None if executor is None else UserExecutor(executor, stop)
-    waiting = iter(batches)
+    waiting, spare = iter(batches), threading.local()
     pending: dict[Future[RunTable], tuple[Tag, Batch, UserExecutor | None]] = {}
 
     def submit(tag: Tag, batch: Batch, remote: UserExecutor | None) -> None:
-        future = remote.submit(batch) if remote else threads.submit(run_batch, batch, stop)
+        future = remote.submit(batch) if remote else threads.submit(run_batch, batch, stop, spare)
         pending[future] = tag, batch, remote
 
     try:

@@ -28,7 +28,7 @@ from blockident.blocks.estimators.rpem_predictor import (
     project,
     update_history,
 )
-from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
+from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
 from blockident.numerics.vectors import copy
 
 
@@ -70,9 +70,13 @@ def advance_predictor(
 
 
 def read_covariance_for_unit_noise(
-    information: Information, regression: Regression, noise: OutputNoise, covariance: Matrix
+    information: Information,
+    regression: Regression,
+    noise: OutputNoise,
+    covariance_row: Work[Vector],
+    covariance: Matrix,
 ) -> None:
-    read_covariance(information, regression, covariance)
+    read_covariance(information, regression, covariance_row, covariance)
     divide_by_noise(noise, covariance)
 
 

@@ -35,10 +35,11 @@ from blockident.blocks.estimators.regression import Regression, has_row, start_e
 from blockident.blocks.estimators.residual_model import STDERR_STATE, model_residuals, stderr_memory
 from blockident.errors import refuse
 from blockident.numerics.covariance_factor import factorise, factorise_inverse, read_diagonal
-from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector
+from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
     covariance_entry,
+    covariance_from_diagonal,
     givens_update,
     invert,
     is_determined,
@@ -50,7 +51,7 @@ from blockident.numerics.ud_factor import (
     update_column_scales,
     variance_scale,
 )
-from blockident.numerics.vectors import clear, dot, multiply
+from blockident.numerics.vectors import clear, copy, dot, multiply
 
 FEW_RESIDUALS = 10  # until there are so many, a stated noise variance is taken at its word
 
@@ -174,12 +175,22 @@ def standard_error(noise: float, variance: float) -> float:
     return math.sqrt(noise * abs(variance)) if variance < math.inf else math.inf
 
 
-def read_covariance(information: Information, regression: Regression, covariance: Matrix) -> None:
-    prepare_variances(information)
-    for i in range(information.factor.n):
-        for j in range(i, information.factor.n):
-            row, column = regression.slots[i], regression.slots[j]
-            covariance[row, column] = covariance[column, row] = variance(information, i, j)
+def read_covariance(
+    information: Information,
+    regression: Regression,
+    covariance_row: Work[Vector],
+    covariance: Matrix,
+) -> None:
+    factor, V, slots = information.factor, information.V, regression.slots
+    if not information.covariance_form[0]:
+        factorise_inverse(factor, V)
+    for i in range(factor.n):
+        if information.covariance_form[0]:
+            copy(V[i], covariance_row[: factor.n])
+        else:
+            covariance_from_diagonal(factor, V, i, covariance_row)
+        for j in range(i, factor.n):
+            covariance[slots[i], slots[j]] = covariance[slots[j], slots[i]] = covariance_row[j]
 
 
 def keep_rows(
@@ -314,6 +325,7 @@ class LeastSquares(AdaptationLaw):
             **stderr_memory(regressions),
             "stderr_inflation": no_inflation(max(r.n for r in regressions)),
             "information": [self._new_information(r) for r in regressions],
+            "covariance_row": np.zeros(max(r.n for r in regressions)),
             "count": sum(r.n for r in regressions),
             "P0": np.zeros(0) if self.initial_covariance is None else self.initial_covariance,
             "inputs_at_rest": np.zeros(1),

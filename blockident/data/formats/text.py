@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ MAX_FOOTER_LINES = 10
 LINES_SAMPLED = 500
 CHARACTERS_SAMPLED = 200_000
 
-_HAS_CONTENT = re.compile(r'[^\s,;|"\x1a]|^""$')  # "" is how one empty cell is written
+HAS_CONTENT = re.compile(r'[^\s,;|"\x1a]|^""$')  # "" is how one empty cell is written
 
 
 def read_delimited(
@@ -45,13 +46,8 @@ def parse(lines: list[str], separator: str | None, decimal: str | None, header: 
 def _parse(
     lines: list[str], separator: str | None, decimal: str | None, header: bool | None
 ) -> Log:
-    filled = [i for i, line in enumerate(lines) if _HAS_CONTENT.search(line)]
-    sample = _sample(lines, filled)
-    plain = [line for line in sample if not COMMENT.match(line)]
-    dialect = detect(plain, separator, decimal)
-    layout = TextLayout(sample, dialect, header)
-    width = max(layout.width, len(layout.header.names))
-    check_width(width)
+    filled = [i for i, line in enumerate(lines) if HAS_CONTENT.search(line)]
+    dialect, layout, width = find_layout(_sample(lines, filled), separator, decimal, header)
     rows = [i for i in filled[layout.start :] if not COMMENT.match(lines[i])]
     rows = rows[: len(rows) - _footer_length(lines, rows, layout)]
     _check_rows(lines, rows, dialect, width)
@@ -66,6 +62,20 @@ def _parse(
     if len(table) != len(row_numbers):
         problem = "a quotation mark is not closed. Keep each row on one line."
         raise refuse(f"line {unclosed + 1}", problem)
+    return as_log(table, row_numbers, dialect, layout)
+
+
+def find_layout(
+    sample: list[str], separator: str | None, decimal: str | None, header: bool | None
+) -> tuple[Dialect, TextLayout, int]:
+    """Find the dialect, the layout and the number of columns, from a sample of the lines."""
+    dialect = detect([line for line in sample if not COMMENT.match(line)], separator, decimal)
+    layout = TextLayout(sample, dialect, header)
+    check_width(width := max(layout.width, len(layout.header.names)))
+    return dialect, layout, width
+
+
+def as_log(table: pd.DataFrame, row_numbers: Any, dialect: Dialect, layout: TextLayout) -> Log:
     return Log(
         _named(table, layout.header.names),
         row_numbers,
@@ -113,16 +123,17 @@ def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int)
 
 def _table(text: io.BytesIO, dialect: Dialect, width: int) -> pd.DataFrame:
     text.seek(0)
-    return pd.read_csv(
-        text,
-        sep=r"\s+" if dialect.separator == SPACES else dialect.separator,
-        decimal=dialect.decimal,
-        usecols=range(width),
-        index_col=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
+    return pd.read_csv(text, usecols=range(width), low_memory=False, **read_options(dialect))
+
+
+def read_options(dialect: Dialect) -> dict[str, Any]:
+    return {
+        "sep": r"\s+" if dialect.separator == SPACES else dialect.separator,
+        "decimal": dialect.decimal,
+        "index_col": False,
+        "skipinitialspace": True,
+        "skip_blank_lines": False,
+    }
 
 
 def _named(table: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -98,6 +98,12 @@ def read_stamps(log: Log, index: int, dayfirst: bool | None) -> Stamps:
     column = log.table.iloc[:, index]
     if column.dtype.kind in "mM":
         return Stamps(column)
+    if (
+        isinstance(column.dtype, pd.StringDtype)
+        and not column.hasnans
+        and (times := _iso(column.array)) is not None
+    ):
+        return Stamps(times)
     cells = ["" if cell.lower() in MISSING else cell for cell in log.cells(index)]
     if _PACKED.fullmatch(next(filter(None, cells), "")):
         cells = list(map(_spelled_out, cells))
@@ -170,7 +176,7 @@ def _spelled_out(cell: str) -> str:
     return f"{year}-{month}-{day} {hour}:{minute}:{second or '00'}{fraction}{zone}"
 
 
-def _iso(cells: list[str]) -> "pd.Series | None":
+def _iso(cells: Any) -> "pd.Series | None":
     """Read ISO 8601 stamps, the commonest spelling, quickly. Give None for any other."""
     first = next(filter(None, cells), "")
     parts = _STAMP.fullmatch(first)
