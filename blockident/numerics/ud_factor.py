@@ -245,18 +245,18 @@ def times_covariance(f: UDFactor, phi: Vector, x: Vector) -> None:
 def invert(f: UDFactor, V: Matrix) -> None:
     """Put inverse(U) above the diagonal of V and 1 / d on it, over the determined parameters."""
     n = f.n
-    for i in range(n - 1, -1, -1):
-        if is_determined(f, i):
-            V[i, i] = 1.0 / f.d[i]
-            for k in range(i + 1, n):
-                V[i, k] = -f.U[i, k]
-            for j in range(i + 1, n):
-                u = f.U[i, j]
-                for k in range(j + 1, n):
-                    V[i, k] -= u * V[j, k]
-        else:
-            for k in range(i, n):
-                V[i, k] = 0.0
+    for i in range(n):
+        for k in range(i + 1, n):
+            V[i, k] = -f.U[i, k]
+    for j in range(n - 1, -1, -1):
+        V[j, j] = 1.0 / f.d[j] if is_determined(f, j) else 0.0
+        if not is_determined(f, j):
+            clear(V[j, j:n])
+        # Row j is now final. Taking it from all the others in turn keeps the loops of one length.
+        for i in range(j):
+            u = f.U[i, j]
+            for k in range(j + 1, n):
+                V[i, k] -= u * V[j, k]
 
 
 def covariance_entry(f: UDFactor, V: Matrix, i: int, j: int) -> float:
