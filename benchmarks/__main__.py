@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-PARTS = ["speed", "loop", "filters", "methods", "studies", "scale"]
+PARTS = ["speed", "loop", "filters", "methods", "studies", "scale", "first_result", "logs"]
 
 for part in sys.argv[1:] or PARTS:
     importlib.import_module(f"benchmarks.{part}").main()

@@ -3,7 +3,6 @@
 import io
 import sys
 import tempfile
-import time
 
 import blockident as bi
 from benchmarks.speed import diagram
@@ -26,15 +25,15 @@ def main() -> None:
     run = ["-m", "blockident", "run", "examples/identify_arx.json"]
     header("Job", "Cost")
     row("`blockident --help`", f"{best_seconds(lambda: python(*run[:2], '--help')):.2f} s")
-    with tempfile.TemporaryDirectory() as cache:
-        began = time.perf_counter()
-        python(*run, NUMBA_CACHE_DIR=cache)
-        row("`blockident run`, the very first time", f"{time.perf_counter() - began:.1f} s")
-        picture = ["--plot", f"{cache}/scope.png"]
-        row("`blockident run`, later", f"{best_seconds(lambda: python(*run)):.1f} s")
-        row("the same with `--plot`", f"{best_seconds(lambda: python(*run, *picture)):.1f} s")
-    ready = best_seconds(lambda: bi.simulate(chain(1000), 1))
-    row("Build, check and start 1,000 blocks", f"{ready:.2f} s")
+    with tempfile.TemporaryDirectory() as folder:
+        picture = ["--plot", f"{folder}/scope.png"]
+        row(
+            "`blockident run` with `--plot`",
+            f"{best_seconds(lambda: python(*run, *picture)):.1f} s",
+        )
+    for count in 100, 1000, 10_000:
+        ready = best_seconds(lambda count=count: bi.simulate(chain(count), 1), repeats=2)
+        row(f"Build, check and start {count:,} blocks", f"{ready:.2f} s")
     if sys.platform == "linux":
         row("Peak memory of 1e8 steps, unrecorded", f"{peak_megabytes(LONG_RUN):.0f} MB")
     result = bi.simulate(diagram(), 10**6)

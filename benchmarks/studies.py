@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import blockident as bi
+from benchmarks.speed import diagram as reference_diagram
 from benchmarks.timing import best_in_turns, header, peak_megabytes, python, row
 from tests.papers import EXAMPLE_1
 
@@ -28,6 +29,9 @@ def main() -> None:
     def study(workers: int) -> Callable[[], object]:
         return lambda: bi.monte_carlo(diagram(), RUNS, STEPS, workers=workers)
 
+    def short_study(workers: int) -> Callable[[], object]:
+        return lambda: bi.monte_carlo(reference_diagram(), 5000, 100, workers=workers)
+
     def long_run(seed: int) -> None:
         """Here Python does next to nothing, so it shows what the machine allows."""
         bi.simulate(diagram(), RUNS * STEPS // 2, seed=seed, record=[])
@@ -39,6 +43,12 @@ def main() -> None:
     row("1,000 runs on one thread; on two", f"{one:.2f} s; {two:.2f} s")
     row("The gain from the second", f"{one / two:.2f} times")
     row("The same gain for two long runs", f"{in_turn / together:.2f} times")
+    one, two = best_in_turns(short_study(1), short_study(2), rounds=15)
+    row(
+        "A run of 100 steps, in 5,000, on one thread; on two",
+        f"{200 * one:.0f} µs; {200 * two:.0f} µs",
+    )
+    row("The gain from the second", f"{one / two:.2f} times")
     began = time.perf_counter()
     python("-c", STUDY.format(RUNS))
     row("1,000 runs in a new process, start-up included", f"{time.perf_counter() - began:.1f} s")

@@ -1,12 +1,15 @@
 """Building and running exported C, on this machine and on an emulated Cortex-M4."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import blockident as bi
+from tests.support import plant_output
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -56,13 +59,36 @@ def run_on_cortex_m4(exported, main=None):
 
 def with_ports(diagram, inputs):
     """A copy with an Outport on every output, and Inports that play what its Feeds give."""
-    plan, ported = diagram.check(), diagram.copy()
+    ported = diagram.copy()
     played = bi.simulate(diagram, inputs=inputs)
     inputs = dict(inputs)
     for name, feed in diagram.blocks_of(bi.Feed).items():
         if not feed.generator():
             ported.replace(name, bi.Inport())
             inputs[name] = played.values_at(name, range(played.steps))
-    for number, output in enumerate(plan.signals):
-        ported.add(f"out {number}", bi.Outport(), u=str(output))
+    outputs = [f"{name}.{port}" for name, block in diagram.blocks.items() for port in block.outputs]
+    for number, output in enumerate(outputs):
+        ported.add(f"out {number}", bi.Outport(), u=output)
     return ported, inputs
+
+
+def assert_identical(said):
+    """The test program found every value to be the engine's own."""
+    assert re.fullmatch(r"PASSED: \d+ samples; (\d+) of \1 values are identical\n", said), said
+
+
+def estimator_diagram(block, output="parameters"):
+    d = bi.Diagram(dt=0.01)
+    d.add("est", block, u=d.add("u", bi.Inport()), y=d.add("y", bi.Inport()))
+    d.add("theta", bi.Outport(), u=f"est.{output}")
+    return d
+
+
+def rest_and_gap():
+    """An experiment that rests for 40 memories of an estimator, and then loses 50 samples."""
+    random = np.random.default_rng(0)
+    u = random.choice([-1.0, 1.0], 6000)
+    u[1000:5000] = 1
+    y = plant_output(u, 0.1 * random.normal(size=len(u)))
+    y[5500:5550] = np.nan
+    return {"u": u, "y": y}

@@ -1,7 +1,9 @@
 """Diagrams, data and independent truth that several test files use."""
 
 import re
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,10 +12,14 @@ from typer.testing import CliRunner
 
 import blockident as bi
 from blockident.cli import app
+from blockident.compiler import routines
+from blockident.compiler.machine_code import Effort
+from blockident.engine.compiled_program import CompiledProgram
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"
 A, B = [1, -1.5, 0.7], [0, 1, 0.5]
+FORMS = ["unoptimised", "optimised", "specialised"]
 THETA = np.array([-1.5, 0.7, 1, 0.5])
 
 
@@ -69,6 +75,25 @@ def assert_same(result, other):
         np.testing.assert_array_equal(result[name], other[name], err_msg=name, strict=True)
     for name in result.finals:
         np.testing.assert_array_equal(result.final(name), other.final(name), err_msg=name)
+
+
+@contextmanager
+def compiled_as(form):
+    """Run built-in kernels in just one of their forms, whatever the cache holds."""
+
+    def specialised(program, series):
+        if form == "specialised":
+            return program.specialised_routine(series)
+        return None
+
+    def portable(program, call):
+        effort = Effort.LIGHT if form == "optimised" else Effort.NONE
+        return routines.portable(call.kernel, tuple(a.view for a in call.arguments), effort)
+
+    with mock.patch.multiple(
+        CompiledProgram, _find_specialised=specialised, _portable=portable, account=lambda *_: None
+    ):
+        yield
 
 
 def sometimes_diverging():

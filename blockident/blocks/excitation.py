@@ -94,7 +94,7 @@ class PRBS(Feed):
         places, taps = np.arange(self.order), np.array(TAPS[self.order])
         bits = (1 << places) @ self._draws(places)
         return shift, ShiftRegisters(
-            self.order, self.hold, taps, np.array(self.levels), bits, np.zeros(1)
+            self.order, self.hold, taps, np.array(self.levels), bits, np.zeros(1, int)
         )
 
 

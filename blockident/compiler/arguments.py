@@ -153,7 +153,7 @@ def row_words(view: View, value: Any) -> list[int]:
 
     An array gives its address and its shape, a real number its address, and a whole one its value.
     """
-    words = []
+    words: list[int] = []
     for own, leaf in viewed_leaves(view, value):
         words += [int(leaf)] if is_whole(own) else [address_of(leaf), *leaf.shape]
     return words

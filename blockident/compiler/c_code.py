@@ -216,10 +216,10 @@ class FunctionPrinter(ExpressionPrinter):
                     return [*lines, f"}} else {head}", *rest]
                 return [*lines, *(["} else {", *self._block(otherwise)] if otherwise else []), "}"]
             case tree.For(counter, _, stop, step, body):
-                test = self.text(tree.binary("<" if step > 0 else ">", counter, stop))
+                within = self.text(tree.binary("<" if step > 0 else ">", counter, stop))
                 onward = self.text(counter) + {1: "++", -1: "--"}.get(step, f" += {step}")
                 return [
-                    f"for ({self._assignment(statement)}; {test}; {onward}) {{",
+                    f"for ({self._assignment(statement)}; {within}; {onward}) {{",
                     *self._block(body),
                     "}",
                 ]

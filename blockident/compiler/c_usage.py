@@ -14,15 +14,19 @@ class Usage:
     written: the pointers through which it writes. All others can point to const.
     """
 
+    needed: set[str]
+    written: set[str]
+
     def __init__(self, function: Function, others: dict[Function, "Usage"]) -> None:
         self.function, self._others = function, others
         needed, written = set[str](), set[str]()
         reads, points_into = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
         for statement in tree.statements_in(function.body):
-            if name := self._only_sets(statement):
-                reads[name] |= self._names([statement[1]])  # type: ignore[list-item, misc]
-                points_into[name] |= set(_roots(statement[1]))  # type: ignore[arg-type, misc]
-                continue
+            match statement:
+                case Assign(Variable(name=name), value) if not has_effects(value):
+                    reads[name] |= self._names([value])
+                    points_into[name] |= set(_roots(value))
+                    continue
             own = tree.expressions_of(statement)
             if isinstance(statement, Assign) and isinstance(statement.target, Load):
                 written |= set(_roots(statement.target.address))
@@ -42,13 +46,6 @@ class Usage:
         """Pair each parameter that this function needs with its argument in a call."""
         pairs = zip(self.function.parameters, call.arguments, strict=True)
         return [(parameter, e) for parameter, e in pairs if parameter.name in self.needed]
-
-    def _only_sets(self, statement: Statement) -> str | None:
-        """Return the variable that a statement sets, if it has no other effect."""
-        match statement:
-            case Assign(Variable(name=name), value) if not has_effects(value):
-                return name
-        return None
 
     def _names(self, expressions: Iterable[Expression]) -> set[str]:
         return {e.name for e in self._walk(expressions) if isinstance(e, Variable)}
@@ -75,7 +72,7 @@ class Usage:
                 case Assign(Variable(name=name), value) if name not in self.needed:
                     kept += [tree.Evaluate(value)] if has_effects(value) else []  # type: ignore[arg-type]
                 case Assign(Variable() as target, Variable() as value) if self._passes(kept, value):
-                    kept[-1] = Assign(target, kept[-1][1])
+                    kept[-1] = Assign(target, tree.expressions_of(kept[-1])[1])
                 case _:
                     parts = (self._pruned(p) if isinstance(p, list) else p for p in statement)
                     kept.append(type(statement)(*parts))  # type: ignore[arg-type]

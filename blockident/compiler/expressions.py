@@ -128,7 +128,7 @@ class Expressions:
             raise Unsupported("a whole number is needed here, so convert it with int()")
         return convert(number, WHOLE)
 
-    def test(self, node: ast.expr) -> Expression:
+    def test(self, node: ast.expr) -> Any:
         if isinstance(node, ast.BoolOp):
             return self._joined(isinstance(node.op, ast.And), node.values, self.test)
         return convert(self.number_at(node), TRUTH)
@@ -189,7 +189,7 @@ class Expressions:
             chosen = _chosen(binary("==", index, constant(place)), items[place], chosen)
         return chosen
 
-    def _index(self, node: ast.expr, length: Expression) -> Expression:
+    def _index(self, node: ast.expr, length: Expression) -> Any:
         index = self.whole(self.value(node))
         number, size = known(index), known(length)
         if self.is_checked:
@@ -197,7 +197,7 @@ class Expressions:
             if number is not None and size is not None and -size <= number < size:
                 return constant(number % size)
             if not (span and size and 0 <= min(span[0], span[-1]) <= max(span[0], span[-1]) < size):
-                return self.call(support.checked_index, [index, length])  # type: ignore[no-any-return]
+                return self.call(support.checked_index, [index, length])
         return binary("-", length, constant(-number)) if (number or 0) < 0 else index
 
     def _span(self, node: ast.Slice, length: Expression) -> tuple[Expression, Expression]:

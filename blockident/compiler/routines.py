@@ -95,8 +95,8 @@ class Buffers:
     def __init__(self, signals: Any, cursor: Any) -> None:
         self.addresses: list[int] = []
         self._numbers: dict[int, int] = {}
-        self._outlines: dict[tuple[str, int], str] = {}
-        self._words: dict[tuple[str, int], list[int]] = {}
+        self._outlines: dict[int, str] = {}  # by the id of an argument, which many calls share
+        self._words: dict[int, list[int]] = {}
         self.signals, self.cursor = self.locate(signals)[0], self.locate(cursor)[0]
 
     def locate(self, array: Any) -> tuple[int, int]:
@@ -110,9 +110,8 @@ class Buffers:
 
     def outline(self, argument: Argument) -> str:
         """Describe all that specialising builds in of an argument: its place and its sizes."""
-        path, view, value = argument
-        if (key := (path, id(view))) not in self._outlines:
-            every = viewed_leaves(view, value)
+        if (key := id(argument)) not in self._outlines:
+            every = viewed_leaves(argument.view, argument.value)
             sizes = [int(leaf) if is_whole(own) else leaf.shape for own, leaf in every]
             places = (self.locate(leaf) for own, leaf in every if leaf.size and not is_whole(own))
             self._outlines[key] = f"{next(places, None)}{sizes}"
@@ -120,9 +119,8 @@ class Buffers:
 
     def words(self, argument: Argument) -> list[int]:
         """Return an argument's part of a portable routine's row."""
-        path, view, value = argument
-        if (key := (path, id(view))) not in self._words:
-            self._words[key] = row_words(view, value)
+        if (key := id(argument)) not in self._words:
+            self._words[key] = row_words(argument.view, argument.value)
         return self._words[key]
 
 

@@ -239,8 +239,8 @@ def choose(test: Expression, a: Expression, b: Expression) -> Expression:
 
 
 def offset(pointer: Expression, by: Expression) -> Expression:
-    if isinstance(pointer, Operation) and pointer.operator == "offset":
-        pointer, by = pointer.operands[0], binary("+", pointer.operands[1], by)
+    if (base := without_offset(pointer)) is not pointer:
+        pointer, by = base, binary("+", operands_of(pointer)[1], by)
     return pointer if known(by) == 0 else Operation(pointer.type, "offset", (pointer, by))
 
 

@@ -101,15 +101,17 @@ class CompiledProgram(Program):
                 words += self._buffers.words(argument)
         for (numbers, _), routine in self._specialised.items():
             entries[numbers[0]] = routine, 0, numbers[0], loop.ALWAYS, loop.ALWAYS
-        self._words = np.array(words, dtype=np.int64)
-        self._rows, self._places = self._words.copy(), dict[int, Any]()
+        rows, memory = np.array(words, dtype=np.int64), self.memory
+        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64).reshape(-1, 5)
+        table[:, loop.ROW] += address_of(rows)
+        bound = routines.BoundRoutine(
+            loop.run, [table, memory.periods, memory.signals, memory.cursor]
+        )
+        run = functools.partial(foreign_faults.run_watched, bound) if self._foreign else bound
+        # In one step, so that Ctrl-C cannot leave a loop whose rows have been freed.
+        self.run, self._rows, self._words, self._places = run, rows, rows.copy(), dict[int, Any]()
         for placeholder, address in self._redirected.items():
             self._redirect(placeholder, address)
-        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64).reshape(-1, 5)
-        table[:, loop.ROW] += address_of(self._rows)
-        values = table, self.memory.periods, self.memory.signals, self.memory.cursor
-        bound = routines.BoundRoutine(loop.run, values)
-        self.run = functools.partial(foreign_faults.run_watched, bound) if self._foreign else bound
 
     def _portable(self, call: KernelCall) -> int:
         if routine := machine_code.find(key := _key(call), Effort.LIGHT):
@@ -137,19 +139,19 @@ class CompiledProgram(Program):
             return
         waiting = [series for series in self._series if series not in self._specialised]
         if spent + seconds_to_come > sum(self._costs[series] for series in waiting):
-            self._specialise(waiting[0])
+            self._specialised[waiting[0]] = self.specialised_routine(waiting[0])
+            self._link()
         elif self._unoptimised:
             self._pay_for_kernels(seconds)
 
-    def _specialise(self, series: Series) -> None:
+    def specialised_routine(self, series: Series) -> int:
         calls, first = [self.calls[n] for n in series.numbers], series.numbers[0]
         translate = functools.partial(routines.specialised, calls, first, self._buffers)
-        self._specialised[series] = machine_code.compiled(series.key, Effort.FULL, translate)
-        self._link()
+        return machine_code.compiled(series.key, Effort.FULL, translate)
 
     def _pay_for_kernels(self, seconds: float) -> None:
         share = seconds / _cost(list(self._unoptimised.values()))
-        _share_paid.update(dict.fromkeys(self._unoptimised, share))  # type: ignore[arg-type]
+        _share_paid.update(dict.fromkeys(self._unoptimised, share))
         if due := [call for key, call in self._unoptimised.items() if _share_paid[key] > PATIENCE]:
             for call in due:
                 routines.portable(call.kernel, _views(call), Effort.LIGHT)

@@ -154,8 +154,7 @@ class Memory:
         for i in range(max(map(len, values), default=1)):
             if optional and self._wired.isdisjoint(optional):
                 self.readouts[len(self.calls)] = optional
-            given = [own[i % len(own)] for own in values]
-            self.calls.append(self.call(name, task.kernel, given, views))
+            self.calls.append(self.call(name, task.kernel, [v[i % len(v)] for v in values], views))
         # Every loop holds a block that gives its output before it reads its input.
         if len(task.reads) < len(block.inputs):
             for output in sorted({Terminal(name, p) for p in task.writes} & self.plan.fed_back):

@@ -88,7 +88,7 @@ class Run:
         self._failure: RunError | None = None
         self._flushed = False  # the drains are empty, and their files were in order when last seen
 
-        self._compiled, self._steps_began = options.compiled, 0.0
+        self._compiled, self._steps_began = options.compiled, -np.inf
         work = memory.tick_calls(self._recorded, self.decimation)
         self.frame_program = self._program([*self.input_buffer.calls, *work, *self.recorder.calls])
         self.readout_program = self._program([memory.calls[number] for number in memory.readouts])
@@ -186,8 +186,8 @@ class Run:
         began = time.perf_counter()
         self._run_ticks(program, 1)
         seconds = STEPS_PER_TIMING * (time.perf_counter() - began)
-        if BUSY_SHARE < seconds / (began - self._steps_began) < 2:
-            program.account(seconds)
+        if seconds > BUSY_SHARE * (passed := began - self._steps_began):
+            program.account(min(seconds, passed))
         self._steps_began = time.perf_counter()
 
     def advance(

@@ -149,7 +149,7 @@ class CModel:
         for (block, gates), work in itertools.groupby(
             self._work, lambda w: (w[0].block, w[0].gates)
         ):
-            lines = []
+            lines: list[str] = []
             for is_reset, group in itertools.groupby(work, lambda w: w[1] is None):
                 own = list(group)
                 lines += self._reset(own) if is_reset else self._calls(block, own, printer)

@@ -116,6 +116,9 @@ def export(
     model = CModel(plan, name, single)
     result, stop, departures = _run(diagram, model, frames, count)
     notes = [f"On these inputs the run stops early. {stop}"] if stop else []
+    if lost := [block for block, found in departures.items() if found.last_in_stderr > 1]:
+        cure = "Export in double, take offsets out of the signals, or sample more slowly."
+        notes.append(f"In float, {listing(lost)} ends over a standard error away. {cure}")
     if departures and inputs is None and model.inputs:
         notes.append("That is for white noise. Give inputs= (--log) to judge it on your own data.")
     texts = {f"{name}.{end}": render(f"model.{end}", model=model) for end in "hc"}

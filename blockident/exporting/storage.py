@@ -75,7 +75,7 @@ class Storage:
     def _initialiser(self, block: str, item: Item, is_array: bool = True) -> str:
         if isinstance(item.type, Struct):
             fields = self._parts(item)
-            texts = (f".{name} = {self._initialiser(block, *part)}" for name, *part in fields)
+            texts = (f".{n} = {self._initialiser(block, part, many)}" for n, part, many in fields)
             return f"{{{', '.join(texts)}}}"
         values = ", ".join(self._literals(block, np.trim_zeros(item.value.ravel(), "b"))) or "0"
         return f"{{{values}}}" if is_array else values

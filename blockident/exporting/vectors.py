@@ -1,6 +1,5 @@
 """Running a diagram in the engine, for an export's test vectors and its report on float."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -113,22 +112,22 @@ class Departure(NamedTuple):
 def departure(
     single: Result, double: Result, estimate: Terminal, others: dict[str, Terminal]
 ) -> Departure:
+    """Compare two runs over the samples that both reached."""
     rows = min(len(single[estimate]), len(double[estimate]))
-    both = [
-        result[others["valid"]][:rows].reshape(rows, -1).all(axis=1)
-        if "valid" in others
-        else np.ones(rows, bool)
-        for result in (single, double)
-    ]
-    kept = both[0] & both[1]
+    in_single, in_double = (_is_valid(run, others.get("valid"), rows) for run in (single, double))
+    kept = np.flatnonzero(in_single & in_double)
     with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(
-            np.abs(single[estimate][:rows] - double[estimate][:rows])[kept],
-            nan=np.inf,
-            posinf=np.inf,
-        )
-        stderr = double[others["stderr"]][:rows][kept] if "stderr" in others else gaps * np.nan
-        ratios = np.where(gaps == 0, 0 * np.minimum(stderr, 1), gaps / stderr)
-    largest = functools.partial(np.fmax.reduce, axis=None, initial=np.nan)
-    figures = (float(largest(values)) for values in (gaps, ratios, ratios[-1:]))
-    return Departure(*figures, disagreements=int((both[0] != both[1]).sum()))  # type: ignore[misc]
+        gaps = np.abs(single[estimate][kept] - double[estimate][kept])
+        gaps[np.isnan(gaps)] = np.inf
+        ratios = gaps / (double[others["stderr"]][kept] if "stderr" in others else np.nan)
+    disagreements = int((in_single != in_double).sum())
+    return Departure(_largest(gaps), _largest(ratios), _largest(ratios[-1:]), disagreements)
+
+
+def _is_valid(result: Result, valid: Terminal | None, rows: int) -> Any:
+    flags = result[valid][:rows] if valid else np.ones(rows, dtype=bool)
+    return flags.all(axis=tuple(range(1, flags.ndim)))
+
+
+def _largest(values: Floats) -> float:
+    return float(np.fmax.reduce(values, axis=None, initial=np.nan))

@@ -70,12 +70,8 @@ def new_equation(
             lag if s == OUTPUT else na + (lag - newest) * inputs + s for s, lag in term
         ]
     variables = np.eye(1, 1 + na + inputs * (max([newest, *input_lags(terms)]) + 1 - newest))[0]
-    return NARXEquation(
-        factors,
-        *(np.array(part, dtype=float) for part in (weights, offsets, limits)),
-        na,
-        variables,
-    )
+    weights, offsets, limits = (np.array(part, dtype=float) for part in (weights, offsets, limits))
+    return NARXEquation(factors, weights, offsets, limits, na, variables)
 
 
 def remember(equation: NARXEquation, u: Floats, y: Floats) -> None:

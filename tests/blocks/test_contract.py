@@ -14,7 +14,7 @@ from blockident.diagrams.schedule import arguments
 from blockident.diagrams.schema import diagram_schema
 from blockident.engine.memory import Memory
 from tests.blocks.cases import CASES, STEPS, diagram_of, inputs_of, outputs_of
-from tests.support import assert_same, refused
+from tests.support import FORMS, assert_same, compiled_as, refused
 
 
 @pytest.fixture(params=CASES, ids=lambda case: type(case[0]).__name__)
@@ -39,10 +39,11 @@ def test_is_public_and_explains_its_parameters(title):
     assert all(field.description for field in block.model_fields.values())
 
 
-def test_compiled_equals_uncompiled(diagram):
-    compiled, plain = simulate(diagram), simulate(diagram, compiled=False)
-    for name in compiled:  # sin and tanh may round differently in the last place
-        np.testing.assert_allclose(compiled[name], plain[name], rtol=1e-12, err_msg=name)
+def test_every_form_of_machine_code_gives_the_bits_of_plain_python(diagram):
+    plain = simulate(diagram, compiled=False)
+    for form in FORMS:
+        with compiled_as(form):
+            assert_same(simulate(diagram), plain)
 
 
 def test_a_second_run_is_the_same(diagram):

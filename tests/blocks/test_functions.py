@@ -85,3 +85,11 @@ def test_a_python_kernel_keeps_state_and_reports_an_index_out_of_range():
     assert_allclose(run(Keeper(), u=[[0.5], [0.25]])["y"][:, 0], np.cumsum(erf([0.5, 0.25])))
     with refused("Keeper, sample 1: IndexError", error=bi.RunError):
         run(Keeper(), u=[[0], [1]])
+
+
+def test_a_python_block_and_compiled_ones_share_a_scalar():
+    d = bi.Diagram()
+    u = d.add("u", bi.FromArray([1.0, 2.0]))
+    d.add("python", bi.block(lambda x: -x, compiled=False)(), x=u)
+    d.add("plant", bi.ARX([1, -0.5], [1], noise=False), u=u)
+    assert bi.simulate(d)["plant"].tolist() == [1, 2.5]

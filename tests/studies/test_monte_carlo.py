@@ -114,7 +114,7 @@ def test_a_measure_sees_the_whole_run_and_its_refusal_is_a_failure():
 
 
 def test_memory_does_not_grow_with_the_steps(monkeypatch):
-    # Fusing takes half a megabyte once, at a moment that depends on the tests before this one.
+    # Specialising takes memory once, at a moment that depends on the tests before this one.
     monkeypatch.setattr("blockident.engine.compiled_program.RELIABLE_SECONDS", np.inf)
 
     def peak(steps):

@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 import blockident as bi
 from blockident.cli import app
+from blockident.engine import short_runs
 from blockident.studies import workers
 from tests.support import assert_same_study, identification, refused, sometimes_diverging
 
@@ -186,3 +187,17 @@ def test_ctrl_c_stops_runs_that_would_take_hours():
     d.add("finger", bi.block(press, compiled=False)(), x="u")
     with pytest.raises(bi.Interrupted, match="after 0 of 4 runs"):
         bi.monte_carlo(d, 4, 10**10, workers=1)
+
+
+@pytest.mark.parametrize("diagram", [sometimes_diverging(), identification(forgetting=0.9)])
+def test_short_runs_in_one_call_equal_runs_one_by_one(diagram, monkeypatch):
+    def study():
+        return bi.monte_carlo(diagram, 320, 700, record=["u", "e"], decimation=7, workers=1)
+
+    groups, run_seeds = [], short_runs.run_seeds
+    monkeypatch.setattr(short_runs, "count_at_once", lambda *_: 4)
+    monkeypatch.setattr(short_runs, "run_seeds", lambda *a: groups.append(a) or run_seeds(*a))
+    at_once = study()
+    monkeypatch.setattr(short_runs, "count_at_once", lambda *_: 0)
+    assert groups
+    assert_same_study(at_once, study())

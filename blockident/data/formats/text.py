@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -123,7 +123,8 @@ def _check_rows(lines: list[str], rows: list[int], dialect: Dialect, width: int)
 
 def _table(text: io.BytesIO, dialect: Dialect, width: int) -> pd.DataFrame:
     text.seek(0)
-    return pd.read_csv(text, usecols=range(width), low_memory=False, **read_options(dialect))
+    options: dict[str, Any] = read_options(dialect) | {"usecols": range(width), "low_memory": False}
+    return cast(pd.DataFrame, pd.read_csv(text, **options))
 
 
 def read_options(dialect: Dialect) -> dict[str, Any]:
