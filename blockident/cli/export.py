@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from blockident.cli import common
-from blockident.errors import printable, refuse, unknown
+from blockident.errors import InputError, listing, printable, refuse, unknown
 
 if TYPE_CHECKING:
     from blockident.diagrams.diagram import Diagram
@@ -53,8 +53,16 @@ def _read_inputs(diagram: "Diagram", log: Path, chosen: dict[str, list[Any]]) ->
     for name in chosen.keys() - inports.keys():
         raise unknown("--input", "Inport", name, inports)
     columns = {name: chosen.get(name, port.labels or [name]) for name, port in inports.items()}
-    read = read_sampled(log, [c for own in columns.values() for c in own], expected=diagram.dt)
-    agreed([stated(diagram.dt, "the diagram's dt"), read.dt], "Use a log of the diagram's rate.")
+    for name, port in inports.items():
+        if port.labels and len(columns[name]) != len(port.labels):
+            raise refuse("--input", f"{name} needs a column for each of {listing(port.labels)}.")
+    try:
+        read = read_sampled(log, [c for own in columns.values() for c in own], expected=diagram.dt)
+    except InputError as error:
+        cure = " Name an Inport's columns with --input, as in --input u=power."
+        raise refuse("", f"{error}{cure * ('no column' in str(error))}") from None
+    cure = "Use a log of the diagram's rate, or change dt in the diagram's file."
+    agreed([stated(diagram.dt, "the diagram's dt"), read.dt], cure)
     diagram.logs += (log,)
     inputs, first = {}, 0
     for name, own in columns.items():

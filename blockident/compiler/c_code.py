@@ -63,13 +63,16 @@ class CFile:
         return f"{self.type(kind)} {name}[{' * '.join(map(str, shape)) if size else 1}];"
 
     def constant(self, e: tree.Constant) -> str:
-        text = literal(e.value, self.single)
+        if isinstance(e.type, Pointer):
+            kind, axis = e.type.to, "[]"
+            text = f"{{{', '.join(literal(number, self.single) for number in e.value) or 0}}}"
+        else:
+            kind, axis, text = e.type, "", literal(e.value, self.single)
         if not e.name:
             return text
         if (key := (e.name, text)) not in self.name.names:
-            self.constants.append(
-                f"static const {self.type(e.type)} {self.name(e.name, key)} = {text};"
-            )
+            name = self.name(e.name.upper(), key)  # as no function of the C library is spelt so
+            self.constants.append(f"static const {self.type(kind)} {name}{axis} = {text};")
         return self.name(e.name, key)
 
     def function(self, function: Function) -> str:
@@ -137,7 +140,7 @@ class ExpressionPrinter:
         a, b, sign = e.operands[0], e.operands[-1], e.operator
         match sign:
             case "choose":
-                test, first = self.text(a, LOGICAL), self.text(e.operands[1], LOGICAL)
+                test, first = self.text(a, LOGICAL), self._wide(e.operands[1], LOGICAL)
                 return f"{test} ? {first} : {self.text(b)}", CHOICE
             case "convert":
                 return f"({self.file.type(e.type)}){self.text(a, PREFIX)}", PREFIX
@@ -145,18 +148,22 @@ class ExpressionPrinter:
                 return f"{'-' if sign == 'negate' else '&'}{self.text(a, ATOM)}", PREFIX
             case "!":
                 return f"!{self.text(a, PREFIX)}", PREFIX
-        binding = BINDINGS[sign]
-        if binding == LOGICAL:
-            left, right = (
-                LOGICAL if getattr(x, "operator", "") == sign else COMPARISON for x in (a, b)
-            )
-        else:
-            left, right = {BITWISE: (PREFIX, PREFIX), COMPARISON: (SUM, SUM)}.get(
-                binding, (binding, binding + 1)
-            )
-        sign = "+" if sign == "offset" else sign
-        widening = "(int64_t)" * (sign in tree.SHIFTS and isinstance(a, tree.Constant))
-        return f"{widening}{self.text(a, left)} {sign} {self.text(b, right)}", binding
+        binding, print_left = BINDINGS[sign], self._wide if sign in tree.SHIFTS else self.text
+        left = print_left(a, _least_binding(a, sign, binding))
+        right = self.text(b, _least_binding(b, sign, binding + 1))
+        return f"{left} {'+' if sign == 'offset' else sign} {right}", binding
+
+    def _wide(self, e: Expression, least: int) -> str:
+        """Print an operand that gives its type to the result. A bare literal would be an int."""
+        is_literal = isinstance(e, tree.Constant) and e.type is WHOLE and not e.name
+        return "(int64_t)" * is_literal + self.text(e, least)
+
+
+def _least_binding(operand: Expression, sign: str, usual: int) -> int:
+    """Say how tightly an operand must bind to go without brackets."""
+    if BINDINGS[sign] == LOGICAL:
+        return LOGICAL if getattr(operand, "operator", "") == sign else COMPARISON
+    return {BITWISE: PREFIX, COMPARISON: SUM}.get(BINDINGS[sign], usual)
 
 
 class FunctionPrinter(ExpressionPrinter):

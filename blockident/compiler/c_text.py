@@ -87,7 +87,8 @@ def literal(value: float, single: bool) -> str:
             value = np.float32(value)  # type: ignore[assignment]
     if math.isfinite(value):
         return f"{value!s}f" if single else repr(float(value))
-    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    nan, infinity = ("NAN", "INFINITY") if single else ("(double)NAN", "HUGE_VAL")
+    return nan if math.isnan(value) else "-" * bool(value < 0) + infinity
 
 
 def indented(lines: Iterable[str]) -> list[str]:

@@ -71,19 +71,22 @@ class Usage:
             match statement:
                 case Assign(Variable(name=name), value) if name not in self.needed:
                     kept += [tree.Evaluate(value)] if has_effects(value) else []  # type: ignore[arg-type]
-                case Assign(Variable() as target, Variable() as value) if self._passes(kept, value):
+                case Assign(Variable() as target, Variable() as value) if self._is_relay(
+                    value, kept
+                ):
                     kept[-1] = Assign(target, tree.expressions_of(kept[-1])[1])
+                    self.needed.remove(value.name)
                 case _:
                     parts = (self._pruned(p) if isinstance(p, list) else p for p in statement)
                     kept.append(type(statement)(*parts))  # type: ignore[arg-type]
         return kept
 
-    def _passes(self, before: list[Statement], variable: Variable) -> bool:
-        """Whether a temporary only passes on the statement before, and then do away with it."""
-        is_just_set = before and isinstance(before[-1], Assign) and before[-1].target == variable
-        if is_just_set and "#" in variable.name and self._mentions[variable.name] == 2:
-            self.needed.remove(variable.name)
-        return variable.name not in self.needed
+    def _is_relay(self, variable: Variable, before: list[Statement]) -> bool:
+        """Whether it is a temporary that the statement before sets, and that is read only once."""
+        is_just_set = (
+            bool(before) and isinstance(before[-1], Assign) and before[-1].target == variable
+        )
+        return is_just_set and "#" in variable.name and self._mentions[variable.name] == 2
 
     def declaring(self, name: str, block: list[Statement]) -> list[Statement] | None:
         """Find the statements that can declare a variable, or None if it must be declared first."""

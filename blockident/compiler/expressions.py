@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
@@ -35,6 +36,7 @@ SIGNS: dict[type, str] = {
 }
 CONVERSIONS = {float: REAL, np.float64: REAL, int: WHOLE, np.int64: WHOLE, bool: TRUTH}
 SMALLEST_FLOAT, LARGEST_FLOAT = float(np.finfo("f4").tiny), float(np.finfo("f4").max)
+MAX_CHOICES = 64  # in a tuple whose index is known only at run time
 OUTSIDE = "it is outside the subset, which is loops and conditions over numbers"
 
 Translate = Callable[[FunctionType, Sequence[Value]], tree.Function]
@@ -71,7 +73,7 @@ class Expressions:
                 return self.arithmetic(node.op, *self.values([node.left, node.right]))
             case ast.Compare():
                 return self._comparison(self.value(node.left), node.ops, node.comparators)
-            case ast.Tuple():
+            case ast.Tuple() | ast.List():
                 return self.values(node.elts)
             case ast.IfExp():
                 ways = (functools.partial(self.value, way) for way in (node.body, node.orelse))
@@ -103,8 +105,10 @@ class Expressions:
             statements += effects
         return earlier, value
 
-    def number(self, value: Value) -> Expression:
+    def number(self, value: Value) -> Any:
         if isinstance(value, Expression) and value.type is not None:
+            if self.element and self.element[0] not in tree.walk(value):
+                return self.scope.kept(value, reads_memory, "value")  # before any number is set
             return value
         if not isinstance(value, Array):
             raise Unsupported("a number is needed here")
@@ -120,7 +124,7 @@ class Expressions:
         if a != b:
             self.call(support.check_lengths, [a, b])
 
-    def number_at(self, node: ast.expr) -> Expression:
+    def number_at(self, node: ast.expr) -> Any:
         return self.number(self.value(node))
 
     def whole(self, value: Value) -> Expression:
@@ -143,7 +147,12 @@ class Expressions:
                 raise Unsupported(f"{value:g} does not fit a float")
         if isinstance(value, int | float):
             return constant(value, name)
-        if isinstance(value, tuple | np.ndarray) and not hasattr(value, "_fields"):
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and 0 < value.ndim < 4:
+            kind = REAL if value.dtype.kind == "f" else WHOLE
+            numbers = tuple(known(convert(self._outer(x), kind)) for x in value.flat)
+            table = tree.Constant(tree.Pointer(kind), numbers, name or "table")
+            return Array(table, tuple(map(constant, value.shape)))
+        if isinstance(value, tuple) and not hasattr(value, "_fields"):
             return [self._outer(item) for item in value]
         return getattr(value, "py_func", value)  # which is the function behind numba's decorator
 
@@ -156,6 +165,8 @@ class Expressions:
             case Array() if name == "size":
                 return _product(owner.shape)
             case ModuleType() if hasattr(owner, name):
+                if not self.is_checked and owner not in (math, np):
+                    raise Unsupported(f"import {name} itself, so that the cache sees it change")
                 return self._outer(getattr(owner, name))
         raise Unsupported(f".{name} is outside the subset, so write it as a loop")
 
@@ -183,6 +194,8 @@ class Expressions:
     def _item(self, items: list[Value], index: Expression) -> Value:
         if known(index) is not None:
             return items[known(index)]
+        if len(items) > MAX_CHOICES:
+            raise Unsupported(f"a table of over {MAX_CHOICES} numbers must be a NumPy array")
         index = self.scope.kept(index, reads_memory, "index")
         chosen = items[-1]
         for place in reversed(range(len(items) - 1)):
@@ -264,8 +277,10 @@ class Expressions:
         if len(nodes) == 1:
             return first
         settled = constant(not is_and) if first.type is TRUTH else first
-        ways = (lambda: self._joined(is_and, nodes[1:], read)), (lambda: settled)
-        return self._either(convert(first, TRUTH), *ways[:: 1 if is_and else -1])
+        test, rest = convert(first, TRUTH), functools.partial(self._joined, is_and, nodes[1:], read)
+        if is_and:
+            return self._either(test, rest, lambda: settled)
+        return self._either(test, lambda: settled, rest)
 
     def _either(self, test: Expression, *ways: Callable[[], Value]) -> Value:
         """Evaluate the first of two ways if the test holds, and else the second."""
@@ -306,11 +321,15 @@ class Expressions:
     def call(self, callee: Any, values: list[Value]) -> Any:
         if not callable(callee):
             raise Unsupported("only a function can be called")
+        if callee is np.array and len(values) == 1 and isinstance(values[0], list):
+            return values[0]  # which serves to return several numbers
         if callee is len and values and isinstance(owner := values[0], Array | list):
             return owner.shape[0] if isinstance(owner, Array) else constant(len(owner))
         if callee in (dot, np.dot) and self.is_checked:
             if not all(isinstance(v, Array) and len(v.shape) == 1 for v in values):
-                raise Unsupported("only two vectors can be multiplied so, so write it as a loop")
+                raise Unsupported(
+                    "only the product of two vectors is known, so write this as a loop"
+                )
             self._check_lengths(*(v.shape[0] for v in values))
         elif not is_plain(callee):
             return self._call_built_in(callee, [self.number(value) for value in values])
@@ -348,9 +367,15 @@ class Expressions:
         if callee is support.c_truncate:
             return convert(values[0], WHOLE)
         if callee is support.invoke:
-            caller.faults[""] = None
+            caller.faults["whatever the routine halts with"] = None
             return scope.emit(tree.Evaluate(tree.Call(None, "invoke", tuple(values))))
         function = self._translate(callee, values)
+        if function.needs_separate_arrays:
+            pointers = [e for e in parts(values) if isinstance(e.type, tree.Pointer)]
+            if any(
+                a != b and scope.may_overlap(a, b) for a, b in itertools.combinations(pointers, 2)
+            ):
+                raise Unsupported(f"its arrays may overlap, so use a loop in {callee.__name__}")
         results = [scope.temporary("result", kind) for kind in function.results]
         places = [tree.Operation(tree.Pointer(r.type), "address", (r,)) for r in results]
         call = call_of(function, [*parts(values), *places], caller)
@@ -368,6 +393,7 @@ def call_of(function: tree.Function, given: list[Expression], caller: tree.Funct
     caller.callees[function] = None
     caller.faults |= function.faults
     caller.writes |= function.writes
+    caller.needs_separate_arrays |= function.needs_separate_arrays
     pairs = zip(given, function.parameters, strict=True)
     return tree.Call(function.returns, function, tuple([convert(e, p.type) for e, p in pairs]))
 

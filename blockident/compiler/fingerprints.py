@@ -62,7 +62,7 @@ def code_size(function: Any) -> int:
 
 
 def _of_function(function: Any) -> str:
-    if function in references(function).values():
+    if any(value is function for value in references(function).values()):
         raise refuse(function.__qualname__, "calls itself, which a kernel cannot. Use a loop.")
     own = function.__module__, function.__code__, function.__defaults__
     return fingerprint((*own, *references(function).values()))

@@ -55,6 +55,12 @@ def _type(kind: Any) -> str:
     return TYPES.get(kind, "ptr")
 
 
+def _literal(number: float) -> str:
+    return (
+        f"0x{struct.pack('>d', number).hex()}" if isinstance(number, float) else str(number).lower()
+    )
+
+
 class Printer:
     """One function's `text`, and the `shared` declarations that it needs."""
 
@@ -108,14 +114,15 @@ class Printer:
                 if e.name not in self.cells:
                     return self.names[e.name]
                 return self.emit(f"load {_type(e.type)}, ptr {self.cells[e.name]}")
-            case tree.Constant() if e.type is not REAL:
-                return str(e.value).lower()
+            case tree.Constant(tree.Pointer(kind), numbers):
+                items = ", ".join(f"{_type(kind)} {_literal(number)}" for number in numbers)
+                return self.data(f"[{len(numbers)} x {_type(kind)}] [{items}]")
             case tree.Member():
                 return self.emit(
                     f"getelementptr i64, ptr {self.value(e.owner)}, i64 {e.field.word}"
                 )
             case tree.Constant():
-                text = f"0x{struct.pack('>d', e.value).hex()}"
+                text = _literal(e.value)
             case tree.Load():
                 note = ", !invariant.load !0" * e.is_invariant
                 text = self.emit(f"load {_type(e.type)}, ptr {self.value(e.address)}{note}")
@@ -187,12 +194,15 @@ class Printer:
         else:
             callee, may_halt = _symbol(e.function), bool(e.function.faults)
         text = f"call {_type(e.type)} {callee}({', '.join(given + ['ptr %fault'] * may_halt)})"
-        result = self.emit(text) if e.type else self.lines.append(text)  # type: ignore[func-returns-value]
+        if e.type:
+            result = self.emit(text)
+        else:
+            self.lines.append(text)
         if may_halt:
             [onward], fault = self.labels(1), self.emit("load i64, ptr %fault")
             has_halted = self.emit(f"icmp ne i64 {fault}, 0")
             self.end(f"br i1 {has_halted}, label %leave, label %{onward}", onward)
-        return result or ""
+        return result if e.type else ""
 
     def block(self, statements: list[tree.Statement]) -> None:
         for statement in statements:
@@ -243,9 +253,13 @@ class Printer:
         self.end(f"br label %{head}, !llvm.loop !2", done)
 
     def string(self, text: str) -> str:
-        data = text.encode() + b"\0"
-        name, escaped = f"@m{hashlib.sha256(data).hexdigest()[:16]}", "\\" + data.hex("\\")
-        self.shared.add(f'{name} = private constant [{len(data)} x i8] c"{escaped}"')
+        encoded = text.encode() + b"\0"
+        return self.data(f"[{len(encoded)} x i8] [{', '.join(f'i8 {byte}' for byte in encoded)}]")
+
+    def data(self, typed: str) -> str:
+        """Return the address of some constant data."""
+        name = f"@d{hashlib.sha256(typed.encode()).hexdigest()[:16]}"
+        self.shared.add(f"{name} = private constant {typed}")
         return name
 
 

@@ -9,7 +9,7 @@ TIME, DT, ALWAYS, CLOCKS = range(4)
 TICK, STOP, CALL, PAGE = range(4)
 # A row of the loop's table: a routine, its row of arguments, the number of its first call, and the
 # places of the two signals that must be true for it to run.
-ROUTINE, ROW, FIRST_CALL, CLOCK, ENABLE = range(5)
+ROUTINE, ROW, FIRST_CALL, CLOCK, ENABLE = range(COLUMNS := 5)
 
 
 def run(table: IndexMatrix, periods: Indices, signals: Vector, cursor: Counts) -> None:

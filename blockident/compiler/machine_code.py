@@ -13,6 +13,7 @@ from llvmlite import binding as llvm
 from blockident.compiler import cache, llvm_ir
 from blockident.compiler.fingerprints import digest
 from blockident.compiler.tree import Function
+from blockident.numerics import vectors
 
 LOCK = threading.RLock()  # held while translating, compiling and loading
 
@@ -62,7 +63,8 @@ def _symbol(key: str, effort: Effort) -> str:
 @functools.cache
 def _toolchain() -> str:
     """Digest all that machine code depends on, other than its kernels."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(vectors.__file__)]
+    sources = [path.read_bytes() for path in files]
     return digest(repr([llvmlite.__version__, llvm.get_process_triple(), _processor(), sources]))
 
 

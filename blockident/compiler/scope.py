@@ -17,6 +17,7 @@ from blockident.compiler.tree import (
     Variable,
     convert,
     walk,
+    without_offset,
 )
 from blockident.compiler.values import Value, form_of, mapped
 
@@ -98,6 +99,12 @@ class Scope:
 
     def temporary(self, name: str, kind: Type) -> Variable:
         return self.declare(f"{name}#{len(self.assigned)}", kind)
+
+    def may_overlap(self, *pointers: Expression) -> bool:
+        """Whether two pointers may lead into one array, if the parameters are all separate."""
+        a, b = map(without_offset, pointers)
+        is_alias = (isinstance(p, Variable) and p.name in self.function.variables for p in (a, b))
+        return any(is_alias) or a in walk(b) or b in walk(a)
 
     def kept(self, value: Value, changing: Callable[[Expression], bool], name: str) -> Value:
         """Evaluate now those parts of a value that depend on something `changing`."""

@@ -5,11 +5,14 @@ import builtins
 import functools
 import io
 import linecache
+import re
 import tokenize
 from typing import Any
 
 from blockident.compiler.fingerprints import is_own
 from blockident.errors import InputError, refuse
+
+FOR_TOOLS = re.compile(r"# *(fmt:|noqa|type:)")
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -98,4 +101,5 @@ def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
 @functools.lru_cache(maxsize=256)
 def _comments(text: str) -> dict[int, str]:
     tokens = tokenize.generate_tokens(io.StringIO(text).readline)
-    return {t.start[0]: t.string.lstrip("# ") for t in tokens if t.type == tokenize.COMMENT}
+    comments = (t for t in tokens if t.type == tokenize.COMMENT and not FOR_TOOLS.match(t.string))
+    return {t.start[0]: t.string.lstrip("# ") for t in comments}

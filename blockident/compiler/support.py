@@ -65,7 +65,7 @@ def real_modulo(a: float, b: float) -> float:
 
 
 def real_quotient(a: float, b: float) -> float:
-    return float(np.rint((a - real_modulo(a, b)) / b))
+    return float(np.rint((a - real_modulo(a, b)) / b)) if b != 0.0 else a / b
 
 
 def to_whole(x: float) -> int:

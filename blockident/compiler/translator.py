@@ -64,7 +64,7 @@ class Translator:
 
 
 def _result(place: int, kind: tree.Scalar) -> Variable:
-    return Variable(tree.Pointer(kind), f"result.{place}")
+    return Variable(tree.Pointer(kind), f"result#out{place}")
 
 
 class Statements(Expressions):
@@ -199,26 +199,21 @@ class Statements(Expressions):
             value = self.number_at(node)
         self.element, place = None, tree.load(tree.offset(target.data, counter))
         in_first = (e for statement in first for e in tree.mentions(statement))
-        if counter in in_first or self._reads_elsewhere(value, place):
+        others = [e.address for e in tree.walk(value) if isinstance(e, tree.Load) and e != place]
+        if counter in in_first or any(scope.may_overlap(place.address, e) for e in others):
             raise Unsupported("it cannot be done number by number, so write the loop out")
+        scope.function.needs_separate_arrays |= bool(others)
         with scope.block() as body:
             self._store(place, self.arithmetic(operator, place, value) if operator else value)
         scope.statements += [*first, tree.For(counter, tree.ZERO, target.shape[0], 1, body)]
-
-    def _reads_elsewhere(self, e: Expression, place: tree.Load) -> bool:
-        """Whether an expression may read the array that holds `place` at any other place."""
-        if not isinstance(e.type, tree.Pointer):
-            return e != place and any(self._reads_elsewhere(o, place) for o in tree.operands_of(e))
-        a, b = tree.without_offset(e), tree.without_offset(place.address)
-        aliases = self.scope.function.variables
-        return a == b or any(isinstance(p, Variable) and p.name in aliases for p in (a, b))
 
     def _for(self, name: str, span: ast.Call, nodes: list[ast.stmt]) -> None:
         scope = self.scope
         if self.value(span.func) is not range or not 0 < len(span.args) < 4:
             raise Unsupported("a loop must be over range(), with a constant step")
         bounds = [self.whole(value) for value in self.values(span.args)]
-        start, stop, step = [*[tree.ZERO] * (len(bounds) == 1), *bounds, tree.ONE][:3]
+        start, stop = (tree.ZERO, bounds[0]) if len(bounds) == 1 else bounds[:2]
+        step = bounds[2] if len(bounds) == 3 else tree.ONE
         if not known(step):
             raise Unsupported("a loop must be over range(), with a constant step")
         if name in scope.names:

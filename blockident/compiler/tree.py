@@ -51,6 +51,8 @@ class Expression:
 
 @dataclass(slots=True)
 class Constant(Expression):
+    """A number or, if its type is a pointer, a tuple of numbers to which it points."""
+
     value: Any
     name: str = field(default="", compare=False)  # under which the source refers to it
 
@@ -151,6 +153,7 @@ class Function:
     callees: dict["Function", None] = field(default_factory=dict)
     faults: dict[str, None] = field(default_factory=dict)  # the messages with which it may halt
     writes: bool = False
+    needs_separate_arrays: bool = False  # as it sets a whole vector from another
     has_distinct_pointers: bool = False  # whether no two parameters reach the same memory
 
     def reachable(self, found: dict["Function", None] | None = None) -> list["Function"]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blockident.blocks.contract.kernels import is_python
-from blockident.compiler import foreign_faults, loop, machine_code, routines
+from blockident.compiler import foreign_faults, loop, machine_code, routines, specialising
 from blockident.compiler.arguments import KernelCall, View, address_of
 from blockident.compiler.fingerprints import code_size, digest, is_own
 from blockident.compiler.machine_code import Effort
@@ -44,7 +44,7 @@ class CompiledProgram(Program):
 
     def __init__(self, calls: Sequence[KernelCall], memory: Memory) -> None:
         super().__init__(calls, memory)
-        self._buffers = routines.Buffers(memory.signals, memory.cursor)
+        self._buffers = specialising.Buffers(memory.signals, memory.cursor)
         self._callbacks: list[Any] = []
         self._redirected: dict[int, int] = {}  # the address that stands in for each placeholder's
         self._foreign = {
@@ -102,7 +102,9 @@ class CompiledProgram(Program):
         for (numbers, _), routine in self._specialised.items():
             entries[numbers[0]] = routine, 0, numbers[0], loop.ALWAYS, loop.ALWAYS
         rows, memory = np.array(words, dtype=np.int64), self.memory
-        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64).reshape(-1, 5)
+        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64).reshape(
+            -1, loop.COLUMNS
+        )
         table[:, loop.ROW] += address_of(rows)
         bound = routines.BoundRoutine(
             loop.run, [table, memory.periods, memory.signals, memory.cursor]
@@ -146,7 +148,7 @@ class CompiledProgram(Program):
 
     def specialised_routine(self, series: Series) -> int:
         calls, first = [self.calls[n] for n in series.numbers], series.numbers[0]
-        translate = functools.partial(routines.specialised, calls, first, self._buffers)
+        translate = functools.partial(specialising.specialised, calls, first, self._buffers)
         return machine_code.compiled(series.key, Effort.FULL, translate)
 
     def _pay_for_kernels(self, seconds: float) -> None:

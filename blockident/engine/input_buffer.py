@@ -12,6 +12,7 @@ from blockident.arrays import Floats
 from blockident.blocks.contract.block import Feed
 from blockident.blocks.contract.boundary import Inport
 from blockident.compiler.arguments import KernelCall
+from blockident.compiler.fingerprints import is_own
 from blockident.compiler.loop import PAGE, TICK
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory, SignalBuffer
@@ -91,6 +92,8 @@ class InputBuffer:
     def __init__(self, memory: Memory, seed: int, chunk: int | None) -> None:
         plan = memory.plan
         self.feeds, self._periods = plan.blocks_of(Feed), plan.periods
+        # The rows of a user's feed might depend on how many are drawn at a time.
+        self.has_only_own_feeds = all(is_own(type(feed).fill) for feed in self.feeds.values())
         filled = [Terminal(name, "fed") for name in self.feeds]
         terminals = filled + [Terminal(name, "y") for name in plan.blocks_of(Inport)]
         width = sum(map(memory.size, terminals))
@@ -106,7 +109,7 @@ class InputBuffer:
 
         steps: the length of the run, if it is known, so that no noise is drawn in vain.
         """
-        self._page = min(self.length, steps or self.length)
+        self._page = min(self.length, steps) if steps and self.has_only_own_feeds else self.length
         self._streams = {
             n: random_stream(seed, feed.stream_name() or n) for n, feed in self.feeds.items()
         }

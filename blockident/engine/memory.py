@@ -148,6 +148,8 @@ class Memory:
             else self._own(task, argument, view)
             for argument, view in zip(arguments(task.kernel), views, strict=True)
         ]
+        if not is_own(task.kernel):
+            self._check_types(task, views, values)
         check_kernel(task.kernel, views, task.writes, block.declared(State))
         on_demand = all(block.outputs[port].on_demand for port in task.writes)
         optional = frozenset(Terminal(name, port) for port in task.writes if on_demand)
@@ -159,6 +161,21 @@ class Memory:
         if len(task.reads) < len(block.inputs):
             for output in sorted({Terminal(name, p) for p in task.writes} & self.plan.fed_back):
                 self.calls.append(self.call(name, check_loop, [self.named(output)]))
+
+    def _check_types(self, task: Task, views: tuple[View, ...], values: list[list[Named]]) -> None:
+        """Refuse an annotation by which compiled code would misread some memory."""
+        block = self.plan.blocks[task.block]
+        changing = {*block.declared(Input), *block.outputs, *block.declared(State), "t"}
+        for name, view, [(_, value), *_] in zip(arguments(task.kernel), views, values, strict=True):
+            if isinstance(view, RecordView) or is_python(task.kernel):
+                continue
+            if is_whole(view) and name in changing:
+                problem = f"{name} changes, so it cannot be annotated as int or bool."
+                raise refuse(task.kernel.__qualname__, f"{problem} Use float, Vector or Counts.")
+            if view.dtype != value.dtype and not is_whole(view):
+                kind = "real" if value.dtype == float else "whole"
+                problem = f"{name} holds {kind} numbers, and is annotated otherwise here."
+                raise refuse(task.kernel.__qualname__, f"{problem} Annotate it alike everywhere.")
 
     def call(
         self, block: str, kernel: Kernel, given: list[Named], views: tuple[View, ...] = ()

@@ -31,7 +31,7 @@ class Program:
 
     @functools.cached_property
     def _table(self) -> Any:
-        table = np.empty((len(self.calls), 5), dtype=object)
+        table = np.empty((len(self.calls), loop.COLUMNS), dtype=object)
         for number, call in enumerate(self.calls):
             table[number] = self.call_in_python, (number,), number, *self.gates_of(call)
         return table

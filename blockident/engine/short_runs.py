@@ -58,7 +58,7 @@ def count_at_once(run: Run, steps: int, seconds: float) -> int:
     """Say how many runs to make in one call, if one takes so long. It is 0 if they do not suit."""
     programs, buffer = (run.frame_program, run.readout_program), run.input_buffer
     is_ours = all(isinstance(p, CompiledProgram) and not p.has_foreign_routines for p in programs)
-    if not is_ours or run.drains or steps > buffer.length:
+    if not (is_ours and buffer.has_only_own_feeds) or run.drains or steps > buffer.length:
         return 0
     noise = steps * sum(rows.shape[1] for rows in buffer.columns.values())
     return int(min(CHUNK_SECONDS / seconds, MAX_BUFFERED_VALUES / (noise + 1)))

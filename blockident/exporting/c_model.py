@@ -12,9 +12,10 @@ from blockident.compiler import tree
 from blockident.compiler.arguments import Argument, KernelCall
 from blockident.compiler.c_code import CFile, ExpressionPrinter
 from blockident.compiler.c_text import Namer, comment, indented, literal, string
-from blockident.compiler.fingerprints import is_own
+from blockident.compiler.fingerprints import digest, is_own
 from blockident.compiler.loop import ALWAYS, CLOCKS, DT
-from blockident.compiler.routines import calling, fixed_value
+from blockident.compiler.routines import calling
+from blockident.compiler.specialising import fixed_value
 from blockident.compiler.translator import Translator
 from blockident.compiler.values import CONSTANTS
 from blockident.diagrams.plan import Plan
@@ -22,11 +23,12 @@ from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import TIME_PATH, Memory
 from blockident.errors import InputError, faults_within, refuse
 from blockident.exporting.storage import MAX_VALUES, Item, Storage
+from blockident.numerics.divergence import NAN_IN_STATE
 
 FAULTS_PER_BLOCK = 100
 OWN_NAMES = ["s", "in", "out", "fault", "constants", "first"]
 PUBLIC_ENDINGS = ["init", "step", "fault_text", "state", "inputs", "outputs"]
-CURE = "Rewrite that line, or move the block outside the diagram, behind an Inport."
+CURE = "Otherwise, move the block outside the diagram, behind an Inport."
 
 Work = list[tuple[KernelCall, Any]]  # each call and its translation, which a reset lacks
 
@@ -80,6 +82,17 @@ class CModel:
         self.constant_members = self._storage.members(changing=False)
         self.constant_values = self._storage.constants()
         self.has_time = TIME_PATH in self._storage.items
+        self.timed_blocks = [
+            c.block for c in calls if any(a.path == TIME_PATH for a in c.arguments)
+        ]
+        parts = [
+            self.step,
+            self.init,
+            self.constant_values,
+            self.file.functions,
+            self.file.constants,
+        ]
+        self.digest = f"0x{digest(repr(parts))[:8]}"
         self.state_bytes = self._storage.size(changing=True) + 16
         self.is_exact = self.file.is_exact and all(is_own(call.kernel) for call in calls)
 
@@ -155,11 +168,18 @@ class CModel:
                 lines += self._reset(own) if is_reset else self._calls(block, own, printer)
             if tests := [self._test(gate) for gate in gates if gate != ALWAYS]:
                 lines = [f"if ({' && '.join(tests)}) {{", *indented(lines), "}"]
-            yield from ["", *comment(f"{block}: {type(self.plan.blocks[block]).__name__}"), *lines]
+            yield from ["", *comment(self._title(block)), *lines]
         yield ""
         for port in self.outputs:
             place = storage.place(str(port.source))
             yield f"memcpy(&out->{port.field}, {place}, sizeof out->{port.field});"
+
+    def _title(self, block: str) -> str:
+        return " ".join(f"{block}: {self.plan.blocks[block]!r}".split())
+
+    def blocks_that_stop_at_gaps(self) -> list[str]:
+        """List the blocks for which a missing sample is a fault."""
+        return [block for block, text in self.faults if text == NAN_IN_STATE] if self.inputs else []
 
     def _calls(self, block: str, work: Work, printer: ExpressionPrinter) -> Iterator[str]:
         for _, call in work:

@@ -26,10 +26,12 @@ FLAGS = ["-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-fvisibili
 NO_HEADERS = "an FMU's binary needs FMPy, for the standard's headers. Install blockident[fmu]."
 
 
-def compiler() -> list[str] | None:
-    """Return the command of the C compiler, which is that in CC, or else cc."""
-    command = shlex.split(os.environ.get("CC") or "cc")
-    return command if sys.platform in PLATFORMS and shutil.which(command[0]) else None
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", "")) or ["cc"]
+
+
+def can_compile() -> bool:
+    return sys.platform in PLATFORMS and shutil.which(compiler()[0]) is not None
 
 
 def fmu_of(model: CModel, sources: dict[str, str]) -> bytes:
@@ -41,10 +43,10 @@ def fmu_of(model: CModel, sources: dict[str, str]) -> bytes:
     files = {f"sources/{file}": text.encode() for file, text in sources.items()}
     variables = {"input": [*_variables(model.inputs)], "output": [*_variables(model.outputs)]}
     files["modelDescription.xml"] = render("modelDescription.xml", **facts, **variables).encode()
-    if command := compiler():
+    if can_compile():
         system, suffix = PLATFORMS[sys.platform]
         bits = 64 if sys.maxsize > 2**32 else 32
-        files[f"binaries/{system}{bits}/{name}{suffix}"] = _binary(command, sources)
+        files[f"binaries/{system}{bits}/{name}{suffix}"] = _binary(compiler(), sources)
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for file, content in files.items():
             archive.writestr(file, content)
@@ -71,10 +73,16 @@ def _binary(command: list[str], sources: dict[str, str]) -> bytes:
             [f for f in sources if f.endswith(".c")],
         )
         line = [*command, *FLAGS, f"-I{headers}", *files, "-o", "binary.out", "-lm"]
-        done = subprocess.run(line, cwd=folder, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            said = " ".join(done.stderr.splitlines()[:3])
-            raise refuse(
-                command[0], f"could not build the FMU: {said} Name another compiler in CC."
+        # A cross-compiler builds it without complaint, so it is also loaded once.
+        load = [sys.executable, "-I", "-c", "import ctypes; ctypes.CDLL('./binary.out')"]
+        for step, problem in (
+            (line, "could not build the FMU"),
+            (load, "builds for another machine"),
+        ):
+            done = subprocess.run(
+                step, cwd=folder, capture_output=True, text=True, errors="replace"
             )
+            if done.returncode:
+                said = " ".join(done.stderr.splitlines()[-2:])
+                raise refuse(command[0], f"{problem}. Name another compiler in CC. {said}".strip())
         return Path(folder, "binary.out").read_bytes()

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from blockident.blocks.contract.block import Block, Drain, Feed
 from blockident.blocks.contract.boundary import Inport, Outport
 from blockident.blocks.contract.kernels import is_python
-from blockident.compiler.c_text import identifier, literal
+from blockident.compiler.c_text import identifier
 from blockident.data.files import PathLike, as_path
 from blockident.data.writing import Destination
 from blockident.diagrams.diagram import Diagram
@@ -20,18 +18,15 @@ from blockident.diagrams.graph import Steps
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import blocks_of
 from blockident.engine import input_data
-from blockident.engine.result import Result
-from blockident.errors import Fault, InputError, RunError, listing, refuse, shown
-from blockident.exporting import fmu, vectors
-from blockident.exporting.c_model import CModel, Port
+from blockident.engine.run import Run
+from blockident.errors import Fault, InputError, listing, refuse, shown
+from blockident.exporting import fmu, precision, vectors
+from blockident.exporting.c_model import CModel
+from blockident.exporting.precision import Departure
 from blockident.exporting.texts import MARK, render
-from blockident.exporting.vectors import Departure
 from blockident.settings import Settings
 
-MAX_VECTOR_VALUES = 100_000  # so that the test program fits a microcontroller's flash
 MAX_NAME = 30
-# Of each output's largest value, where a maths library or NumPy may round otherwise.
-TOLERANCES = {False: 1e-9, True: 1e-3}
 
 
 class Options(Settings):
@@ -49,6 +44,7 @@ class Export:
     state_bytes: about how much memory the state takes.
     departures: for float, how far each estimator departs from double, by its name. Each has the
         attributes `largest`, `in_stderr`, `last_in_stderr` and `disagreements`.
+    output_departures: for float, how far each Outport departs from double, over its largest value.
     notes: anything else that is worth knowing.
 
     Example:
@@ -62,6 +58,7 @@ class Export:
     files: list[Path]
     state_bytes: int
     departures: dict[str, Departure]
+    output_departures: dict[str, float]
     notes: list[str]
 
     def __repr__(self) -> str:
@@ -69,10 +66,14 @@ class Export:
             f"Wrote {listing(self.files)}.",
             f"The state takes about {self.state_bytes:,} bytes.",
         ]
-        if self.departures:
+        if found := self.output_departures:
+            worst = max(found, key=found.__getitem__)
             lines += [
                 "Float against double:",
                 *(f"  {n}: {d}." for n, d in self.departures.items()),
+            ]
+            lines += [
+                f"  The outputs differ by at most {found[worst]:.2g} of their size, at {worst}."
             ]
         return "\n".join(lines + self.notes)
 
@@ -107,26 +108,35 @@ def export(
     """
     options, out = Options(name=name, float32=float32, steps=steps), as_path(out)
     if not isinstance(diagram, Diagram):
-        cure = "Put a block in one, between Inports and Outports."
+        cure = "Put a block in one, between Inports and Outports, or read a file with Diagram.load."
         raise refuse("", f"only a Diagram can be exported; got {shown(diagram)}. {cure}")
+    if out.suffix.lower() in (".c", ".h"):
+        raise refuse(str(out), "the C comes as several files. Name a folder for them.")
     name, single = _name(options.name, diagram.file or out.absolute()), options.float32
     if faults := list(_unexportable(diagram)):
         raise InputError(*faults)
     diagram, plan, frames, count = _settled(diagram, inputs, options.steps)
     model = CModel(plan, name, single)
-    result, stop, departures = _run(diagram, model, frames, count)
-    notes = [f"On these inputs the run stops early. {stop}"] if stop else []
-    if lost := [block for block, found in departures.items() if found.last_in_stderr > 1]:
-        cure = "Export in double, take offsets out of the signals, or sample more slowly."
-        notes.append(f"In float, {listing(lost)} ends over a standard error away. {cure}")
-    if departures and inputs is None and model.inputs:
-        notes.append("That is for white noise. Give inputs= (--log) to judge it on your own data.")
+    result = double = vectors.run(Run, diagram, plan, frames, count, with_stderr=single)
+    notes, comparison = list(_notes(model, double)), precision.Comparison({}, {}, [])
+    if single:
+        result = vectors.run(precision.SinglePrecisionRun, diagram, plan, frames, count)
+        comparison = precision.compare(model, result, double)
+        notes += comparison.notes
+        if inputs is None and model.inputs:
+            notes.append(
+                "That is for white noise. Give inputs= (--log) to judge it on your own data."
+            )
     texts = {f"{name}.{end}": render(f"model.{end}", model=model) for end in "hc"}
     if out.suffix.lower() == ".fmu":
         files = {out: fmu.fmu_of(model, texts)}
-        notes += ["It has sources alone, as no C compiler was found."] * (not fmu.compiler())
+        if not fmu.can_compile():
+            notes.append(f"It has sources alone, as the compiler {fmu.compiler()[0]} is not found.")
+        _prepare_folder(out.parent, [])
     else:
-        texts |= _test_program(model, result, frames)
+        if (kept := vectors.samples_kept(model, result.result)) < result.result.steps:
+            notes.append(f"The test vectors hold only the first {kept:,} samples.")
+        texts |= vectors.test_program(model, result.result, frames)
         files = {out / file: text.encode() for file, text in texts.items()}
         _prepare_folder(out, list(files))
     with ExitStack() as drafts:  # so that no file is replaced until all are written
@@ -134,14 +144,35 @@ def export(
         for destination, content in zip(destinations, files.values(), strict=True):
             (draft := drafts.enter_context(destination.open())).write(content)
             draft.flush()
-    facts = {"state_bytes": model.state_bytes, "departures": departures, "notes": notes}
-    return Export(name=name, files=list(files), **facts)  # type: ignore[arg-type]
+    return Export(
+        name=name,
+        files=list(files),
+        state_bytes=model.state_bytes,
+        departures=comparison.estimators,
+        output_departures=comparison.outputs,
+        notes=notes,
+    )
+
+
+def _notes(model: CModel, outcome: vectors.Outcome) -> Iterator[str]:
+    """Yield what a user should know of an export in either precision."""
+    if renamed := [
+        f"{p.name} is {p.field}" for p in model.inputs + model.outputs if p.name != p.field
+    ]:
+        yield f"In C, {listing(renamed)}."
+    if blocks := model.blocks_that_stop_at_gaps():
+        yield f"If NaN reaches {listing(blocks)}, that is a fault. A FillGaps in front prevents it."
+    if outcome.stop:
+        yield f"On these inputs the run stops early. {outcome.stop}"
+    for estimate, others in vectors.estimates_of(model.plan).items():
+        if "valid" in others and not outcome.result[others["valid"]].any():
+            yield f"On these inputs {estimate.block} is never valid, so they test little of it."
 
 
 def _name(given: str | None, file: Path) -> str:
     name = identifier((file.stem if given is None else given)[:MAX_NAME])
     if given is not None and given != name:
-        rule = f"must be a name in C, of at most {MAX_NAME} letters, digits and underscores"
+        rule = f"must be a name in C of at most {MAX_NAME} characters, and not a keyword"
         raise refuse("name", f"{rule}; got {shown(given)}. Try {name}.")
     return name
 
@@ -185,46 +216,6 @@ def _settled(
     plan = diagram.check(time)
     input_data.check_frames(plan, {name: frame.shape[1:] for name, frame in frames.items()}, time)
     return diagram, plan, frames, count
-
-
-def _run(
-    diagram: Diagram, model: CModel, frames: dict[str, Any], steps: int
-) -> tuple[Result, RunError | None, dict[str, Departure]]:
-    """Run the diagram in the model's precision, and compare float with double."""
-    plan, record = model.plan, [str(port.source) for port in model.outputs]
-    estimates = vectors.estimates_of(plan) if model.single else {}
-    record += [str(o) for e, others in estimates.items() for o in (e, others.get("valid", e))]
-    result, stop = vectors.run_to_the_end(diagram, plan, record, frames, steps, model.single)
-    if stop and not result.steps:
-        raise stop
-    if not estimates:
-        return result, stop, {}
-    record += [str(others["stderr"]) for others in estimates.values() if "stderr" in others]
-    double, _ = vectors.run_to_the_end(diagram, plan, record, frames, steps, False)
-    return (
-        result,
-        stop,
-        {e.block: vectors.departure(result, double, e, o) for e, o in estimates.items()},
-    )
-
-
-def _test_program(model: CModel, result: Result, frames: dict[str, Any]) -> dict[str, str]:
-    width = sum(port.signal.size for port in [*model.inputs, *model.outputs])
-    steps = min(result.steps, max(MAX_VECTOR_VALUES // width, 1))
-
-    def rows(ports: list[Port], values_of: Any) -> list[str]:
-        columns = [np.reshape(values_of(port)[:steps], (steps, -1)) for port in ports]
-        table = np.hstack(columns or [np.zeros((steps, 1))], dtype=float).tolist()
-        return [f"{{{', '.join(literal(x, model.single) for x in row)}}}," for row in table]
-
-    facts = {
-        "model": model,
-        "steps": steps,
-        "inputs": rows(model.inputs, lambda port: frames[port.name]),
-        "outputs": rows(model.outputs, lambda port: result.values_at(port.source, range(steps))),
-        "tolerance": 0.0 if model.is_exact else TOLERANCES[model.single],
-    }
-    return {f"{model.name}_{file}": render(file, **facts) for file in ("test.c", "vectors.h")}
 
 
 def _prepare_folder(folder: Path, files: list[Path]) -> None:

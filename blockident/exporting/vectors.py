@@ -1,4 +1,4 @@
-"""Running a diagram in the engine, for an export's test vectors and its report on float."""
+"""The test vectors of an export: their inputs, the engine's outputs, and the test program."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,65 +7,44 @@ import numpy as np
 
 from blockident.arrays import Floats
 from blockident.blocks.contract.boundary import Inport
-from blockident.compiler import machine_code, routines
-from blockident.compiler.arguments import KernelCall
+from blockident.compiler.c_text import literal
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
-from blockident.engine.compiled_program import CompiledProgram, Series
-from blockident.engine.program import Program
 from blockident.engine.result import Result
 from blockident.engine.run import Run, RunOptions
-from blockident.errors import RunError, counted
+from blockident.errors import RunError
+from blockident.exporting.c_model import CModel, outputs_of
+from blockident.exporting.texts import render
 
 MADE_UP_STEPS = 1000
-SWITCHING_STEPS = 100  # for which a made-up boolean input keeps its value
+MAX_VALUES = 100_000  # so that the test program fits a microcontroller's flash
+# Of each output's largest value, where a maths library or NumPy may round otherwise.
+DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 1e-9, 1e-3
 
 
-class SinglePrecisionProgram(CompiledProgram):
-    """A program that gives the bits of exported C in float. Users' kernels are translated too."""
-
-    def _is_foreign(self, call: KernelCall) -> bool:
-        return False
-
-    def _find_specialised(self, series: Series) -> int:
-        calls, first = self.calls[series.numbers.start : series.numbers.stop], series.numbers.start
-        routine = routines.specialised(calls, first, self._buffers, single=True)
-        return machine_code.compiled_in_single_precision(routine)
-
-
-class SinglePrecisionRun(Run):
-    def _program(self, calls: list[KernelCall]) -> Program:
-        return SinglePrecisionProgram(calls, self.memory)
+class Outcome(NamedTuple):
+    result: Result
+    stop: RunError | None  # if a block ended the run early
 
 
 def made_up_inputs(plan: Plan, steps: int) -> dict[str, Floats]:
-    """Give each Inport white noise, or long spells of true and false if it is boolean."""
+    """Give each Inport white noise. A reset gets one pulse, and an enable or a flag one pause."""
     random, inputs = np.random.default_rng(0), {}
+    gates = {gate.block for gate in plan.gates.values()}
+    wires = plan.sources.items()
+    resets = {source.block for to, source in wires if to.port == "reset"}
+    enables = {source.block for to, source in wires if to.port == "enable" or to.block in gates}
     for name in plan.blocks_of(Inport):
         signal = plan.signals[Terminal(name, "y")]
-        if signal.kind == "boolean":
-            spells = random.random((steps // SWITCHING_STEPS + 1, *signal.shape)) < 0.7
-            inputs[name] = np.repeat(spells, SWITCHING_STEPS, axis=0)[:steps].astype(float)
+        values = inputs[name] = np.zeros((steps, *signal.shape))
+        if name in resets:
+            values[steps // 2] = 1
+        elif name in enables or signal.kind == "boolean":
+            values[: steps // 5] = values[steps // 4 :] = 1
         else:
-            inputs[name] = random.standard_normal((steps, *signal.shape)).round(3)
+            values[...] = random.standard_normal(values.shape).round(3)
     return inputs
-
-
-def run_to_the_end(
-    diagram: Diagram,
-    plan: Plan,
-    record: list[Any],
-    inputs: Mapping[str, Floats],
-    steps: int,
-    single: bool,
-) -> tuple[Result, RunError | None]:
-    """Return the result, and the error if a block stopped the run early."""
-    run = (SinglePrecisionRun if single else Run)(diagram, None, record, RunOptions(), plan)
-    try:
-        return run.advance(inputs, steps, None), None
-    except RunError as error:
-        return error.result, error
 
 
 def estimates_of(plan: Plan) -> dict[Terminal, dict[str, Terminal]]:
@@ -81,53 +60,47 @@ def estimates_of(plan: Plan) -> dict[Terminal, dict[str, Terminal]]:
     return found
 
 
-class Departure(NamedTuple):
-    """How far an estimator's parameters in float are from those in double.
-
-    largest: the largest difference in any parameter, at any sample where both are valid.
-    in_stderr: the same in standard errors. It is NaN if the estimator has none.
-    last_in_stderr: that at the last of those samples.
-    disagreements: the number of samples at which only one of the two is valid.
-    """
-
-    largest: float
-    in_stderr: float
-    last_in_stderr: float
-    disagreements: int
-
-    def __str__(self) -> str:
-        if np.isnan(self.largest):
-            text = "the estimate is never valid in both"
-        elif np.isnan(self.in_stderr):
-            text = f"a parameter differs by at most {self.largest:.2g}"
-        else:
-            last = f"and {self.last_in_stderr:.2g} at the end"
-            text = f"at most {self.in_stderr:.2g} standard errors, {last}"
-            text += f"; a parameter differs by at most {self.largest:.2g}"
-        if self.disagreements:
-            text += f"; only one of the two is valid at {counted(self.disagreements, 'sample')}"
-        return text
+def run(
+    kind: type[Run],
+    diagram: Diagram,
+    plan: Plan,
+    inputs: Mapping[str, Floats],
+    steps: int,
+    with_stderr: bool = False,
+) -> Outcome:
+    """Run a diagram as far as it goes, and record its outputs and its estimates."""
+    wanted = list(outputs_of(plan).values())
+    for estimate, others in estimates_of(plan).items():
+        wanted += [estimate, *(o for role, o in others.items() if with_stderr or role != "stderr")]
+    engine = kind(diagram, None, [*map(str, wanted)], RunOptions(), plan)
+    try:
+        return Outcome(engine.advance(inputs, steps, None), None)
+    except RunError as error:
+        if not error.result.steps:
+            raise
+        return Outcome(error.result, error)
 
 
-def departure(
-    single: Result, double: Result, estimate: Terminal, others: dict[str, Terminal]
-) -> Departure:
-    """Compare two runs over the samples that both reached."""
-    rows = min(len(single[estimate]), len(double[estimate]))
-    in_single, in_double = (_is_valid(run, others.get("valid"), rows) for run in (single, double))
-    kept = np.flatnonzero(in_single & in_double)
-    with np.errstate(all="ignore"):
-        gaps = np.abs(single[estimate][kept] - double[estimate][kept])
-        gaps[np.isnan(gaps)] = np.inf
-        ratios = gaps / (double[others["stderr"]][kept] if "stderr" in others else np.nan)
-    disagreements = int((in_single != in_double).sum())
-    return Departure(_largest(gaps), _largest(ratios), _largest(ratios[-1:]), disagreements)
+def samples_kept(model: CModel, result: Result) -> int:
+    width = sum(port.signal.size for port in [*model.inputs, *model.outputs])
+    return min(result.steps, max(MAX_VALUES // width, 1))
 
 
-def _is_valid(result: Result, valid: Terminal | None, rows: int) -> Any:
-    flags = result[valid][:rows] if valid else np.ones(rows, dtype=bool)
-    return flags.all(axis=tuple(range(1, flags.ndim)))
+def test_program(model: CModel, result: Result, inputs: Mapping[str, Floats]) -> dict[str, str]:
+    """Write the test program and its vectors, and return them by the names of their files."""
+    steps = samples_kept(model, result)
 
+    def rows(signals: list[Any]) -> list[str]:
+        columns = [values[:steps].reshape(steps, -1) for values in signals]
+        table = np.hstack(columns or [np.zeros((steps, 1))], dtype=float).tolist()
+        return [f"{{{', '.join(literal(x, model.single) for x in row)}}}," for row in table]
 
-def _largest(values: Floats) -> float:
-    return float(np.fmax.reduce(values, axis=None, initial=np.nan))
+    tolerance = SINGLE_TOLERANCE if model.single else DOUBLE_TOLERANCE
+    facts = {
+        "model": model,
+        "steps": steps,
+        "inputs": rows([inputs[port.name] for port in model.inputs]),
+        "outputs": rows([result.values_at(port.source, range(steps)) for port in model.outputs]),
+        "tolerance": 0.0 if model.is_exact else tolerance,
+    }
+    return {f"{model.name}_{file}": render(file, **facts) for file in ("test.c", "vectors.h")}

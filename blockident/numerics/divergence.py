@@ -5,7 +5,9 @@ import math
 from blockident.numerics.kernel_types import DIVERGED, Const, Halt, Vector
 
 UNSTABLE = "the output diverged. Check that this plant, and any loop around it, is stable."
-NAN_IN_STATE = "an input is missing (NaN), and the plant would never recover. Fill the gaps first."
+NAN_IN_STATE = (
+    "an input is missing (NaN), and would spoil its state for good. Put a FillGaps in front."
+)
 LOOP_DIVERGED = "the loop through this block diverged. Check its gains and signs."
 
 

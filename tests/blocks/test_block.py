@@ -242,3 +242,22 @@ def test_a_block_too_large_for_the_memory_is_refused_by_name():
         bi.ARMANoise(shape=50_000)
     with refused("Greedy", "more memory than is free"):
         run(Greedy(), 1)
+
+
+@pytest.mark.parametrize(("hint", "problem"), [(int, "u changes"), (bi.Counts, "u holds real")])
+def test_an_annotation_that_would_misread_an_input_is_refused(hint, problem):
+    class Misread(bi.Block):
+        u = bi.Input()
+        y = bi.Output()
+
+        @bi.kernel
+        def emit(u: hint, y):
+            y[...] = u
+
+    with refused("Misread.emit", problem):
+        run(Misread(), u=[1.0])
+
+
+def test_a_kernel_may_read_a_table_from_outside():
+    table = np.array([1.0, 2.0, 3.0])
+    assert run(bi.block(lambda u: table[int(u)])(), u=[2, 0])["y"].tolist() == [3, 1]

@@ -13,7 +13,8 @@ from blockident.engine.compiled_program import CompiledProgram
 from tests.exported import assert_identical, needs_cc, run_c
 from tests.support import assert_same, compiled_as, refused
 
-TABLE, HUGE = (2.5, -1, 7), 1e60
+TABLE, HUGE, fmax = (2.5, -1, 7), 1e60, 50.0
+GAINS, ROOTS = np.array([[1, 2], [3, 4]]), np.sqrt(np.arange(500))
 NUMBERS = [-7.0, -2.5, -0.0, 0.5, 1.0, 2.0, 3.0]
 PAIRS = np.array(list(itertools.product(NUMBERS, NUMBERS)))
 
@@ -26,7 +27,16 @@ def bump(y):
 def ordered(a, b, scale=2):
     if a < b:
         return a, b, scale
-    return b, a, scale
+    result = b, a, scale
+    return result  # noqa: RET504 (the name is what is tested)
+
+
+def total(x):
+    return x[0] + x[1]
+
+
+def assign(target, source):
+    target[:] = source
 
 
 def division(u, y):
@@ -91,11 +101,19 @@ def whole_vectors(u, y):
     y[:2] = 2 * abs(u) - u[1]
     y[2:4] += np.clip(u, -1, 2)
     y[4] = u[:1] @ u[1:]
+    y[:2] = y[:2] / (total(y) + 0.25) + y[0]
+    assign(y[5:], u)
+
+
+def constants(u, y):
+    y[:2] = GAINS[1] * u
+    y[2], y[3] = ROOTS[int(40 * u[0])], GAINS[0, int(u[1] > 0)] * fmax
+    y[4], y[5] = (100000 if u[0] > 0 else 50000) * 100000, u[0] // u[1]
 
 
 SUBSET = [
     *(division, missing_values, truth_values, order_of_effects, swapping, changing_types),
-    *(indices_and_slices, whole_vectors),
+    *(indices_and_slices, whole_vectors, constants),
 ]
 
 
@@ -149,6 +167,10 @@ def shifts_in_place(u, y):
     y[1:] = y[:-1]  # here
 
 
+def shifts_through_a_helper(u, y):
+    assign(y[1:], y[:-1])  # here
+
+
 def skips(u, y):
     y[0] = len(u[::2])  # here
 
@@ -176,6 +198,7 @@ def is_too_large_for_float(u, y):
     [
         *(allocates, reads_its_counter_later, loops_over_an_array, shifts_in_place, skips),
         *(uses_a_method, changes_its_mind, indexes_by_a_real, is_too_large_for_float),
+        shifts_through_a_helper,
     ],
 )
 def test_a_refusal_names_the_block_the_file_and_the_line(function, tmp_path):

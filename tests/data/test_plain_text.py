@@ -58,3 +58,9 @@ def test_one_odd_line_is_never_overlooked(rows, separator, line, tmp_path, monke
     for place in 3001, ROWS:
         text = "\n".join(["time,u,y", *rows[:place], line, *rows[place:], ""])
         assert_as_line_by_line(text.replace(",", separator), tmp_path / "log.csv", monkeypatch)
+
+
+@pytest.mark.parametrize("cell", ["1,250", "1,2"])
+def test_a_sparse_column_keeps_its_decimal_comma(cell, tmp_path, monkeypatch):
+    rows = [f"{k};{k % 7};{cell * (k % 200 == 150)}" for k in range(20_000)]
+    assert_as_line_by_line("\n".join(["t;u;lab", *rows, ""]), tmp_path / "log.csv", monkeypatch)

@@ -100,7 +100,7 @@ def test_float_does_not_call_an_undetermined_model_valid(tmp_path):
     inputs = {"u": u[2000:], "y": lfilter([0, 1, 0.5], [1, -1.5, 0.7], u)[2000:]}
     d = estimator_diagram(bi.RecursiveARX(2, 2))
     exported = bi.export(d, tmp_path, inputs=inputs, float32=True)
-    assert "the estimate is never valid in both." in str(exported)
+    assert "est is never valid" in str(exported)
     assert exported.departures["est"].disagreements == 0
 
 
@@ -112,6 +112,41 @@ def test_the_report_says_when_float_is_not_enough(tmp_path):
     exported = bi.export(d, tmp_path, inputs={"u": u, "y": y}, float32=True)
     assert exported.departures["est"].last_in_stderr > 1
     assert "Export in double" in str(exported)
+
+
+def test_the_report_covers_offsets_other_blocks_and_the_time(tmp_path):
+    u = np.random.default_rng(0).normal(size=3000)
+    d = estimator_diagram(bi.RecursiveARX(1, 1, intercept=True))
+    lags = bi.ARX(np.poly([0.997] * 3), [0, 0.003**3], noise=False)
+    d.add("slow", bi.Outport(), u=d.add("lags", lags, u=d.add("step", bi.Step())))
+    inputs = {"u": u, "y": 101325 + lfilter([0, 0.1], [1, -0.9], u) + 0.01 * u[::-1]}
+    exported = bi.export(d, tmp_path, inputs=inputs, float32=True)
+    assert exported.output_departures["slow"] > 0.1
+    assert "Float is not enough for est, slow." in str(exported)
+    assert "The time, which step must know, grows coarse in float after about 839 s" in str(
+        exported
+    )
+
+
+def test_made_up_inputs_let_an_estimator_learn_between_a_pause_and_a_reset(tmp_path):
+    d, block = bi.Diagram(), bi.RecursiveARX(1, 1, reset_on="level", with_enable=True)
+    est = d.add("est", block, **{port: d.add(port, bi.Inport()) for port in block.inputs})
+    d.add("count", bi.Outport(), u=est.samples)
+    exported = bi.export(d, tmp_path)
+    counts = re.findall(r"\{(\d+)\.0\},", exported.files[3].read_text().partition("expected")[2])
+    assert (counts[499], counts[-1]) == ("449", "499")
+    assert not exported.notes
+
+
+@needs_cc
+def test_files_of_two_exports_do_not_compile_together(tmp_path):
+    blocks = (bi.RecursiveARX(1, 1, forgetting=factor) for factor in (0.998, 0.999))
+    one, two = (
+        bi.export(estimator_diagram(b), tmp_path / str(b.forgetting), name="it") for b in blocks
+    )
+    one.files[1].write_bytes(two.files[1].read_bytes())
+    with pytest.raises(AssertionError, match="from different exports"):
+        run_c(one)
 
 
 @needs_cc
@@ -129,8 +164,9 @@ def test_a_fault_has_a_number_and_a_text_and_lasts_until_init(tmp_path):
         it_init(&s);
         return it_step(&s, &in, &out) || out.y != 2;
     }"""
-    said = run_c(bi.export(d, tmp_path, name="it"), main)
-    assert said.startswith("1 7 the plant: an input is missing (NaN)")
+    exported = bi.export(d, tmp_path, name="it")
+    assert "If NaN reaches the plant, that is a fault." in str(exported)
+    assert run_c(exported, main).startswith("1 7 the plant: an input is missing (NaN)")
 
 
 @needs_cc
@@ -220,7 +256,9 @@ def test_it_replaces_an_earlier_export_and_nothing_else(tmp_path):
     assert (tmp_path / "it_test.c").read_text() == mine
     assert (tmp_path / "it.c").read_bytes() == first[tmp_path / "it.c"]
     with refused("cannot be used as a folder"):
-        bi.export(d, tmp_path / "it.c")
+        bi.export(d, tmp_path / "it.c" / "inside")
+    with refused("Name a folder"):
+        bi.export(d, tmp_path / "new.c")
 
 
 def test_the_command_takes_its_name_from_the_file_and_its_inputs_from_a_log(tmp_path, monkeypatch):
@@ -234,7 +272,7 @@ def test_the_command_takes_its_name_from_the_file_and_its_inputs_from_a_log(tmp_
     assert done.exit_code == 0
     assert re.search(r"my_motor\.h.*est: at most \S+ standard errors", done.output, re.DOTALL)
     assert f"SAMPLES = {len(table)}," in (tmp_path / "code" / "my_motor_vectors.h").read_text()
-    assert "no column 'u'" in command(line).output
+    assert re.search("no column 'u'.*--input", command(line).output)
     assert "no Inport 'w'" in command(f"{line} --input w=volts").output
     slower = json.loads((tmp_path / "my-motor.json").read_text()) | {"dt": 0.5}
     (tmp_path / "my-motor.json").write_text(json.dumps(slower))

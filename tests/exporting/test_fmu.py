@@ -9,7 +9,7 @@ from fmpy.validation import validate_fmu
 from numpy.testing import assert_array_equal
 
 import blockident as bi
-from tests.exported import STRICT, estimator_diagram, needs_cc, rest_and_gap
+from tests.exported import STRICT, estimator_diagram, needs_arm, needs_cc, rest_and_gap
 from tests.support import refused
 
 U, Y, THETA = 0, 1, [2, 3, 4, 5]
@@ -104,3 +104,10 @@ def test_a_compiler_that_fails_is_named(tmp_path, monkeypatch):
     with refused("false: could not build the FMU"):
         bi.export(estimator_diagram(bi.RecursiveARX(1, 1)), tmp_path / "it.fmu")
     assert not list(tmp_path.iterdir())
+
+
+@needs_arm
+def test_a_cross_compiler_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "arm-none-eabi-gcc")
+    with refused("arm-none-eabi-gcc: builds for another machine"):
+        bi.export(estimator_diagram(bi.RecursiveARX(1, 1)), tmp_path / "it.fmu")

@@ -201,3 +201,15 @@ def test_short_runs_in_one_call_equal_runs_one_by_one(diagram, monkeypatch):
     monkeypatch.setattr(short_runs, "count_at_once", lambda *_: 0)
     assert groups
     assert_same_study(at_once, study())
+
+
+def test_a_users_feed_gets_the_same_draws_in_a_study_as_alone():
+    class Spikes(bi.Feed):
+        def fill(self, start, count, random):
+            return random.normal(size=count) * (random.random(count) < 0.5)
+
+    d = bi.Diagram()
+    d.add("spikes", Spikes())
+    study = bi.monte_carlo(d, 100, 20, record=["spikes"], workers=1)
+    alone = [bi.simulate(d, 20, seed=seed).final("spikes") for seed in study.seeds]
+    assert study.final("spikes").tolist() == alone

@@ -12,10 +12,9 @@ from blockident.data.formats.text import HAS_CONTENT, as_log, find_layout, read_
 from blockident.errors import InputError
 
 MIN_BYTES = 100_000
-LINES_SAMPLED = 60  # at the start, and as many again from all over the file
+HEAD_LINES, SPREAD_LINES = 60, 60  # that are sampled at the start, and from all over the file
 MAX_LINE_BYTES = 100_000
-# What pandas would not notice in a column of text, or anywhere, as the case may be.
-IN_TEXT, ANYWHERE = [b"#", b"%", b"//", b'"'], b"\0"
+COMMENT_AND_QUOTE_MARKS = [b"#", b"%", b"//", b'"']  # which would pass unnoticed in a text column
 
 
 def read_plain(
@@ -38,35 +37,39 @@ def read_plain(
 def _read(
     path: Path, data: mmap.mmap, separator: str | None, decimal: str | None, header: bool | None
 ) -> Log | None:
-    head = [data.readline() for _ in range(LINES_SAMPLED)]
-    later = range(data.tell(), len(data), len(data) // LINES_SAMPLED)
+    head = [data.readline() for _ in range(HEAD_LINES)]
+    later = range(data.tell(), len(data), len(data) // SPREAD_LINES)
     starts = [data.rfind(b"\n", 0, min(place, len(data) - 1)) + 1 for place in [*later, len(data)]]
     spread = [data[start : start + MAX_LINE_BYTES].partition(b"\n")[0] for start in starts]
     lines = [line.decode("utf-8-sig").rstrip("\r\n") for line in head + spread]
     filled = [i for i, line in enumerate(lines) if HAS_CONTENT.search(line)]
-    if any("\r" in line or line.count('"') % 2 for line in lines) or data.find(ANYWHERE, 0) >= 0:
+    if any("\r" in line or line.count('"') % 2 for line in lines) or data.find(b"\0", 0) >= 0:
         return None
     dialect, layout, width = find_layout([lines[i] for i in filled], separator, decimal, header)
-    if (first := filled[layout.start]) > LINES_SAMPLED // 2 or layout.is_footer(lines[-1]):
+    if (first := filled[layout.start]) > HEAD_LINES // 2 or layout.is_footer(lines[-1]):
         return None
     table = pd.read_csv(
         path, header=None, skiprows=first, compression=None, **read_options(dialect)
     )
-    if table.shape[1] != width or not _is_regular(table, dialect.split(lines[-1]), dialect):
+    if table.shape[1] != width or not _is_regular(table, lines[HEAD_LINES:], dialect):
         return None
-    has_text = any(dtype.kind not in "iuf" for dtype in table.dtypes)
-    if has_text and any(data.find(mark, sum(map(len, head[:first]))) >= 0 for mark in IN_TEXT):
+    has_text, start = (
+        any(dtype.kind not in "iuf" for dtype in table.dtypes),
+        sum(map(len, head[:first])),
+    )
+    if has_text and any(data.find(mark, start) >= 0 for mark in COMMENT_AND_QUOTE_MARKS):
         return None
     return as_log(table, range(first + 1, first + 1 + len(table)), dialect, layout)
 
 
-def _is_regular(table: pd.DataFrame, last_row: list[str], dialect: Dialect) -> bool:
-    """Whether the columns that end in a number hold only numbers, and no row lacks them all."""
-    numeric = [j for j, cell in enumerate(last_row[: table.shape[1]]) if dialect.is_number(cell)]
-    if not numeric or any(table.dtypes.iloc[j].kind not in "iuf" for j in numeric):
+def _is_regular(table: pd.DataFrame, sample: list[str], dialect: Dialect) -> bool:
+    """Whether every row has a number, and the only text is in columns that always hold some."""
+    rows = [dialect.split(line) for line in sample]
+    is_numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
+    for j in (j for j, numeric in enumerate(is_numeric) if not numeric):
+        if not all(j < len(row) and dialect.is_text(row[j]) for row in rows):
+            return False
+    missing = table.isna().to_numpy()
+    if dialect.separator == SPACES and missing.any():  # where a short row looks like a gap
         return False
-    if dialect.separator == SPACES:  # where a row that is too short cannot be told from a gap
-        return not table.isna().any(axis=None)
-    return (
-        not table.iloc[:, numeric[0]].hasnans or not table.iloc[:, numeric].isna().all(axis=1).any()
-    )
+    return not missing[:, is_numeric].all(axis=1).any()

@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <string.h>
 
+#if {{ name }}_DIGEST != {{ model.digest }}
+#error "This file and {{ name }}.h are from different exports."
+#endif
+
 /* The results are the engine's only if each operation is rounded as it is written. */
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Compile without fast maths: this code relies on NaN, and on the order of its sums."

@@ -2,12 +2,16 @@
 /* {{ mark }} Change the diagram and export it again, instead of editing this.
  *
  * Call {{ name }}_init once, and then {{ name }}_step {{ "every %r seconds" % model.plan.dt if model.plan.dt else "at every sample" }}.
- * An input of NAN is a missing sample.
+ * An estimator skips an input of NAN as a missing sample. For a plant or a controller, NAN is a
+ * fault, unless a FillGaps stands in front of it.
  */
 #ifndef {{ name }}_H_INCLUDED
 #define {{ name }}_H_INCLUDED
 
 #include <stdint.h>
+
+/* The digest of the code and its parameters, by which the files of one export know each other. */
+#define {{ name }}_DIGEST {{ model.digest }}
 
 #ifdef __cplusplus
 extern "C" {

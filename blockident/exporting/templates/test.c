@@ -26,6 +26,7 @@ int main(void)
     static {{ model.real }} found[OUTPUTS];
     static double scale[OUTPUTS];
     long identical = 0;
+    double worst = 0;
 
     for (long k = 0; k < SAMPLES; k++) {
         for (long i = 0; i < OUTPUTS; i++) {
@@ -44,15 +45,18 @@ int main(void)
         memcpy(found, &out, sizeof out);
         for (long i = 0; i < OUTPUTS; i++) {
             double value = found[i], wanted = expected[k][i];
-            if (value == wanted || (isnan(value) && isnan(wanted))) {
-                identical++;
-            } else if (!(fabs(value - wanted) <= TOLERANCE * scale[i])) {
+            int is_same = isnan(wanted) ? isnan(value) : !memcmp(&value, &wanted, sizeof value);
+            double error = is_same || value == wanted ? 0 : fabs(value - wanted) / scale[i];
+            if (!is_same && !(TOLERANCE > 0 && error <= TOLERANCE)) {
                 printf("FAILED at sample %ld: output %ld is %.17g, not %.17g\n", k, i, value, wanted);
                 return 1;
             }
+            identical += is_same != 0;
+            worst = fmax(worst, error);
         }
     }
     printf("PASSED: %ld samples; %ld of %ld values are identical\n", (long)SAMPLES, identical,
         (long)SAMPLES * OUTPUTS);
+    if (worst > 0) printf("The largest error is %.2g of an output's size; %g is allowed\n", worst, TOLERANCE);
     return 0;
 }
