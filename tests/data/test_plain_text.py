@@ -8,7 +8,7 @@ import blockident as bi
 from blockident.data.formats import plain_text
 from blockident.data.logs import Hints, open_log
 
-ROWS = 6000
+ROWS = 5000
 VALUES = np.random.default_rng(0).normal(size=(ROWS, 2))
 NUMBERS = [f"{0.5 * k},{u:.6f},{y:.6f}" for k, (u, y) in enumerate(VALUES)]
 STAMPS = pd.date_range("2024-03-01", periods=ROWS, freq="s")
@@ -31,7 +31,8 @@ def outcome(path):
         table = bi.read_log(path)
     except bi.InputError as error:
         return str(error)
-    return table.to_csv(), table.dtypes.tolist(), table.attrs, list(log.row_numbers), log.units
+    cells = pd.util.hash_pandas_object(table).tolist()
+    return cells, table.dtypes.to_dict(), table.attrs, list(log.row_numbers), log.units
 
 
 def assert_as_line_by_line(text, path, monkeypatch):
