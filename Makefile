@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test surveys lint docs benchmark
 
 demo: .venv/.installed
 	mkdir -p build
@@ -9,6 +9,9 @@ demo: .venv/.installed
 
 test: .venv/.developing lint
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+surveys: .venv/.developing
+	$(BIN)/pytest -n auto --maxprocesses 4 -m survey
 
 lint: .venv/.developing
 	$(BIN)/ruff check .
@@ -31,7 +34,7 @@ docs: .venv/.installed
 	cd build && ../$(BIN)/python ../examples/stirred_tank.py
 	cp build/engine_inertia.png build/stirred_tank_validation.png docs
 
-benchmark: .venv-benchmark/.installed
+benchmark: .venv-benchmark/.installed surveys
 	.venv-benchmark/bin/python -m benchmarks
 
 .venv/.installed: pyproject.toml

@@ -34,6 +34,7 @@ def test_orders_are_found_and_the_model_passes(model):
 
 
 @pytest.mark.parametrize("model", ["armax", "oe", "bj"])
+@pytest.mark.survey
 def test_offline_intervals_cover_on_short_records_with_gaps(model):
     covered = []
     for seed in range(25):

@@ -11,13 +11,15 @@ from tests.papers import EXAMPLE_3, Hammerstein, with_gaps
 from tests.support import A, B, identification, lagged, refused, run
 
 
-@pytest.mark.parametrize("title", ["ARX, 0.98", "RKF"])
+@pytest.mark.parametrize("title", ["RLS", "RLS, 0.98", "ARX", "ARX, 0.98", "RKF"])
+@pytest.mark.survey
 def test_intervals_cover_and_right_models_pass(title):
     found = survey(*ESTIMATORS[title], seeds=400, graded=40)
     assert 0.93 <= found.coverage <= 0.97
     assert found.passed > 0.85
 
 
+@pytest.mark.survey
 def test_the_residual_tests_reject_as_often_as_they_say():
     found = survey(*ESTIMATORS["ARX, coloured input"], seeds=1000, graded=1)
     assert 0.93 <= found.coverage <= 0.97

@@ -86,6 +86,7 @@ def test_accuracy_on_the_papers_examples(method, options, gates):
 
 
 @pytest.mark.parametrize(("example", "gaps", "gate"), [(EXAMPLE_2, 0, 1.3), (EXAMPLE_3, 0.02, 1.6)])
+@pytest.mark.survey
 def test_the_prediction_error_method_finds_the_noise_model_and_knows_its_errors(
     example, gaps, gate
 ):

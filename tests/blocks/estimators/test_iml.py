@@ -31,7 +31,12 @@ BOTH = pytest.mark.parametrize("method", [online, batch])
 
 @pytest.mark.parametrize(
     ("method", "seeds", "sigma", "gate"),
-    [(online, 100, 0.1, 1.0), (online, 100, 0.5, 1.5), (batch, 60, 0.5, 1.5)],
+    [
+        (online, 100, 0.5, 1.5),
+        pytest.param(online, 100, 0.1, 1.0, marks=pytest.mark.survey),
+        pytest.param(batch, 60, 0.1, 1.0, marks=pytest.mark.survey),
+        pytest.param(batch, 60, 0.5, 1.5, marks=pytest.mark.survey),
+    ],
 )
 def test_accuracy_and_coverage_on_the_example(method, seeds, sigma, gate):
     runs = [method(EXAMPLE.data(seed, sigma), **EXAMPLE.orders) for seed in range(seeds)]

@@ -45,9 +45,10 @@ def simulate(block, data, output="parameters"):
         (bi.RecursiveBJ(2, 1, 1, 2), (A, [1, 0.5], [1, -0.99])),
     ],
 )
+@pytest.mark.survey
 def test_roots_near_the_unit_circle(block, plant, lam):
     excess = []
-    for seed in range(50):
+    for seed in range(100):
         data, e = record(plant, seed, 5000, sigma=0.5)
         errors = simulate(block.replace(forgetting=lam), data, "error")["error"]
         excess.append(np.mean(errors[-1000:] ** 2) / np.mean(e[-1000:] ** 2))

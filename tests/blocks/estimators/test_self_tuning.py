@@ -32,6 +32,7 @@ def rms(x):
 
 
 @pytest.mark.parametrize("title", CHANGES)
+@pytest.mark.survey
 def test_both_come_close_to_the_best_fixed_factor_and_say_how_close(title):
     change = CHANGES[title]
     records = [record(change, seed) for seed in range(10)]
