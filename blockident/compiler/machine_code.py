@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from blockident.compiler.fingerprints import digest
 from blockident.compiler.tree import Function
 from blockident.numerics import vectors
 
+MAX_UNROLLED = 11  # turns of a loop
 LOCK = threading.RLock()  # held while translating, compiling and loading
 
 _addresses: dict[str, int | None] = {}
@@ -92,8 +94,19 @@ def _compile(text: str, effort: Effort) -> bytes:
             tuning.loop_vectorization, tuning.slp_vectorization = effort is Effort.FULL, False
             tuning.loop_interleaving = False  # which only loops of hundreds of turns gain from
             passes = llvm.create_pass_builder(machine, tuning)
-            passes.getModulePassManager().run(module, passes)
+            with _unrolling_only_short_loops():
+                passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))
+
+
+@contextmanager
+def _unrolling_only_short_loops() -> Iterator[None]:
+    """Leave longer ones to be vectorised. The option is shared with numba, so it is put back."""
+    llvm.set_option("blockident", f"-unroll-full-max-count={MAX_UNROLLED}")
+    try:
+        yield
+    finally:
+        llvm.set_option("blockident", f"-unroll-full-max-count={2**32 - 1}")
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import io
 import linecache
 import re
 import tokenize
+from collections.abc import Iterator
 from typing import Any
 
 from blockident.compiler.fingerprints import is_own
@@ -34,7 +35,7 @@ class Source:
 
     def _definition(self) -> Definition:
         code = self.code
-        found = _definitions(self._text).get((code.co_name, code.co_firstlineno), [])
+        found = list(_definitions(_parsed(self._text), code.co_name, code.co_firstlineno))
         if len(found) > 1:
             raise self.refusal(code.co_firstlineno, "give each lambda a line of its own.")
         if not found or [a.arg for a in found[0].args.args] != list(self.arguments):
@@ -76,26 +77,22 @@ class Source:
         return refuse(place, problem)
 
 
-@functools.lru_cache(maxsize=256)
-def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
-    """Find a file's functions, by their name and their first line."""
-    found: dict[tuple[str, int], list[Definition]] = {}
-    waiting: list[ast.AST] = [ast.parse(text)]
-    has_lambdas = "lambda" in text
-    while waiting:
-        match node := waiting.pop():
-            case ast.FunctionDef():
-                first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-                found[node.name, first] = [node]
-            case ast.Lambda():
-                found.setdefault(("<lambda>", node.lineno), []).append(node)
-        # Looking into expressions takes ten times as long, and only a lambda can be there.
-        if has_lambdas:
-            waiting += ast.iter_child_nodes(node)
-        else:
-            for part in "body", "orelse", "handlers", "finalbody", "cases":
-                waiting += getattr(node, part, ())
-    return found
+_parsed = functools.lru_cache(maxsize=256)(ast.parse)
+
+
+def _definitions(node: ast.AST, name: str, line: int) -> Iterator[Definition]:
+    """Yield the functions of this name that begin on a line. Only what spans that is searched."""
+    for child in ast.iter_child_nodes(node):
+        first = min(
+            getattr(part, "lineno", 0) for part in [child, *getattr(child, "decorator_list", [])]
+        )
+        if first <= line <= getattr(child, "end_lineno", line):
+            if isinstance(child, Definition) and (getattr(child, "name", "<lambda>"), first) == (
+                name,
+                line,
+            ):
+                yield child
+            yield from _definitions(child, name, line)
 
 
 @functools.lru_cache(maxsize=256)

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, Self
 
-from blockident.blocks.catalogue import BLOCK_TYPES
 from blockident.blocks.contract.block import Block
 from blockident.data.files import PathLike, as_path
 from blockident.data.time.sample_time import SampleTime
@@ -145,6 +144,8 @@ class Subsystem(Composite):
 
 def block_types() -> dict[str, type[Block]]:
     """Return every block type that a diagram file may name, by that name."""
+    from blockident.blocks.catalogue import BLOCK_TYPES  # which loads every block
+
     return BLOCK_TYPES | {"Subsystem": Subsystem}
 
 

@@ -10,7 +10,6 @@ from typing import Any, Generic, Literal, Self, cast
 
 from pydantic import Field
 
-from blockident.blocks.catalogue import BLOCK_TYPES, function_parameters
 from blockident.blocks.contract.block import Block, Drain
 from blockident.blocks.sources import FromArray
 from blockident.data.files import as_path, read_text
@@ -83,6 +82,8 @@ def embedded(diagram: graph.BlockGraph | None, folder: Path) -> dict[str, Any] |
 
 
 def _is_storable(block: Block) -> bool:
+    from blockident.blocks.catalogue import BLOCK_TYPES  # which loads every block
+
     if isinstance(block, graph.Composite):
         return all(map(_is_storable, block.diagram.blocks.values()))
     return BLOCK_TYPES.get(type(block).__name__) is type(block)
@@ -90,6 +91,8 @@ def _is_storable(block: Block) -> bool:
 
 def _entry(name: str, block: Block) -> dict[str, Any]:
     """Convert a block to JSON values, or refuse one that no file can hold."""
+    from blockident.blocks.catalogue import BLOCK_TYPES, function_parameters
+
     title = type(block).__name__
     is_subsystem = isinstance(block, graph.Composite) and title == "Subsystem"
     if functions := function_parameters(type(block)):

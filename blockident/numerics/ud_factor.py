@@ -249,9 +249,11 @@ def invert(f: UDFactor, V: Matrix) -> None:
         for k in range(i + 1, n):
             V[i, k] = -f.U[i, k]
     for j in range(n - 1, -1, -1):
-        V[j, j] = 1.0 / f.d[j] if is_determined(f, j) else 0.0
-        if not is_determined(f, j):
-            clear(V[j, j:n])
+        if is_determined(f, j):
+            V[j, j] = 1.0 / f.d[j]
+        else:
+            for k in range(j, n):
+                V[j, k] = 0.0
         # Row j is now final. Taking it from all the others in turn keeps the loops of one length.
         for i in range(j):
             u = f.U[i, j]
