@@ -8,7 +8,7 @@ three forms give the same bits, and whichever the cache holds is used from the s
 
 import ctypes
 import functools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from blockident.compiler.arguments import KernelCall, View, address_of
 from blockident.compiler.fingerprints import code_size, digest, is_own
 from blockident.compiler.machine_code import Effort
 from blockident.engine.memory import Memory
-from blockident.engine.program import Program
+from blockident.engine.program import Program, interpret
 
 # What optimising takes, for each byte of a kernel's bytecode and for each call of one.
 SECONDS_PER_BYTE, SECONDS_PER_CALL = 1.5e-5, 4e-4
@@ -28,8 +28,8 @@ MAX_SERIES = 500  # calls in one specialised routine, as Ctrl-C waits while one 
 PATIENCE = 1.5  # times its cost, before a kernel is optimised, so that specialising comes first
 RELIABLE_SECONDS = 0.005  # of running, before the time that is to come is believed
 
-_seconds_run = Counter[str]()  # by the key of a program
-_share_paid = Counter[str]()  # of the cost of optimising, by the key of a kernel
+_seconds_run = defaultdict[str, float](float)  # by the key of a program
+_share_paid = defaultdict[str, float](float)  # of the cost of optimising, by the key of a kernel
 
 
 class Series(NamedTuple):
@@ -62,7 +62,7 @@ class CompiledProgram(Program):
     def _foreign_routine(self, number: int) -> int:
         call = self.calls[number]
         if is_python(call.kernel):
-            callback = foreign_faults.calling_back(functools.partial(self.call_in_python, number))
+            callback = foreign_faults.calling_back(functools.partial(interpret, call, {}))
             self._callbacks.append(callback)
             return ctypes.cast(callback, ctypes.c_void_p).value or 0
         from blockident.compiler.user_kernels import routine_of  # numba is slow to load
@@ -72,9 +72,8 @@ class CompiledProgram(Program):
     def _find_series(self) -> list[Series]:
         def text(n: int) -> str:
             call = self.calls[n]
-            return (
-                f"{n}{_key(call)}{call.gates}{''.join(map(self._buffers.outline, call.arguments))}"
-            )
+            outlines = "".join(map(self._buffers.outline, call.arguments))
+            return f"{n}{_key(call)}{call.gates}{outlines}"
 
         found, first = [], 0
         for end in [*self._foreign, len(self.calls)]:
@@ -102,18 +101,23 @@ class CompiledProgram(Program):
         for (numbers, _), routine in self._specialised.items():
             entries[numbers[0]] = routine, 0, numbers[0], loop.ALWAYS, loop.ALWAYS
         rows, memory = np.array(words, dtype=np.int64), self.memory
-        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64).reshape(
-            -1, loop.COLUMNS
-        )
+        table = np.array([entries[n] for n in sorted(entries)], dtype=np.int64)
+        table = table.reshape(-1, loop.COLUMNS)
         table[:, loop.ROW] += address_of(rows)
-        bound = routines.BoundRoutine(
-            loop.run, [table, memory.periods, memory.signals, memory.cursor]
-        )
-        run = functools.partial(foreign_faults.run_watched, bound) if self._foreign else bound
+        values = table, memory.periods, memory.signals, memory.cursor
+        bound, places = routines.BoundRoutine(loop.run, values), dict[int, Any]()
         # In one step, so that Ctrl-C cannot leave a loop whose rows have been freed.
-        self.run, self._rows, self._words, self._places = run, rows, rows.copy(), dict[int, Any]()
+        self.loop, self._rows, self._words, self._places = bound, rows, rows.copy(), places
         for placeholder, address in self._redirected.items():
             self._redirect(placeholder, address)
+
+    def run(self) -> None:
+        if self._foreign:
+            foreign_faults.run_watched(self.loop)
+            return
+        self.loop.call()
+        if self.loop.fault:
+            raise self.loop.halt()
 
     def _portable(self, call: KernelCall) -> int:
         if routine := machine_code.find(key := _key(call), Effort.LIGHT):
@@ -136,7 +140,7 @@ class CompiledProgram(Program):
     def account(self, seconds: float, seconds_to_come: float = 0.0) -> None:
         if len(self._specialised) == len(self._series):
             return
-        _seconds_run[self._key] += seconds  # type: ignore[assignment]
+        _seconds_run[self._key] += seconds
         if (spent := _seconds_run[self._key]) < RELIABLE_SECONDS:
             return
         waiting = [series for series in self._series if series not in self._specialised]
@@ -153,7 +157,8 @@ class CompiledProgram(Program):
 
     def _pay_for_kernels(self, seconds: float) -> None:
         share = seconds / _cost(list(self._unoptimised.values()))
-        _share_paid.update(dict.fromkeys(self._unoptimised, share))
+        for key in self._unoptimised:
+            _share_paid[key] += share
         if due := [call for key, call in self._unoptimised.items() if _share_paid[key] > PATIENCE]:
             for call in due:
                 routines.portable(call.kernel, _views(call), Effort.LIGHT)

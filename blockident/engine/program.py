@@ -1,7 +1,7 @@
 """The calls of one tick, and the loop that runs them as plain Python."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,12 @@ class Program:
 
     def __init__(self, calls: Sequence[KernelCall], memory: Memory) -> None:
         self.calls, self.memory = calls, memory
-        self.run: Callable[[], None] = self._interpret
         self._replaced: dict[int, Any] = {}
+
+    def run(self) -> None:
+        memory = self.memory
+        with np.errstate(all="ignore"):
+            loop.run(self._table, memory.periods, memory.signals, memory.cursor)
 
     def redirect(self, placeholder: Any, array: Any) -> None:
         """Give the calls this array in place of the one that they were made with."""
@@ -33,14 +37,10 @@ class Program:
     def _table(self) -> Any:
         table = np.empty((len(self.calls), loop.COLUMNS), dtype=object)
         for number, call in enumerate(self.calls):
-            table[number] = self.call_in_python, (number,), number, *self.gates_of(call)
+            table[number] = interpret, (call, self._replaced), number, *self.gates_of(call)
         return table
 
-    def _interpret(self) -> None:
-        memory = self.memory
-        with np.errstate(all="ignore"):
-            loop.run(self._table, memory.periods, memory.signals, memory.cursor)
 
-    def call_in_python(self, number: int) -> None:
-        call, replaced = self.calls[number], self._replaced
-        call.kernel(*[unpacked(view, replaced.get(id(v), v)) for _, view, v in call.arguments])
+def interpret(call: KernelCall, replaced: dict[int, Any]) -> None:
+    """Make a call as plain Python. `replaced` maps the id of a placeholder to its array."""
+    call.kernel(*[unpacked(view, replaced.get(id(v), v)) for _, view, v in call.arguments])

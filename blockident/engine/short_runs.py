@@ -7,7 +7,6 @@ the lock that all threads share. Here it only draws the noise.
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -72,24 +71,27 @@ def run_seeds(
     places: those to keep, in a run's frame and among its last signals.
     kept: an array for each of the two, with a row for each seed.
     """
+    ticks, readouts = run.frame_program, run.readout_program
+    assert isinstance(ticks, CompiledProgram)
+    assert isinstance(readouts, CompiledProgram)
     memory, done = run.memory, np.zeros(1, dtype=np.int64)
     frame = run.recorder.new_frame(0, steps)
-    run.frame_program.redirect(run.recorder.placeholder, frame.values)
+    ticks.redirect(run.recorder.placeholder, frame.values)
     first_values = [*run.first_values, (run.recorder.positions, run.recorder.positions.copy())]
     noise = run.input_buffer.draw_runs(seeds, steps)
     sources = frame.values, memory.signals
-    each: list[Any] = [
+    each = [
         *(BoundRoutine(restore, [first, live]) for live, first in first_values),
         *(BoundRoutine(load_row, [done, rows, target]) for rows, target in noise),
         BoundRoutine(set_ticks, [0, steps, memory.cursor]),
-        run.frame_program.run,
+        ticks.loop,
         BoundRoutine(set_ticks, [steps - 1, steps, memory.cursor]),
-        run.readout_program.run,
+        readouts.loop,
         *(BoundRoutine(keep_row, [done, *own]) for own in zip(sources, places, kept, strict=True)),
     ]
     table = np.array([routine.addresses for routine in each], dtype=np.int64)
     began, runs = time.perf_counter(), BoundRoutine(repeat, [table, len(seeds), done])
     with suppress(Halt):
         runs()
-    run.frame_program.account(time.perf_counter() - began)
+    ticks.account(time.perf_counter() - began)
     return int(done[0])

@@ -12,17 +12,17 @@ from blockident.compiler import tree
 from blockident.compiler.arguments import Argument, KernelCall
 from blockident.compiler.c_code import CFile, ExpressionPrinter
 from blockident.compiler.c_text import Namer, comment, indented, literal, string
+from blockident.compiler.expressions import call_of
 from blockident.compiler.fingerprints import digest, is_own
 from blockident.compiler.loop import ALWAYS, CLOCKS, DT
-from blockident.compiler.routines import calling
 from blockident.compiler.specialising import fixed_value
 from blockident.compiler.translator import Translator
-from blockident.compiler.values import CONSTANTS
+from blockident.compiler.values import CONSTANTS, parts
 from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import TIME_PATH, Memory
-from blockident.errors import InputError, faults_within, refuse
-from blockident.exporting.storage import MAX_VALUES, Item, Storage
+from blockident.errors import InputError, refuse
+from blockident.exporting.storage import Item, Storage
 from blockident.numerics.divergence import NAN_IN_STATE
 
 FAULTS_PER_BLOCK = 100
@@ -67,11 +67,7 @@ class CModel:
         self._storage.changing |= {TIME_PATH, *(str(port.source) for port in self.inputs)}
         self._found: dict[str, Item] = {}
         self._work = [(call, self._translate(call)) for call in calls]
-        if (size := max(map(self._storage.size, (True, False)))) > 8 * MAX_VALUES:
-            limit = f"an export holds at most {8 * MAX_VALUES // 10**6} MB of state or of constants"
-            raise refuse(
-                "", f"{limit}, and this needs {size / 1e6:,.0f}. Make the diagram smaller."
-            )
+        self._storage.check_size()
 
         self.state = self._storage.members(changing=True)
         self.state_types, self.file.types = self.file.types, []
@@ -82,18 +78,11 @@ class CModel:
         self.constant_members = self._storage.members(changing=False)
         self.constant_values = self._storage.constants()
         self.has_time = TIME_PATH in self._storage.items
-        self.timed_blocks = [
-            c.block for c in calls if any(a.path == TIME_PATH for a in c.arguments)
-        ]
-        parts = [
-            self.step,
-            self.init,
-            self.constant_values,
-            self.file.functions,
-            self.file.constants,
-        ]
-        self.digest = f"0x{digest(repr(parts))[:8]}"
-        self.state_bytes = self._storage.size(changing=True) + 16
+        timed = (call for call in calls if TIME_PATH in (a.path for a in call.arguments))
+        self.timed_blocks = list(dict.fromkeys(call.block for call in timed))
+        code = self.step + self.init + self.file.functions
+        self.digest = f"0x{digest(repr(code + self.file.constants + self.constant_values))[:8]}"
+        self.state_bytes = self._storage.size(changing=True) + 16  # with the tick and the fault
         self.is_exact = self.file.is_exact and all(is_own(call.kernel) for call in calls)
 
     def _ports(self, sources: dict[str, Terminal]) -> list[Port]:
@@ -105,10 +94,9 @@ class CModel:
             self._use_signal(source)
         return ports
 
-    def _use_signal(self, terminal: Terminal) -> str:
+    def _use_signal(self, terminal: Terminal) -> None:
         path, value = self._memory.named(terminal)
         self._storage.items.setdefault(path, Item(tree.REAL, value))
-        return path
 
     def _translate(self, call: KernelCall) -> tree.Call | None:
         """Translate a call, and note the memory that it needs and changes."""
@@ -119,13 +107,10 @@ class CModel:
             return None
         values = [self._value(argument) for argument in call.arguments]
         try:
-            with faults_within(call.block, ": "):
-                made: tree.Call = calling(
-                    self._translator, call.kernel, values, tree.Function("")
-                ).call
+            function = self._translator.translate(call.kernel, values)
         except InputError as error:
-            raise refuse("", f"{error} {CURE}") from None
-        usage = self.file.usage(made.function)  # type: ignore[arg-type]
+            raise refuse(call.block, f"{error} {CURE}") from None
+        made, usage = call_of(function, parts(values), tree.Function("")), self.file.usage(function)
         for parameter, argument in usage.given(made):
             for e in (e for e in tree.walk(argument) if isinstance(e, tree.Variable)):
                 self._storage.items.setdefault(e.name, self._found[e.name])
@@ -150,18 +135,16 @@ class CModel:
 
     def _step(self) -> Iterator[str]:
         storage = self._storage
-        printer = ExpressionPrinter(
-            self.file, {p: storage.address(p) for p in storage.items}, "&fault"
-        )
+        addresses = {path: storage.address(path) for path in storage.items}
+        printer = ExpressionPrinter(self.file, addresses, "&fault")
         if TIME_PATH in storage.items:
             tick = literal(float(self._memory.signals[DT]), False)
             yield f"s->t[0] = ({self.real})((double)s->tick * {tick});"
         for port in self.inputs:
             place = storage.place(str(port.source))
             yield f"memcpy({place}, &in->{port.field}, sizeof in->{port.field});"
-        for (block, gates), work in itertools.groupby(
-            self._work, lambda w: (w[0].block, w[0].gates)
-        ):
+        by_block = itertools.groupby(self._work, lambda pair: (pair[0].block, pair[0].gates))
+        for (block, gates), work in by_block:
             lines: list[str] = []
             for is_reset, group in itertools.groupby(work, lambda w: w[1] is None):
                 own = list(group)
@@ -213,7 +196,5 @@ class CModel:
         return lines or [f"{self.real} unused; /* C has no empty struct. */"]
 
     def fault_cases(self) -> list[str]:
-        texts = {
-            number: string(f"{block}: {text}") for (block, text), number in self.faults.items()
-        }
-        return [f"case {number}: return {text};" for number, text in sorted(texts.items())]
+        cases = sorted((n, string(f"{block}: {text}")) for (block, text), n in self.faults.items())
+        return [f"case {number}: return {text};" for number, text in cases]

@@ -94,7 +94,7 @@ def _notes(
     if lost := lost + [name for name in others if outputs[name] > NOTICEABLE]:
         yield f"Float is not enough for {listing(lost)}. {CURE}"
     if model.timed_blocks:
-        blocks = listing(list(dict.fromkeys(model.timed_blocks)))
+        blocks = listing(model.timed_blocks)
         limit = (
             f"{SHARP_TICKS * tick_length(model.plan.dt):,.0f} {'s' if model.plan.dt else 'samples'}"
         )

@@ -12,7 +12,7 @@ from blockident.compiler.expressions import LARGEST_FLOAT
 from blockident.compiler.tree import Scalar, Struct
 from blockident.errors import refuse
 
-MAX_VALUES = 4_000_000  # of state, and of constants
+MAX_BYTES = 32_000_000  # of state, and of constants
 FEW = 8  # first values that are set one by one, however small their array
 
 
@@ -128,6 +128,11 @@ class Storage:
             ]
             [(place, item)] = found
         return [f"memset(&{place}, 0, sizeof {place});", *self.first_values(block, place, item)]
+
+    def check_size(self) -> None:
+        if (size := max(self.size(changing=True), self.size(changing=False))) > MAX_BYTES:
+            limit = f"an export holds at most {MAX_BYTES // 10**6} MB of state or of constants"
+            raise refuse("", f"{limit}, not {size / 1e6:,.0f}. Make the diagram smaller.")
 
     def size(self, changing: bool) -> int:
         """Count the bytes of the state or the constants, but for padding."""

@@ -241,6 +241,10 @@ def test_other_refusals(tmp_path):
         bi.export(bi.RLS(), tmp_path)
     with refused("there is no data for y"):
         bi.export(d, tmp_path, inputs={"u": [1, 2]})
+    long = d.copy()
+    long.add("delay", bi.Delay(5_000_000), u="u")
+    with refused("at most 32 MB of state or of constants, not 40"):
+        bi.export(long, tmp_path)
     d.add("big", bi.Gain(1e60), u="u")
     with refused("big: its value 1e+60 does not fit a float"):
         bi.export(d, tmp_path, float32=True)
