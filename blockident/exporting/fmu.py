@@ -23,7 +23,7 @@ from blockident.exporting.texts import render
 # The folder and the suffix of a binary, by the standard's names.
 PLATFORMS = {"linux": ("linux", ".so"), "darwin": ("darwin", ".dylib"), "win32": ("win", ".dll")}
 FLAGS = ["-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-fvisibility=hidden"]
-NO_HEADERS = "an FMU's binary needs FMPy, for the standard's headers. Install blockident[fmu]."
+NO_HEADERS = "an FMU's binary needs FMPy, for the standard's headers. Run: pip install fmpy"
 
 
 def compiler() -> list[str]:
