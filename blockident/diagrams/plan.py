@@ -82,6 +82,11 @@ class Plan:
                 problem = f"its data end after {length:,} samples, and {steps:,} were asked for."
                 raise refuse(name, f"{problem} Ask for fewer steps.")
 
+    @functools.cached_property
+    def wired(self) -> set[Terminal]:
+        """The outputs that feed any input."""
+        return set(self.sources.values())
+
     def port(self, output: Terminal) -> Output:
         return self.blocks[output.block].outputs[output.port]
 

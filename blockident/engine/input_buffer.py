@@ -14,6 +14,7 @@ from blockident.blocks.contract.boundary import Inport
 from blockident.compiler.arguments import KernelCall
 from blockident.compiler.fingerprints import is_own
 from blockident.compiler.loop import PAGE, TICK
+from blockident.diagrams.plan import Plan
 from blockident.diagrams.wires import Terminal
 from blockident.engine.memory import Memory, SignalBuffer
 from blockident.errors import refuse
@@ -73,6 +74,10 @@ def _set_state(stream: np.random.Generator, to: StreamState) -> None:
     stream.bit_generator.state = {"bit_generator": "SFC64", "state": words, **half}
 
 
+def has_users_feed(plan: Plan) -> bool:
+    return any(not is_own(type(feed).fill) for feed in plan.blocks_of(Feed).values())
+
+
 def play(cursor: Indices, rows: Const[Matrix], signal: Vector) -> None:
     copy(rows[cursor[TICK] - cursor[PAGE]], signal)
 
@@ -93,7 +98,7 @@ class InputBuffer:
         plan = memory.plan
         self.feeds, self._periods = plan.blocks_of(Feed), plan.periods
         # The rows of a user's feed might depend on how many are drawn at a time.
-        self.has_only_own_feeds = all(is_own(type(feed).fill) for feed in self.feeds.values())
+        self.has_only_own_feeds = not has_users_feed(plan)
         filled = [Terminal(name, "fed") for name in self.feeds]
         terminals = filled + [Terminal(name, "y") for name in plan.blocks_of(Inport)]
         width = sum(map(memory.size, terminals))

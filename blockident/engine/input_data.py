@@ -90,7 +90,17 @@ def steps_of(frames: Mapping[str, Floats], steps: int | None) -> int | None:
     return steps or rows
 
 
-def shaped_by(inport: Inport, data: Any, shape: tuple[int, ...]) -> Inport:
+def with_shapes(
+    diagram: Diagram, data: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]
+) -> Diagram:
+    """Return a copy of a diagram whose Inports have the shapes and labels of their data."""
+    shaped, inports = diagram.copy(), diagram.blocks_of(Inport)
+    for name, shape in shapes.items():
+        shaped.replace(name, _shaped_by(inports[name], data[name], shape))
+    return shaped
+
+
+def _shaped_by(inport: Inport, data: Any, shape: tuple[int, ...]) -> Inport:
     """Return the Inport with a shape and labels from its data, unless it has a shape."""
     if inport.shape is not None:
         return inport

@@ -78,7 +78,6 @@ class Memory:
         self.calls: list[KernelCall] = []
         # The calls that only compute on-demand outputs that no wire needs, with those outputs.
         self.readouts: dict[int, frozenset[Terminal]] = {}
-        self._wired = set(plan.sources.values())
         for task in tasks:
             self._bind(task)
         for name, block in plan.blocks.items():
@@ -154,7 +153,7 @@ class Memory:
         on_demand = all(block.outputs[port].on_demand for port in task.writes)
         optional = frozenset(Terminal(name, port) for port in task.writes if on_demand)
         for i in range(max(map(len, values), default=1)):
-            if optional and self._wired.isdisjoint(optional):
+            if optional and self.plan.wired.isdisjoint(optional):
                 self.readouts[len(self.calls)] = optional
             self.calls.append(self.call(name, task.kernel, [v[i % len(v)] for v in values], views))
         # Every loop holds a block that gives its output before it reads its input.

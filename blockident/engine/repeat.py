@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from blockident.blocks.contract.block import Drain, Feed
+from blockident.blocks.contract.block import Drain
 from blockident.blocks.contract.kernels import is_python
-from blockident.compiler.fingerprints import is_own
 from blockident.data.time.sample_time import SampleTime
 from blockident.diagrams.plan import Plan
+from blockident.engine.input_buffer import has_users_feed
 from blockident.engine.names import name_signals
 from blockident.engine.result import Result
 from blockident.engine.run import Run, RunOptions
@@ -54,5 +54,4 @@ class Repeat:
 def _reaches_outside(plan: Plan, block: str) -> bool:
     """Whether anything in front of a block runs Python that might touch a file or an instrument."""
     in_python = any(is_python(task.kernel) for task in plan.tasks if task.block != block)
-    users_feed = any(not is_own(type(feed).fill) for feed in plan.blocks_of(Feed).values())
-    return in_python or users_feed or bool(plan.blocks_of(Drain))
+    return in_python or has_users_feed(plan) or bool(plan.blocks_of(Drain))

@@ -76,7 +76,7 @@ class Run:
         # A single sample is small, so without `record` it holds the large outputs too.
         self._stepped = set(plan.signals if record is None else self._recorded)
         optional = set() if options.all_finals else set(plan.optional_states.values())
-        left_out = optional - self._stepped - set(plan.sources.values())
+        left_out = optional - self._stepped - plan.wired
 
         self.memory = memory = Memory(plan, self.decimation, left_out)
         self.input_buffer = InputBuffer(memory, self.seed, options.chunk)
@@ -255,7 +255,7 @@ class Run:
                     self._run_ticks(program, count)
                     seconds = time.perf_counter() - began
                     self._chunk_size = next_chunk_size(self._chunk_size, count, seconds)
-                    if count > 1:  # whose time is mostly that of Python, or of a first touch
+                    if count > 1:  # as a single tick's time is mostly that of Python
                         program.account(seconds, seconds * (steps - done - count) / count)
                     if progress:
                         progress(done + count, steps)

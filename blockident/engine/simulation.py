@@ -269,9 +269,7 @@ class Simulation:
     ) -> Run:
         """Return the run, which is built once the inputs' shapes are known, and check those."""
         if self._run is None or (time and not self.tick):
-            diagram = self.diagram.copy()
-            for name, shape in shapes.items():
-                diagram.replace(name, input_data.shaped_by(self._inports[name], data[name], shape))
+            diagram = input_data.with_shapes(self.diagram, data, shapes)
             self._run = self._new_run(diagram, time or self._input_time)
             self._input_time = time or self._input_time
             self.diagram, self._inports = diagram, diagram.blocks_of(Inport)

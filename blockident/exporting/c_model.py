@@ -55,7 +55,7 @@ class CModel:
         self.real, self._storage = self.file.scalars[tree.REAL], Storage(self.file)
         self._translator = Translator(single, comments=True)
         wanted = outputs_of(plan)
-        unused = {*plan.optional_states.values()} - {*plan.sources.values()}
+        unused = {*plan.optional_states.values()} - plan.wired
         self._memory = memory = Memory(plan, 1, unused)
         self._signal_at = {span.start: terminal for terminal, span in memory.slices.items()}
 

@@ -13,10 +13,8 @@ from blockident.compiler.c_text import identifier
 from blockident.data.files import PathLike, as_path
 from blockident.data.writing import Destination
 from blockident.diagrams.diagram import Diagram
-from blockident.diagrams.flatten import flatten
 from blockident.diagrams.graph import Steps
 from blockident.diagrams.plan import Plan
-from blockident.diagrams.wires import blocks_of
 from blockident.engine import input_data
 from blockident.engine.run import Run
 from blockident.errors import Fault, InputError, listing, refuse, shown
@@ -113,9 +111,9 @@ def export(
     if out.suffix.lower() in (".c", ".h"):
         raise refuse(str(out), "the C comes as several files. Name a folder for them.")
     name, single = _name(options.name, diagram.file or out.absolute()), options.float32
-    if faults := list(_unexportable(diagram)):
-        raise InputError(*faults)
     diagram, plan, frames, count = _settled(diagram, inputs, options.steps)
+    if faults := list(_unexportable(plan)):
+        raise InputError(*faults)
     model = CModel(plan, name, single)
     result = double = vectors.run(Run, diagram, plan, frames, count, with_stderr=single)
     notes, comparison = list(_notes(model, double)), precision.Comparison({}, {}, [])
@@ -177,11 +175,11 @@ def _name(given: str | None, file: Path) -> str:
     return name
 
 
-def _unexportable(diagram: Diagram) -> Iterator[Fault]:
-    for name, block in blocks_of(flatten(diagram).graph).items():
+def _unexportable(plan: Plan) -> Iterator[Fault]:
+    for name, block in plan.blocks.items():
         if problem := _obstacle(block):
             yield Fault(name, f"{type(block).__name__} cannot be exported, as {problem}")
-    if not diagram.blocks_of(Outport):
+    if not plan.blocks_of(Outport):
         yield Fault(
             "", "the diagram has no Outport. Wire one to each signal that the code is to give."
         )
@@ -206,15 +204,13 @@ def _settled(
     if inputs is None:
         plan, count = diagram.check(), steps or vectors.MADE_UP_STEPS
         return diagram, plan, vectors.made_up_inputs(plan, count), count
-    diagram, inports = diagram.copy(), diagram.blocks_of(Inport)
     given, time, _ = input_data.align_inputs(inputs, diagram, diagram.dt, None)
-    frames = input_data.as_arrays(given, inports)
+    frames = input_data.as_arrays(given, diagram.blocks_of(Inport))
     count = input_data.steps_of(frames, steps) or vectors.MADE_UP_STEPS
     input_data.refuse_row_vectors(frames)
-    for name, frame in frames.items():
-        diagram.replace(name, input_data.shaped_by(inports[name], given[name], frame.shape[1:]))
-    plan = diagram.check(time)
-    input_data.check_frames(plan, {name: frame.shape[1:] for name, frame in frames.items()}, time)
+    shapes = {name: frame.shape[1:] for name, frame in frames.items()}
+    diagram = input_data.with_shapes(diagram, given, shapes)
+    input_data.check_frames(plan := diagram.check(time), shapes, time)
     return diagram, plan, frames, count
 
 

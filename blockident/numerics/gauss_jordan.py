@@ -2,9 +2,8 @@
 
 from blockident.numerics.kernel_types import Matrix, Threshold
 
-SINGULAR = Threshold(
-    1e-9, single=1e-5
-)  # the smallest pivot, for a matrix whose entries are scaled to about 1
+# The smallest pivot, for a matrix whose entries are scaled to about 1.
+SINGULAR = Threshold(1e-9, single=1e-5)
 
 
 def solve_in_place(M: Matrix) -> bool:

@@ -18,9 +18,8 @@ from blockident.numerics.kernel_types import Counts, Halt, Matrix, Threshold, Ve
 from blockident.numerics.vectors import clear, copy, dot
 
 NEGLIGIBLE = Threshold(1e-300, single=1e-36)
-ROUNDING = Threshold(
-    1e-13, single=1e-5
-)  # of a column's scale: what elimination leaves of a dependent column
+# Of a column's scale: what elimination leaves of a dependent column.
+ROUNDING = Threshold(1e-13, single=1e-5)
 DETERMINED = Threshold(1e-10, single=1e-4)  # of a column's scale: well clear of that
 NOT_DEFINITE = "the covariance is not positive definite. Check P0."
 

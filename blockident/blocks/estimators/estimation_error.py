@@ -41,9 +41,8 @@ WIDTH = ORDER + 1  # of an output's noise state: the last values, and the moving
 FIRST_SAMPLES = 30  # beyond those that the parameters take up, before the noise counts as known
 STORED_SAMPLES = 400  # at least
 DRIFTS_AT_ONCE = 4  # more directions of drift take turns, so that the cost stays O(n^2)
-LARGEST_FALL = Threshold(
-    1e16, single=1e7
-)  # of a variance in one row. The gain is too inexact for more
+# Of a variance in one row. The gain is too inexact for more.
+LARGEST_FALL = Threshold(1e16, single=1e7)
 FULL_LEVERAGE = 1.0 - 1e-8
 
 

@@ -37,9 +37,8 @@ from blockident.numerics.vectors import squared
 from blockident.structures.polynomial import PolynomialStructure
 
 NOISE_ROWS = 4  # residuals to see before their level can weigh a row against a prior
-MIN_NOISE = Threshold(
-    1e-28, single=1e-12
-)  # of the output's mean square: what rounding leaves of noise-free data
+# Of the output's mean square: what rounding leaves of noise-free data.
+MIN_NOISE = Threshold(1e-28, single=1e-12)
 LEAST_VARIANCE = Threshold(1e-200, single=1e-24)  # so that a weight stays finite
 MAX_SQUARE = 4.0  # of the noise variance: with forgetting, a larger residual counts as this
 

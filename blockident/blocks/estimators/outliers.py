@@ -16,9 +16,8 @@ INITIAL_ROWS = 30  # and two for each parameter, before there is a running RMS
 SCALE_ROWS = 10  # the last of those give the first estimate of it
 MIN_MEMORY = 50  # rows, of the running RMS
 SPIKE = 1e3  # times most of a column's initial values
-MIN_ERROR = Threshold(
-    1e-8, single=1e-5
-)  # of the prediction, so that noise-free data leave room to widen
+# Of the prediction, so that noise-free data leave room to widen.
+MIN_ERROR = Threshold(1e-8, single=1e-5)
 
 
 class OutlierGate(NamedTuple):

@@ -38,12 +38,10 @@ from blockident.numerics.ud_factor import (
 from blockident.numerics.vectors import clear, copy, dot, squared
 from blockident.structures.polynomial import Orders
 
-TINY = Threshold(
-    1e-100, single=1e-17
-)  # arithmetic on what is left of a transient would soon be slow
-MIN_NOISE = Threshold(
-    1e-20, single=1e-10
-)  # of the output's mean square: what rounding leaves of noise-free data
+# Arithmetic on what is left of a transient would soon be slow.
+TINY = Threshold(1e-100, single=1e-17)
+# Of the output's mean square: what rounding leaves of noise-free data.
+MIN_NOISE = Threshold(1e-20, single=1e-10)
 NOISE_MODEL_VARIANCE = 0.1  # of a prior on each c and d, without which they could cancel at will
 CLEAR = 100.0  # times the noise variance: a sum of squares that noise cannot account for
 COLOUR_ROWS = 50  # for each sample of the time constant with which the residuals are smoothed
