@@ -77,7 +77,9 @@ class Storage:
             fields = self._parts(item)
             texts = (f".{n} = {self._initialiser(block, part, many)}" for n, part, many in fields)
             return f"{{{', '.join(texts)}}}"
-        values = ", ".join(self._literals(block, np.trim_zeros(item.value.ravel(), "b"))) or "0"
+        numbers = item.value.ravel()
+        count = len(np.trim_zeros(numbers.view(np.int64), "b"))  # by its bits, so that -0.0 counts
+        values = ", ".join(self._literals(block, numbers[:count])) or "0"
         return f"{{{values}}}" if is_array else values
 
     def _parts(self, item: Item) -> Iterator[tuple[str, Item, bool]]:

@@ -288,3 +288,10 @@ def test_prbs_is_scipys_sequence_for_every_order():
         count = min(2**order + 5, 5000)
         found = bi.simulate(bi.PRBS(order, levels=(0, 1)), count)["y"]
         np.testing.assert_array_equal(found, max_len_seq(order, length=count)[0])
+
+
+@needs_cc
+def test_a_constant_keeps_the_sign_of_its_zero(tmp_path):
+    d = bi.Diagram()
+    d.add("y", bi.Outport(), u=d.add("zero", bi.Constant([1, -0.0])))
+    assert_identical(run_c(bi.export(d, tmp_path, steps=2)))
