@@ -12,6 +12,8 @@ from .analysis.models.state_space import StateSpaceModel as StateSpaceModel
 from .analysis.validation.validate import validate as validate
 from .analysis.validation.verdict import Validation as Validation
 from .blocks.arithmetic import Gain as Gain
+from .blocks.arithmetic import MatrixProduct as MatrixProduct
+from .blocks.arithmetic import MatrixSolve as MatrixSolve
 from .blocks.arithmetic import Product as Product
 from .blocks.arithmetic import Sum as Sum
 from .blocks.catalogue import register as register
@@ -34,6 +36,7 @@ from .blocks.contract.ports import State as State
 from .blocks.controllers import PID as PID
 from .blocks.controllers import Integrator as Integrator
 from .blocks.controllers import PolePlacement as PolePlacement
+from .blocks.controllers import VaryingPID as VaryingPID
 from .blocks.conversion import ToStateSpace as ToStateSpace
 from .blocks.delays import Delay as Delay
 from .blocks.delays import Hold as Hold
@@ -77,6 +80,12 @@ from .blocks.nonlinearities import Quantizer as Quantizer
 from .blocks.nonlinearities import Relay as Relay
 from .blocks.nonlinearities import Saturation as Saturation
 from .blocks.nonlinearities import Tanh as Tanh
+from .blocks.physical.derived import Derived as Derived
+from .blocks.physical.equations import Equations as Equations
+from .blocks.physical.linear_filter import KalmanFilter as KalmanFilter
+from .blocks.physical.nonlinear_filters import EKF as EKF
+from .blocks.physical.nonlinear_filters import UKF as UKF
+from .blocks.physical.unknowns import Unknown as Unknown
 from .blocks.plants.block_oriented import Hammerstein as Hammerstein
 from .blocks.plants.block_oriented import HammersteinWiener as HammersteinWiener
 from .blocks.plants.block_oriented import Wiener as Wiener
@@ -89,6 +98,7 @@ from .blocks.plants.polynomial import PolynomialPlant as PolynomialPlant
 from .blocks.plants.polynomial import VaryingARX as VaryingARX
 from .blocks.plants.state_space import StateSpace as StateSpace
 from .blocks.plants.state_space import TransferFunction as TransferFunction
+from .blocks.plants.state_space import VaryingStateSpace as VaryingStateSpace
 from .blocks.regressors import Regressors as Regressors
 from .blocks.routing import Convert as Convert
 from .blocks.routing import Mux as Mux
@@ -98,6 +108,7 @@ from .blocks.sinks import Scope as Scope
 from .blocks.sources import Constant as Constant
 from .blocks.sources import FromArray as FromArray
 from .blocks.sources import FromFile as FromFile
+from .blocks.sources import Pulse as Pulse
 from .blocks.sources import Ramp as Ramp
 from .blocks.sources import Sine as Sine
 from .blocks.sources import Step as Step

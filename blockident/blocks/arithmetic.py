@@ -1,5 +1,6 @@
-"""Gains, sums and products."""
+"""Gains, sums, products and the solution of linear equations."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,8 @@ from blockident.blocks.contract.kernels import kernel
 from blockident.blocks.contract.parameters import MAX_PORTS, Array
 from blockident.blocks.contract.ports import Input, Output, Signal, Signals, expect
 from blockident.errors import refuse, shown
-from blockident.numerics.kernel_types import Const, Matrix, Vector
+from blockident.numerics.gauss_jordan import solve_in_place
+from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
 from blockident.numerics.vectors import multiply
 
 
@@ -110,6 +112,81 @@ class Product(Block):
             for j in range(len(u)):
                 product = product / u[j, i] if divides[j] else product * u[j, i]
             y[i] = product
+
+
+class MatrixProduct(Block):
+    """The product y = u1 @ u2 of two matrices or vectors. Of two vectors, it is the dot product."""
+
+    u1 = Input()
+    u2 = Input()
+    y = Output()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        return {"y": Signal(inputs["u1"].shape[:-1] + inputs["u2"].shape[1:])}
+
+    def check(self, inputs: Signals) -> None:
+        _expect_matrices(inputs)
+        inner = inputs["u1"].shape[-1:] or (1,)
+        expect(inputs, "u2", inner + inputs["u2"].shape[1:], "to match the last axis of u1")
+
+    @kernel
+    def combine(u1: Vector, u2: Matrix, y: Vector) -> None:
+        inner, columns = u2.shape
+        for i in range(len(u1) // inner):
+            for j in range(columns):
+                total = 0.0
+                for k in range(inner):
+                    total += u1[i * inner + k] * u2[k, j]
+                y[i * columns + j] = total
+
+
+class MatrixSolve(Block):
+    """The solution y of A y = b, for a square matrix A and a vector or matrix b.
+
+    While A is singular, or nearly so, y is NaN. A FillGaps after it keeps the last solution.
+    """
+
+    A = Input()
+    b = Input()
+    y = Output()
+
+    def signals(self, inputs: Signals) -> dict[str, Signal]:
+        return {"y": Signal(inputs["b"].shape)}
+
+    def check(self, inputs: Signals) -> None:
+        _expect_matrices(inputs)
+        expect(inputs, "A", (inputs["b"].shape[:1] or (1,)) * 2, "to match the rows of b")
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        n = math.isqrt(signals["A"].size)
+        return {"M": np.zeros((n, n + signals["b"].size // n)), "units": np.zeros(n)}
+
+    @kernel
+    def solve(A: Matrix, b: Matrix, M: Work[Matrix], units: Work[Vector], y: Matrix) -> None:
+        """Rows and columns are scaled to a largest entry of 1, so that units do not matter."""
+        n = len(A)
+        for i in range(n):
+            size = 0.0
+            for j in range(n):
+                size = max(size, abs(A[i, j]))
+            for j in range(M.shape[1]):
+                M[i, j] = (A[i, j] if j < n else b[i, j - n]) / size
+        for j in range(n):
+            units[j] = 0.0
+            for i in range(n):
+                units[j] = max(units[j], abs(M[i, j]))
+            for i in range(n):
+                M[i, j] /= units[j]
+        is_solved = solve_in_place(M)
+        for i in range(n):
+            for j in range(y.shape[1]):
+                y[i, j] = M[i, n + j] / units[i] if is_solved else math.nan
+
+
+def _expect_matrices(inputs: Signals) -> None:
+    for port, given in inputs.items():
+        if len(given.shape) > 2:
+            raise refuse(port, f"must be a vector or a matrix, but {given.name} is {given}.")
 
 
 def _check_symbols(place: str, given: str, allowed: Literal["+-", "*/"]) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import get_origin
 
-from blockident.blocks.arithmetic import Gain, Product, Sum
+from blockident.blocks.arithmetic import Gain, MatrixProduct, MatrixSolve, Product, Sum
 from blockident.blocks.conditioning import Backlash, FillGaps, RateLimiter
 from blockident.blocks.contract.block import Block
 from blockident.blocks.contract.boundary import Inport, Outport
-from blockident.blocks.controllers import PID, Integrator, PolePlacement
+from blockident.blocks.controllers import PID, Integrator, PolePlacement, VaryingPID
 from blockident.blocks.conversion import ToStateSpace
 from blockident.blocks.delays import Delay, Hold, TappedDelay, UnitDelay
 from blockident.blocks.estimators.arx import RecursiveAR, RecursiveARX
@@ -38,24 +38,28 @@ from blockident.blocks.nonlinearities import (
     Saturation,
     Tanh,
 )
+from blockident.blocks.physical.derived import Derived
+from blockident.blocks.physical.equations import Equations
+from blockident.blocks.physical.linear_filter import KalmanFilter
+from blockident.blocks.physical.nonlinear_filters import EKF, UKF
 from blockident.blocks.plants.block_oriented import Hammerstein, HammersteinWiener, Wiener
 from blockident.blocks.plants.narx import NARX
 from blockident.blocks.plants.polynomial import ARX, FIR, PolynomialPlant, VaryingARX
-from blockident.blocks.plants.state_space import StateSpace, TransferFunction
+from blockident.blocks.plants.state_space import StateSpace, TransferFunction, VaryingStateSpace
 from blockident.blocks.regressors import Regressors
 from blockident.blocks.routing import Convert, Mux, Select
 from blockident.blocks.sinks import Display, Scope
-from blockident.blocks.sources import Constant, FromArray, FromFile, Ramp, Sine, Step
+from blockident.blocks.sources import Constant, FromArray, FromFile, Pulse, Ramp, Sine, Step
 from blockident.errors import refuse, shown
 
 FAMILIES: dict[str, list[type[Block]]] = {
-    "Sources": [Constant, Step, Ramp, Sine, FromArray, FromFile, Inport],
+    "Sources": [Constant, Step, Ramp, Pulse, Sine, FromArray, FromFile, Inport],
     "Noise and excitation": [WhiteNoise, ARMANoise, PRBS, RandomBinary, Multisine, Chirp],
-    "Arithmetic": [Gain, Sum, Product],
+    "Arithmetic": [Gain, Sum, Product, MatrixProduct, MatrixSolve],
     "Routing": [Mux, Select, Convert],
     "Delays": [UnitDelay, Delay, TappedDelay, Hold],
     "Logic": [Compare, Logic, Switch],
-    "Control": [Integrator, PID, PolePlacement],
+    "Control": [Integrator, PID, VaryingPID, PolePlacement],
     "Actuators and sensors": [RateLimiter, Backlash, FillGaps],
     "Nonlinearities": [
         Polynomial,
@@ -74,6 +78,7 @@ FAMILIES: dict[str, list[type[Block]]] = {
         PolynomialPlant,
         VaryingARX,
         StateSpace,
+        VaryingStateSpace,
         TransferFunction,
         Hammerstein,
         Wiener,
@@ -93,6 +98,7 @@ FAMILIES: dict[str, list[type[Block]]] = {
         RecursiveCARARMA,
         IML,
     ],
+    "Physical models": [Equations, KalmanFilter, EKF, UKF, Derived],
     "Around estimators": [
         Regressors,
         ToStateSpace,

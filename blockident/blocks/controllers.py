@@ -1,38 +1,55 @@
 """Integrators and feedback controllers."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
+from blockident.arrays import Floats
 from blockident.blocks.contract.block import Block
 from blockident.blocks.contract.kernels import kernel
-from blockident.blocks.contract.parameters import Array
+from blockident.blocks.contract.parameters import Array, Samples
 from blockident.blocks.contract.ports import Input, Output, Signals, State, expect, lags_of
-from blockident.errors import refuse
+from blockident.errors import refuse, shown
 from blockident.numerics.divergence import check_state
 from blockident.numerics.gauss_jordan import SINGULAR, solve_in_place
 from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
 from blockident.numerics.vectors import clear, clip, copy, dot, push_one
 from blockident.structures.matrix_polynomials import check_monic
 
+FilterTime = Annotated[
+    float | None,
+    Field(
+        ge=0,
+        description="The time constant Tf of the derivative's filter, in seconds. The default is a "
+        "tenth of kd / kp.",
+    ),
+]
+
 
 class Limited(Block):
     """The base of blocks whose output may have a lower and an upper limit."""
 
-    lower: float | None = Field(default=None, kw_only=True)
-    """The lower limit of the output. By default there is none."""
-    upper: float | None = Field(default=None, kw_only=True)
-    """The upper limit of the output. By default there is none."""
+    lower: Samples | None = Field(default=None, kw_only=True)
+    """The lower limit of the output, or one for each channel. None is no limit."""
+    upper: Samples | None = Field(default=None, kw_only=True)
+    """The upper limit of the output, or one for each channel. None is no limit."""
+
+    def limits(self) -> tuple[Floats, Floats]:
+        lower, upper = (np.array(limit, dtype=float) for limit in (self.lower, self.upper))
+        return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
 
     def check_parameters(self) -> None:
-        if self.lower is not None and self.upper is not None and self.lower >= self.upper:
-            raise refuse("lower", f"must be below upper; got {self.lower} and {self.upper}.")
+        lower, upper = self.limits()
+        if lower.size > 1 and upper.size > 1 and lower.shape != upper.shape:
+            raise refuse("lower", f"has shape {lower.shape}, but upper has {upper.shape}.")
+        if (lower >= upper).any():
+            given = f"{shown(lower.tolist())} and {shown(upper.tolist())}"
+            raise refuse("lower", f"must be below upper; got {given}.")
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        lower = -np.inf if self.lower is None else self.lower
-        upper = np.inf if self.upper is None else self.upper
+        lower, upper = self.limits()
         return super().memory(signals) | {"lower": lower, "upper": upper}
 
 
@@ -43,7 +60,7 @@ class Integrator(Limited):
     """The output at the first sample."""
 
     u = Input()
-    y = Output(like=(u, "initial"))
+    y = Output(like=(u, "initial", "lower", "upper"))
     x = State(like=y, start="initial")
 
     @kernel
@@ -51,13 +68,49 @@ class Integrator(Limited):
         copy(x, y)
 
     @kernel
-    def integrate(dt: float, lower: float, upper: float, u: Vector, x: Vector) -> None:
+    def integrate(
+        dt: float, lower: Const[Vector], upper: Const[Vector], u: Vector, x: Vector
+    ) -> None:
         for i in range(len(x)):
-            x[i] = clip(x[i] + dt * u[i], lower, upper)
+            x[i] = clip(x[i] + dt * u[i], lower[i], upper[i])
         check_state(x)
 
 
-class PID(Limited):
+class ThreeTerm(Limited):
+    """The base of the PID controllers, whose gains kp, ki and kd are parameters or inputs."""
+
+    u = Input()
+    y = Output(like=(u, "kp", "ki", "kd", "lower", "upper"))
+    integral = State(like=y)
+    derivative = State(like=y)
+    last = State(like=y)
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        given = vars(self)["filter_time"]
+        return super().memory(signals) | {"filter_time": np.nan if given is None else given}
+
+    @kernel
+    def control(
+        dt: float, kp: Vector, ki: Vector, kd: Vector, filter_time: float, lower: Const[Vector],
+        upper: Const[Vector], u: Vector, integral: Vector, derivative: Vector, last: Vector,
+        y: Vector,
+    ) -> None:  # fmt: skip
+        for i in range(len(y)):
+            Tf = filter_time
+            if math.isnan(Tf):
+                Tf = abs(kd[i] / (10.0 * kp[i])) if kp[i] != 0.0 else 0.0
+            derivative[i] = (Tf * derivative[i] + kd[i] * (u[i] - last[i])) / (Tf + dt)
+            last[i] = u[i]
+            wanted = kp[i] * u[i] + integral[i] + derivative[i]
+            y[i] = clip(wanted, lower[i], upper[i])
+            step = ki[i] * dt * u[i]
+            if not (wanted - y[i]) * step > 0.0:
+                integral[i] += step
+        check_state(integral)
+        check_state(derivative)
+
+
+class PID(ThreeTerm):
     """A PID controller with a filtered derivative and anti-windup, for the control error u.
 
         y = kp u + ki dt/(z-1) u + kd (z-1)/((Tf+dt) z - Tf) u
@@ -71,40 +124,24 @@ class PID(Limited):
     """The integral gain, per second."""
     kd: Array = 0.0
     """The derivative gain, in seconds."""
-    filter_time: float | None = Field(default=None, ge=0)
-    """The time constant Tf of the derivative's filter, in seconds. The default is a tenth of kd /
-    kp."""
-
-    u = Input()
-    y = Output(like=(u, "kp", "ki", "kd"))
-    integral = State(like=y)
-    derivative = State(like=y)
-    last = State(like=y)
+    filter_time: FilterTime = None
 
     def unused_parameters(self) -> dict[str, str]:
         given = "kd" in self.model_fields_set  # a kd of 0 may be one value of a sweep
         return {} if given else {"filter_time": "there is no derivative gain kd to filter"}
 
-    def memory(self, signals: Signals) -> dict[str, Any]:
-        kp, kd = (np.full(signals["y"].shape, gain).ravel() for gain in (self.kp, self.kd))
-        tenth = abs(np.divide(kd, 10 * kp, out=0 * kd, where=kp != 0))
-        Tf = tenth if self.filter_time is None else np.full(len(kd), self.filter_time)
-        return super().memory(signals) | {"Tf": Tf}
 
-    @kernel
-    def control(
-        dt: float, kp: Vector, ki: Vector, kd: Vector, Tf: Const[Vector], lower: float,
-        upper: float, u: Vector, integral: Vector, derivative: Vector, last: Vector, y: Vector,
-    ) -> None:  # fmt: skip
-        for i in range(len(y)):
-            derivative[i] = (Tf[i] * derivative[i] + kd[i] * (u[i] - last[i])) / (Tf[i] + dt)
-            last[i] = u[i]
-            wanted = kp[i] * u[i] + integral[i] + derivative[i]
-            y[i] = clip(wanted, lower, upper)
-            step = ki[i] * dt * u[i]
-            if not (wanted - y[i]) * step > 0.0:
-                integral[i] += step
-        check_state(integral)
+class VaryingPID(ThreeTerm):
+    """A PID controller whose gains are wired, for gain scheduling and self-tuning.
+
+    It follows the equation of `PID`. The integral sums ki dt u, so a new ki gives no jump.
+    """
+
+    filter_time: FilterTime = None
+
+    kp = Input()
+    ki = Input()
+    kd = Input(hint="For a PI controller, wire a Constant of 0.")
 
 
 class PolePlacement(Limited):
@@ -135,6 +172,8 @@ class PolePlacement(Limited):
     def check_parameters(self) -> None:
         super().check_parameters()
         check_monic("poles", self.poles, ())
+        for name in (name for name in ("lower", "upper") if np.size(getattr(self, name)) > 1):
+            raise refuse(name, "must be one number, as this controller has one loop.")
 
     def check(self, inputs: Signals) -> None:
         for port in ("r", "y"):

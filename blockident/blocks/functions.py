@@ -33,6 +33,8 @@ def block(
 ) -> Any:
     """Make a block type from a function, whose value is the output y. It serves as a decorator.
 
+    If it has an argument y itself, the output is named `out`.
+
     function: the function. Its arguments without a default are inputs, those with a default are
         parameters, and `t` is the time.
     compiled: with True it is compiled, and is called on numbers, channel by channel. With False it
@@ -51,9 +53,10 @@ def block(
     title, arguments = function.__name__.strip("<>"), inspect.signature(function).parameters
     defaults = {name: a.default for name, a in arguments.items() if a.default is not a.empty}
     ports = [name for name in arguments if name != "t" and name not in defaults]
+    out = "out" if "y" in arguments else "y"
     for name, argument in arguments.items():
         plain = argument.kind is argument.POSITIONAL_OR_KEYWORD
-        if not plain or name in ("y", "dt") or hasattr(Block, name):
+        if not plain or name in (out, "dt") or hasattr(Block, name):
             problem = f"cannot have the argument {argument}."
             raise refuse(title, f"{problem} Give it another, plain name.")
     if compiled and shape is not None:
@@ -66,15 +69,15 @@ def block(
     }
     if compiled:
         values = ", ".join("t[0]" if name == "t" else f"{name}[i_]" for name in arguments)
-        body["y"] = Output(like=(*ports, *defaults))
-        loop = f"for i_ in range(len(y)): y[i_] = function_({values})"
-        body["emit"] = kernel(_written(function, arguments, loop))
+        body[out] = Output(like=(*ports, *defaults))
+        loop = f"for i_ in range(len({out})): {out}[i_] = function_({values})"
+        body["emit"] = kernel(_written(function, [*arguments, out], loop))
     else:
-        body["y"] = Output(like=tuple(ports) if shape is None else ())
-        body["emit"] = _python_kernel(function, list(arguments))
+        body[out] = Output(like=tuple(ports) if shape is None else ())
+        body["emit"] = _python_kernel(function, list(arguments), out)
         if shape is not None:
             signal = Signal(tuple(np.atleast_1d(shape).astype(int).tolist()))
-            body["signals"] = lambda self, inputs: {"y": signal}
+            body["signals"] = lambda self, inputs: {out: signal}
         body["channelwise"] = lambda self: {}
     return type(title, (Block,), body)
 
@@ -82,13 +85,13 @@ def block(
 def _written(function: Function, names: Any, statement: str, **more: Any) -> Any:
     """Generate a kernel of one statement. It is built from text, as its argument names matter."""
     scope = {"function_": function, "__name__": function.__module__, **more}
-    text = f"def emit({', '.join([*names, 'y'])}):\n    {statement}"
+    text = f"def emit({', '.join(names)}):\n    {statement}"
     exec(text, scope)
     scope["emit"].__qualname__, scope["emit"].source_text = function.__name__, text
     return scope["emit"]
 
 
-def _python_kernel(function: Function, names: list[str]) -> Any:
+def _python_kernel(function: Function, names: list[str], out: str) -> Any:
     """Wrap a function on whole signals as a Python kernel that checks what it returns."""
 
     def call(y: Floats, *values: Floats) -> None:
@@ -99,4 +102,5 @@ def _python_kernel(function: Function, names: list[str]) -> Any:
             raise Halt(f"the function must return {y.size} values. Give its shape= in bi.block.")
         y[...] = np.reshape(result, y.shape)
 
-    return python_kernel(_written(function, names, f"call_(y, {', '.join(names)})", call_=call))
+    statement = f"call_({', '.join([out, *names])})"
+    return python_kernel(_written(function, [*names, out], statement, call_=call))

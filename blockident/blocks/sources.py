@@ -78,6 +78,39 @@ class Ramp(Block):
             y[i] = initial[i] + slope[i] * max(t - start, 0.0)
 
 
+class Pulse(Block):
+    """A train of pulses: y = high for the first part of each period, and y = low for the rest."""
+
+    period: float = Field(gt=0)
+    """The seconds from the start of one pulse to the start of the next."""
+    duty: float = Field(default=0.5, gt=0, lt=1)
+    """The share of each period that the pulse takes up."""
+    high: Array = 1.0
+    """The value during a pulse."""
+    low: Array = 0.0
+    """The value between the pulses, and before the first."""
+    start: float = 0.0
+    """The time at which the first pulse begins, in seconds."""
+
+    y = Output(like=("high", "low"))
+
+    def memory(self, signals: Signals) -> dict[str, Any]:
+        shortest, dt = self.period * min(self.duty, 1 - self.duty), signals["y"].dt
+        if shortest < dt * (1 - TIME_TOLERANCE):
+            problem = f"a pulse or a pause of {shortest:g} s is shorter than a sample of {dt:g} s."
+            raise refuse("period", f"{problem} Change period or duty, or lower dt.")
+        return {}
+
+    @kernel
+    def emit(
+        t: float, dt: float, period: float, duty: float, start: float, high: Vector, low: Vector,
+        y: Vector,
+    ) -> None:  # fmt: skip
+        since = t - start + TIME_TOLERANCE * dt
+        for i in range(len(y)):
+            y[i] = high[i] if since >= 0.0 and since % period < duty * period else low[i]
+
+
 class Sine(Block):
     """A sine wave: y = offset + amplitude * sin(2 pi frequency t + phase)."""
 

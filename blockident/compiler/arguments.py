@@ -12,6 +12,7 @@ from blockident.blocks.contract.block import Kernel
 from blockident.diagrams.schedule import arguments
 from blockident.errors import faults_within, refuse
 from blockident.numerics.kernel_types import ArrayType, Role, Vector
+from blockident.structures.equations.formulas import Formulas
 
 Cell = type[np.float64] | type[np.int64]
 
@@ -35,7 +36,16 @@ class RecordView(NamedTuple):
     role: Role | None  # of any field that has none of its own
 
 
-View = NumberView | ArrayView | RecordView
+class FormulasView(NamedTuple):
+    """Equations, which take no memory: a kernel is compiled for them."""
+
+    formulas: Formulas | None = None
+    dtype: Any = None
+    role: Role = Role.CONSTANT
+
+
+View = NumberView | ArrayView | RecordView | FormulasView
+_view_of_formulas = functools.lru_cache(maxsize=1024)(FormulasView)
 
 
 class Argument(NamedTuple):
@@ -67,6 +77,13 @@ def record_view(record: Any) -> RecordView:
     return typing.cast(RecordView, _view(record, True))
 
 
+def view_for(annotated: View, value: Any) -> View:
+    """Complete an annotation's view by what only the value can tell."""
+    if isinstance(annotated, RecordView) and annotated.record is not type(value):
+        return record_view(type(value))  # a record of the same fields, whose roles may differ
+    return _view_of_formulas(value) if isinstance(annotated, FormulasView) else annotated
+
+
 @functools.lru_cache(maxsize=4096)
 def _view(hint: Any, writable: bool, role: Role | None = None) -> View:
     marks: tuple[Any, ...] = getattr(hint, "__metadata__", ())
@@ -74,6 +91,8 @@ def _view(hint: Any, writable: bool, role: Role | None = None) -> View:
     role = next((mark for mark in marks if isinstance(mark, Role)), role)
     if plain in (float, int, bool):
         return NumberView(np.float64 if plain is float else np.int64)
+    if plain is Formulas:
+        return FormulasView()
     if marks and isinstance(marks[0], ArrayType):
         return ArrayView(*marks[0], writable and role is not Role.CONSTANT, role)
     if hasattr(plain, "_fields"):
@@ -88,6 +107,8 @@ def seen_as(view: View, value: Any) -> Any:
     """The same memory with the rank that the kernel expects: a number is an array of one."""
     if isinstance(view, RecordView):
         return view.record(*map(seen_as, view.fields, value))
+    if isinstance(view, FormulasView):
+        return value
     if isinstance(view, NumberView):
         return value.reshape(())
     if value.ndim == view.rank and view.writable:
@@ -124,14 +145,14 @@ def _leaf_views(view: View, path: str) -> Iterator[tuple[str, NumberView | Array
     if isinstance(view, RecordView):
         for name, field in zip(view.names, view.fields, strict=True):
             yield from _leaf_views(field, f"{path}.{name}")
-    else:
+    elif not isinstance(view, FormulasView):
         yield path, view
 
 
 def viewed_leaves(view: View, value: Any) -> list[tuple[Any, Any]]:
     """Pair each array and number of an argument with its view."""
     if not isinstance(view, RecordView):
-        return [(view, value)]
+        return [] if isinstance(view, FormulasView) else [(view, value)]
     return list(zip(leaf_views(view.record).values(), leaves(value), strict=True))
 
 

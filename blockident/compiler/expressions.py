@@ -27,6 +27,7 @@ from blockident.compiler.tree import (
 )
 from blockident.compiler.values import Array, Record, Value, form_of, mapped, parts
 from blockident.numerics.vectors import dot, squared
+from blockident.structures.equations.formulas import Formula, Formulas
 
 SIGNS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -164,6 +165,8 @@ class Expressions:
                 return list(owner.shape)
             case Array() if name == "size":
                 return _product(owner.shape)
+            case Formulas():
+                return self._outer(getattr(owner, name))
             case ModuleType() if hasattr(owner, name):
                 if not self.is_checked and owner not in (math, np):
                     raise Unsupported(f"import {name} itself, so that the cache sees it change")
@@ -331,7 +334,7 @@ class Expressions:
                     "only the product of two vectors is known, so write this as a loop"
                 )
             self._check_lengths(*(v.shape[0] for v in values))
-        elif not is_plain(callee):
+        elif not (is_plain(callee) or isinstance(callee, Formula)):
             return self._call_built_in(callee, [self.number(value) for value in values])
         return self._call_function(support.STAND_INS.get(callee, callee), values)
 

@@ -15,6 +15,7 @@ from blockident.compiler import cache, llvm_ir
 from blockident.compiler.fingerprints import digest
 from blockident.compiler.tree import Function
 from blockident.numerics import vectors
+from blockident.structures import equations
 
 MAX_UNROLLED = 11  # turns of a loop
 LOCK = threading.RLock()  # held while translating, compiling and loading
@@ -65,8 +66,9 @@ def _symbol(key: str, effort: Effort) -> str:
 @functools.cache
 def _toolchain() -> str:
     """Digest all that machine code depends on, other than its kernels."""
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(vectors.__file__)]
-    sources = [path.read_bytes() for path in files]
+    folders = Path(__file__).parent, Path(equations.__file__).parent
+    files = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    sources = [path.read_bytes() for path in [*files, Path(vectors.__file__)]]
     return digest(repr([llvmlite.__version__, llvm.get_process_triple(), _processor(), sources]))
 
 

@@ -17,6 +17,7 @@ from blockident.compiler.arguments import (
     View,
     address_of,
     row_words,
+    view_for,
     views_of,
 )
 from blockident.compiler.expressions import call_of
@@ -71,7 +72,7 @@ class BoundRoutine:
     """A built-in kernel on fixed arrays, which Python calls without arguments."""
 
     def __init__(self, kernel: Kernel, values: Sequence[Any]) -> None:
-        views = views_of(kernel, frozenset(arguments(kernel)))
+        views = tuple(map(view_for, views_of(kernel, frozenset(arguments(kernel))), values))
         self._values = values  # which keeps their memory in use
         words = [word for pair in zip(views, values, strict=True) for word in row_words(*pair)]
         self._row, self.fault = np.array(words, dtype=np.int64), ctypes.c_int64()

@@ -11,6 +11,7 @@ from blockident.compiler import tree
 from blockident.compiler.arguments import (
     Argument,
     ArrayView,
+    FormulasView,
     KernelCall,
     RecordView,
     address_of,
@@ -113,6 +114,8 @@ def fixed_value(argument: Argument, place: Callable[[list[Any], Any], Expression
         for own, leaf in viewed_leaves(view, value):
             arrays[CONSTANTS if is_constant(own) else VARIABLES].append(leaf)
         return Record(layout, {end: place(arrays[end], s) for end, s in layout.structs.items()})
+    if isinstance(view, FormulasView):
+        return value
     if is_whole(view):
         return constant(int(value))
     data = place([value], element_type(value.dtype))

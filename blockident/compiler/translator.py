@@ -11,11 +11,13 @@ from typing import Any
 from blockident.compiler import tree
 from blockident.compiler.expressions import OUTSIDE, Expressions
 from blockident.compiler.fingerprints import is_own
+from blockident.compiler.formulas import FormulaTranslation
 from blockident.compiler.scope import Scope, reads_memory
 from blockident.compiler.source import Source, Unsupported
 from blockident.compiler.tree import WHOLE, Expression, Variable, convert, known
 from blockident.compiler.values import Array, Value, form_of, parts
 from blockident.numerics.kernel_types import Halt
+from blockident.structures.equations.formulas import Formula
 
 
 class Translator:
@@ -33,10 +35,14 @@ class Translator:
     def translate(self, python: Any, values: Sequence[Value]) -> tree.Function:
         """Return the function that takes the `parts` of these values."""
         # A user's function has its sizes built in, which proves most of its indices in range.
-        keeps_constants, given = not is_own(python), parts(list(values))
+        is_formula = isinstance(python, Formula)
+        keeps_constants, given = not (is_formula or is_own(python)), parts(list(values))
         constants = tuple([known(e) for e in given if keeps_constants and e.type is WHOLE])
         key = python, form_of(list(values)), tuple([e.type for e in given]), constants
-        if key not in self._functions:
+        if key not in self._functions and is_formula:
+            translation = FormulaTranslation(python, self.translate, self.single)
+            self._functions[key] = translation.function(values)
+        elif key not in self._functions:
             if python in self._under_way:
                 raise Unsupported("a function cannot call itself, so use a loop")
             self._under_way.append(python)

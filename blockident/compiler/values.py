@@ -13,6 +13,7 @@ import numpy as np
 
 from blockident.compiler.arguments import (
     ArrayView,
+    FormulasView,
     RecordView,
     View,
     is_constant,
@@ -33,6 +34,7 @@ from blockident.compiler.tree import (
     member,
     offset,
 )
+from blockident.structures.equations.formulas import Formulas
 
 AXES = ("length", "columns", "depth")
 ROW = Pointer(WHOLE)
@@ -98,6 +100,8 @@ def form_of(value: Value) -> Hashable:
             return value.layout
         case list():
             return tuple(map(form_of, value))
+        case Formulas():
+            return value
     return id(value)
 
 
@@ -108,6 +112,8 @@ def element_type(dtype: Any) -> Scalar:
 def words_in_row(view: View) -> int:
     if isinstance(view, RecordView):
         return row_layout(view.record).words
+    if isinstance(view, FormulasView):
+        return 0
     return 1 + view.rank if isinstance(view, ArrayView) else 1
 
 
@@ -115,6 +121,8 @@ def from_row(view: View, row: Expression) -> Value:
     """Read an argument from the words that `arguments.row_words` gives for it."""
     if isinstance(view, RecordView):
         return Record(row_layout(view.record), {"": row})
+    if isinstance(view, FormulasView):
+        return view.formulas
     if is_whole(view):
         return Load(WHOLE, row, True)
     data = Load(Pointer(element_type(view.dtype)), row, True)

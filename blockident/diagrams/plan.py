@@ -151,10 +151,13 @@ def make_plan(diagram: BlockGraph, input_time: SampleTime | None) -> Plan:
     sample_time, time_faults = settle_sample_time(stated_dt, input_time, flat.inner_times, every)
     dt = seconds_of(sample_time)
     wired, faults = _drivers(graph, every)
+    origins = _origins(every, wired)
+    uncertain = _uncertain_sources(every, origins)
+    every |= {name: every[name].sharing_covariance() for name, _ in uncertain.values()}
     inference = SignalInference(graph, every, wired)
     blocks = {name: block for name, block in every.items() if not isinstance(block, Junction)}
-    origins = _origins(every, wired)
     sources = {target: source for target, source in origins.items() if target.block in blocks}
+    sources |= _uncertainty_wires(blocks, uncertain)
     ticks, rate_faults = periods(blocks, sources, dt)
     faults += [*inference.faults, *time_faults, *rate_faults, *_clashing_files(flat, blocks)]
     try:
@@ -180,6 +183,28 @@ def make_plan(diagram: BlockGraph, input_time: SampleTime | None) -> Plan:
         subsystem_ports=_subsystem_ports(every, origins),
         protected=dict.fromkeys(flat.named_outputs, NAMED_BY_A_FILE) | flat.files_read,
     )
+
+
+def _uncertain_sources(
+    blocks: dict[str, Block], origins: dict[Terminal, Terminal]
+) -> dict[str, Terminal]:
+    """Find the source of each block's `uncertain_input`."""
+    inputs = (Terminal(name, block.uncertain_input or "") for name, block in blocks.items())
+    return {port.block: origins[port] for port in inputs if port in origins}
+
+
+def _uncertainty_wires(
+    blocks: dict[str, Block], uncertain: dict[str, Terminal]
+) -> dict[Terminal, Terminal]:
+    """Wire the standard errors and the covariance of each such source, where it has them."""
+    wires = {}
+    for name, (source, port) in uncertain.items():
+        outputs = blocks[source].outputs
+        matrices = [own for own in outputs[port].covariance if own in outputs]
+        if matrices and (stderr := outputs[port].stderr):
+            wires[Terminal(name, "_stderr")] = Terminal(source, stderr)
+            wires[Terminal(name, "_covariance")] = Terminal(source, matrices[0])
+    return wires
 
 
 def _clashing_files(flat: FlatDiagram, blocks: dict[str, Block]) -> Iterator[Fault]:

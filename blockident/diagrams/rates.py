@@ -74,7 +74,7 @@ def periods(
     paced = {
         name: block.replace(sample_time=tick_length(dt))
         for name, block in blocks.items()
-        if not found[name] and block.inputs and len(block.kernels()) > 1
+        if not found[name] and block.inputs and len(block.bindings()) > 1
     }
     if paced:
         return periods({**blocks, **paced}, sources, dt)
@@ -109,7 +109,7 @@ def _no_multiple(sample_time: float, dt: float | None) -> str:
 def _moves_by_itself(block: Block) -> bool:
     if block.is_continuous():
         return True
-    return not block.inputs and (bool(block.kernels()) or isinstance(block, Feed | Inport))
+    return not block.inputs and (bool(block.bindings()) or isinstance(block, Feed | Inport))
 
 
 def _inherit(

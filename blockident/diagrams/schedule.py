@@ -8,7 +8,8 @@ from typing import NamedTuple
 import networkx as nx
 
 from blockident.blocks.contract.block import Block, Kernel
-from blockident.blocks.contract.ports import Signal
+from blockident.blocks.contract.kernels import Binding
+from blockident.blocks.contract.ports import Output, Signal
 from blockident.diagrams.wires import Terminal
 from blockident.errors import Fault, InputError, listing
 
@@ -18,9 +19,13 @@ class Task(NamedTuple):
 
     block: str
     rank: int  # among its block's kernels
-    kernel: Kernel
+    binding: Binding
     reads: tuple[str, ...]
     writes: tuple[str, ...]
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.binding.kernel
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,8 +46,9 @@ def schedule(
     after: nx.DiGraph[int] = nx.DiGraph()
     after.add_nodes_from(range(len(tasks)))
     for i, task in enumerate(tasks):
-        if task.rank:
-            after.add_edge(i - 1, i)
+        if task.rank and not task.binding.is_independent:
+            is_first = tasks[i - 1].binding.is_independent
+            after.add_edges_from((i - back - 1, i) for back in range(task.rank if is_first else 1))
         elif gate := gates.get(task.block):
             after.add_edge(writers[gate], i, wire=(gate, task.block))
         for port in task.reads:
@@ -57,13 +63,13 @@ def schedule(
 
 
 def _tasks(name: str, block: Block) -> Iterator[Task]:
-    unwritten = set(block.outputs)
-    for rank, kernel in enumerate(block.kernels()):
-        names = arguments(kernel)
-        reads = tuple(port for argument in names for port in block.ports_of(argument))
-        writes = tuple(argument for argument in names if argument in unwritten)
+    unwritten = set(block.declared(Output))
+    for rank, binding in enumerate(block.bindings()):
+        names = arguments(binding.kernel)
+        reads = tuple(port for n in names for port in binding.inputs.get(n, block.ports_of(n)))
+        writes = tuple(port for n in names for port in binding.outputs.get(n, {n} & unwritten))
         unwritten -= set(writes)
-        yield Task(name, rank, kernel, reads, writes)
+        yield Task(name, rank, binding, reads, writes)
 
 
 def _algebraic_loops(

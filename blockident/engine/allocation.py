@@ -52,7 +52,7 @@ class Allocator:
         if isinstance(value, list):
             items = enumerate(value)
             return [self.allocate(f"{path}[{i}]", view, item, is_state) for i, item in items]
-        own_views = leaf_views(view.record) if isinstance(view, RecordView) else {"": view}
+        own_views: Any = leaf_views(view.record) if isinstance(view, RecordView) else {"": view}
         firsts = map(np.asarray, leaves(value))
         every = [
             (path + end, own, first)

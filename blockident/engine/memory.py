@@ -1,6 +1,8 @@
 """Laying out every signal and state in memory, and binding each kernel to its arrays."""
 
-from collections.abc import Collection, Iterator, Mapping
+import functools
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -14,6 +16,7 @@ from blockident.blocks.contract.kernels import Restorable, is_python
 from blockident.blocks.contract.ports import Input, State
 from blockident.compiler.arguments import (
     Argument,
+    FormulasView,
     KernelCall,
     RecordView,
     View,
@@ -21,6 +24,7 @@ from blockident.compiler.arguments import (
     is_whole,
     record_view,
     seen_as,
+    view_for,
     views_of,
 )
 from blockident.compiler.fingerprints import is_own
@@ -33,7 +37,7 @@ from blockident.engine.allocation import Allocator
 from blockident.engine.kernel_checks import check_kernel, check_unmarked
 from blockident.errors import faults_within, refuse, unknown
 from blockident.numerics.divergence import check_loop
-from blockident.numerics.vectors import gather
+from blockident.numerics.vectors import gather, scatter
 
 MAX_CLOCK_PERIOD = 2**62  # fits in 64 bits, and is longer than any run
 TIME_PATH = "t"
@@ -101,9 +105,9 @@ class Memory:
         """List the work of a tick, with read-outs only for the outputs that are wanted."""
         calls, wanted = [], set(wanted)
         for number, call in enumerate(self.calls):
-            period, gate = self.plan.periods[call.block], self.plan.gates.get(call.block)
+            period = self.plan.periods[call.block]
             if number not in self.readouts:
-                gates = self.clock(period), self.slices[gate].start if gate else ALWAYS
+                gates = call.gates or self._gates(call.block)
             elif self.readouts[number] & wanted:
                 # Even while it is disabled, as its state may have moved since the last read-out.
                 gates = self.clock(period * decimation), ALWAYS
@@ -111,6 +115,11 @@ class Memory:
                 continue
             calls.append(call._replace(gates=gates))
         return calls
+
+    def _gates(self, block: str) -> tuple[int, ...]:
+        """Return the places of the signals that are true when a block runs."""
+        gate = self.plan.gates.get(block)
+        return self.clock(self.plan.periods[block]), self.slices[gate].start if gate else ALWAYS
 
     def _check_outputs(self) -> None:
         written = {Terminal(task.block, port) for task in self.plan.tasks for port in task.writes}
@@ -137,14 +146,15 @@ class Memory:
         name, block = task.block, self.plan.blocks[task.block]
         given = {*block.outputs, *declarations(type(block), Input), *type(block).model_fields}
         state = self.initial[name].keys() - given
-        writable = frozenset({*task.writes, *state} & {*arguments(task.kernel)})
+        results = {
+            a: self._scratch(task, a, 1, len(own)) for a, own in task.binding.outputs.items()
+        }
+        writable = frozenset({*task.writes, *state, *results} & {*arguments(task.kernel)})
         views = views_of(task.kernel, writable)
         if is_own(task.kernel):
             self.unchecked |= {f"{name}.{argument}" for argument in writable}
         values = [
-            self._input(task, argument)
-            if block.ports_of(argument)
-            else self._own(task, argument, view)
+            [results[argument]] if argument in results else self._argument(task, argument, view)
             for argument, view in zip(arguments(task.kernel), views, strict=True)
         ]
         if not is_own(task.kernel):
@@ -156,6 +166,10 @@ class Memory:
             if optional and self.plan.wired.isdisjoint(optional):
                 self.readouts[len(self.calls)] = optional
             self.calls.append(self.call(name, task.kernel, [v[i % len(v)] for v in values], views))
+        for argument, ports in task.binding.outputs.items():
+            for i, port in enumerate(ports):
+                parts = [results[argument], _whole(i), self.named(Terminal(name, port))]
+                self.calls.append(self.call(name, scatter, parts))
         # Every loop holds a block that gives its output before it reads its input.
         if len(task.reads) < len(block.inputs):
             for output in sorted({Terminal(name, p) for p in task.writes} & self.plan.fed_back):
@@ -199,8 +213,7 @@ class Memory:
 
     def _seen_as(self, view: View, named: Named) -> Argument:
         path, value = named
-        if isinstance(view, RecordView) and view.record is not type(value):
-            view = record_view(type(value))  # a record of the same fields, whose roles may differ
+        view = view_for(view, value)
         if (key := (path, id(view))) not in self._seen:
             self._seen[key] = Argument(path, view, seen_as(view, value))
         return self._seen[key]
@@ -208,40 +221,70 @@ class Memory:
     def named(self, output: Terminal) -> Named:
         return str(output), self._signal(output)
 
-    def _input(self, task: Task, argument: str) -> list[Named]:
+    def _argument(self, task: Task, argument: str, view: View) -> list[Named]:
+        """Return what a kernel's argument stands for. With several, it runs once for each."""
+        if isinstance(view, FormulasView):
+            return [(f"{task.block}.{argument} {task.rank}", task.binding.formulas)]
+        if argument in task.binding.inputs:
+            return [self._bound_input(task, argument)]
+        if self.plan.blocks[task.block].ports_of(argument):
+            return [self._input(task, argument)]
+        return self._own(task, argument, view)
+
+    def _input(self, task: Task, argument: str) -> Named:
         """Return an input's array, after adding any calls that join wires or repeat a scalar."""
         name, ports = task.block, self.plan.blocks[task.block].ports_of(argument)
         sources = [self.plan.sources[Terminal(name, port)] for port in ports]
         size = self._repeated_size(name, argument)
         counts = [size or self.size(source) for source in sources]
         if ports == [argument] and counts[0] == self.size(sources[0]):
-            return [self.named(sources[0])]
-        joined = self.allocator.words(sum(counts)).view(np.float64)
-        target = (
-            f"{name}.{argument} {task.rank}",
-            joined.reshape(len(sources), size) if size else joined,
-        )
-        for source, first, count in zip(
-            sources, accumulate(counts, initial=0), counts, strict=False
-        ):
-            given = [
-                self.named(source),
-                (f"{first}", np.array(first)),
-                (f"{count}", np.array(count)),
-                target,
-            ]
-            self.calls.append(self.call(name, gather, given))
-        return [target]
+            return self.named(sources[0])
+        target = self._scratch(task, argument, *((len(sources), size) if size else [sum(counts)]))
+        self.calls += self._gathering(name, map(self.named, sources), counts, target)
+        return target
+
+    def _bound_input(self, task: Task, argument: str) -> Named:
+        """Return the inputs that a Binding lists, joined. If there are none, give one NaN."""
+        name, plan = task.block, self.plan
+        ends = (Terminal(name, port) for port in task.binding.inputs[argument])
+        if not (sources := [plan.sources[end] for end in ends if end in plan.sources]):
+            return self._missing
+        counts, own_gates = list(map(self.size, sources)), self._gates(name)
+        gates = [self._gates(s.block) if task.binding.only_new else own_gates for s in sources]
+        if gates == [own_gates]:
+            return self.named(sources[0])
+        target = self._scratch(task, argument, sum(counts))
+        if set(gates) != {own_gates}:
+            self.calls += self._gathering(name, [self._missing], [sum(counts)], target)
+        calls = self._gathering(name, map(self.named, sources), counts, target)
+        self.calls += [call._replace(gates=own) for call, own in zip(calls, gates, strict=True)]
+        return target
+
+    @functools.cached_property
+    def _missing(self) -> Named:
+        value = self.allocator.words(1).view(np.float64)
+        value[0] = np.nan
+        return "missing", value
+
+    def _scratch(self, task: Task, argument: str, *shape: int) -> Named:
+        words = self.allocator.words(math.prod(shape))
+        return f"{task.block}.{argument} {task.rank}", words.view(np.float64).reshape(shape)
+
+    def _gathering(
+        self, block: str, sources: Iterable[Named], counts: list[int], target: Named
+    ) -> list[KernelCall]:
+        parts = zip(sources, accumulate(counts, initial=0), counts, strict=False)
+        return [
+            self.call(block, gather, [source, _whole(first), _whole(count), target])
+            for source, first, count in parts
+        ]
 
     def _repeated_size(self, name: str, argument: str) -> int | None:
         output = self.plan.blocks[name].channelwise().get(argument)
         return self.plan.signals[Terminal(name, output)].size if output else None
 
     def _own(self, task: Task, argument: str, view: View) -> list[Named]:
-        """Return an argument that is no input: an output, state or parameter, or the time.
-
-        If there are several values, the kernel runs once for each.
-        """
+        """Return an argument that is no input: an output, state or parameter, or the time."""
         block, key = self.plan.blocks[task.block], Terminal(task.block, argument)
         if key in self.slices:
             return [self.named(key)]
@@ -307,6 +350,10 @@ class SignalBuffer:
         }
 
 
+def _whole(number: int) -> Named:
+    return str(number), np.array(number)
+
+
 def _named_by(task: Task) -> Iterator[Terminal]:
     return (Terminal(task.block, argument) for argument in arguments(task.kernel))
 
@@ -317,14 +364,15 @@ def _check_optional(plan: Plan, task: Task) -> None:
         port, outputs = plan.optional_states[state].port, plan.blocks[task.block].outputs
         if port not in outputs:
             raise unknown(str(state), "output", port, outputs)
-        for other in sorted({*task.writes} - {port}):
+        is_needed = plan.optional_states[state] in plan.wired
+        for other in [] if is_needed else sorted({*task.writes} - {port}):
             problem = f"is only for {port}, but {task.kernel.__name__} writes {other} too."
             raise refuse(str(state), f"{problem} Write that in another kernel.")
 
 
 def _first_view(block: Block, name: str) -> View | None:
     """Return the view of some state that the first kernel to name it has."""
-    for kernel in (kernel for kernel in block.kernels() if name in arguments(kernel)):
+    for kernel in (own.kernel for own in block.bindings() if name in arguments(own.kernel)):
         return views_of(kernel, frozenset({name}))[arguments(kernel).index(name)]
     return None
 

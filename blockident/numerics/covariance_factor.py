@@ -108,6 +108,14 @@ def read_diagonal(factor: Matrix, variances: Vector) -> None:
             variances[i] += factor[j, i] * d * factor[j, i]
 
 
+def covariance_between(factor: Matrix, i: int, j: int) -> float:
+    """Give the entry [i, j] of the covariance, where j <= i."""
+    total = factor[i, i] * (factor[i, j] if j < i else 1.0)
+    for k in range(i + 1, len(factor)):
+        total += factor[k, i] * factor[k, k] * factor[k, j]
+    return float(total)
+
+
 def variance_along(factor: Matrix, g: Vector, spare: Vector) -> float:
     """Give the variance of g' x, in O(n) for each entry of g that is not zero."""
     clear(spare)

@@ -16,10 +16,10 @@ def solve_in_place(M: Matrix) -> bool:
         if not abs(M[pivot, j]) > SINGULAR:
             return False
         size = M[pivot, j]
-        for k in range(n + 1):
+        for k in range(M.shape[1]):
             M[pivot, k], M[j, k] = M[j, k], M[pivot, k] / size
         for i in range(n):
             factor = M[i, j] if i != j else 0.0
-            for k in range(n + 1):
+            for k in range(M.shape[1]):
                 M[i, k] -= factor * M[j, k]
     return True

@@ -2,13 +2,20 @@
 
 import math
 
-from blockident.numerics.kernel_types import Threshold
+from blockident.numerics.kernel_types import Threshold, Vector
 
 UNUSABLE = Threshold(1e150, single=1e18)  # its square would overflow
 
 
 def is_usable(value: float) -> bool:
     return abs(value) < UNUSABLE
+
+
+def all_usable(values: Vector) -> bool:
+    usable = True
+    for i in range(len(values)):
+        usable &= is_usable(values[i])
+    return usable
 
 
 def or_missing(value: float) -> float:

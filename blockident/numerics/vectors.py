@@ -25,6 +25,10 @@ def gather(source: Const[Vector], first: int, count: int, target: Vector) -> Non
         target[first + i] = source[i if len(source) > 1 else 0]
 
 
+def scatter(source: Const[Vector], index: int, target: Vector) -> None:
+    target[0] = source[index]
+
+
 def transpose(source: Matrix, target: Matrix) -> None:
     for i in range(len(target)):
         for j in range(target.shape[1]):

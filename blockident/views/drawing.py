@@ -1,6 +1,7 @@
 """A diagram as engineers draw it: boxes from left to right, and feedback underneath."""
 
 import math
+import re
 import textwrap
 from typing import NamedTuple
 
@@ -10,10 +11,13 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.textpath import text_to_path
 
+from blockident.arrays import Floats
 from blockident.blocks.contract.block import Block
+from blockident.blocks.physical.equations import Equations
+from blockident.blocks.plants.state_space import TransferFunction
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.wires import Terminal
-from blockident.errors import InputError, refuse, shown
+from blockident.errors import InputError, counted, refuse, shown
 from blockident.views.layout import PITCH, Box, Connection, Point, Route, lay_out
 from blockident.views.pictures import COLOURS, Picture, picture
 
@@ -27,12 +31,13 @@ LINE = 12
 ARROW = 7
 NAME_LETTERS, DETAIL_LETTERS = 24, 28
 INK, GREY, FILL, OPEN = "#222222", "#555555", "#f3f7fb", COLOURS[1]
+SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 # The parameters that say most about a built-in block. The first group's go without their names.
 BARE_PARAMETERS = ("gain", "signs", "operations", "value", "path", "channels")
 NAMED_PARAMETERS = (
     *("na", "nb", "nc", "nd", "nf", "nk", "degree", "forgetting", "A", "B", "coefficients"),
-    *("std", "time", "frequency", "slope", "order", "samples", "taps", "lower", "upper"),
+    *("std", "time", "frequency", "period", "slope", "order", "samples", "taps", "lower", "upper"),
     *("interval", "threshold", "kp", "ki", "kd", "poles"),
 )
 
@@ -138,12 +143,22 @@ def _caption(name: str, block: Block) -> Caption:
         *((line, NAME) for line in textwrap.wrap(name, NAME_LETTERS)),
         (type(block).__name__, TYPE),
         *((line, SMALL) for line in _details(block)),
+        *([(f"every {block.sample_time:g} s", SMALL)] if block.sample_time else []),
     ]
 
 
 def _details(block: Block) -> list[str]:
-    """Return up to two lines of parameters. A long one is left out, as a part would mislead."""
+    """Return a few lines of parameters. A long one is left out, as a part would mislead."""
     given = block.given()
+    if isinstance(block, TransferFunction):
+        return _fraction(block)
+    if isinstance(block, Equations):
+        sources = [equation.source for equation in block.system.equations.values()]
+        fits = len(sources) <= 2 and max(map(len, sources)) <= 2 * DETAIL_LETTERS
+        return sources if fits else [counted(len(sources), "equation")]
+    for name in "estimate", "quantities":
+        if isinstance(names := given.get(name), dict):
+            return textwrap.wrap(", ".join(names), DETAIL_LETTERS, max_lines=2, placeholder=" ...")
     if isinstance(given.get("signs"), str):  # a hyphen is too easily missed
         given["signs"] = " ".join(given["signs"]).replace("-", "\N{MINUS SIGN}")
     built_in = type(block).__module__.startswith("blockident.")
@@ -157,7 +172,27 @@ def _details(block: Block) -> list[str]:
             lines[-1] += f", {part}"
         elif len(part) <= DETAIL_LETTERS:
             lines.append(part)
-    return lines[:2] + ([f"every {block.sample_time:g} s"] if block.sample_time else [])
+    return lines[:2]
+
+
+def _fraction(block: TransferFunction) -> list[str]:
+    """Write a transfer function as its numerator over its denominator."""
+    letter = "s" if block.continuous else "z"
+    top, bottom = (_polynomial(own, letter) for own in (block.numerator, block.denominator))
+    if (width := max(len(top), len(bottom))) > 2 * DETAIL_LETTERS:
+        return [f"order {block.denominator.size - 1}"]
+    delay = [f"dead time {block.dead_time:g} s"] * bool(block.dead_time)
+    return [top, "\N{EM DASH}" * math.ceil(0.55 * width), bottom, *delay]
+
+
+def _polynomial(coefficients: Floats, letter: str) -> str:
+    text = ""
+    for power, c in reversed(list(enumerate(coefficients.ravel()[::-1].tolist()))):
+        variable = letter * (power > 0) + str(power).translate(SUPERSCRIPTS) * (power > 1)
+        size = "" if abs(c) == 1 and power else f"{abs(c):.4g}"
+        text += f" {'+' if c > 0 else '-'} {size}{variable}" if c else ""
+    first = text[3:] if text.startswith(" +") else text.replace(" - ", "-", 1)
+    return re.sub("(?<!e)-", "\N{MINUS SIGN}", first) or "0"
 
 
 def _brief(value: object) -> str:

@@ -12,6 +12,18 @@ from tests.support import ROOT
 STEPS = 130
 A2 = [np.eye(2), [[-0.5, 0.2], [0.1, -0.3]]]
 SPIKES = bi.FromArray(np.sin(np.arange(STEPS)) + 300 * (np.arange(STEPS) % 60 == 59))
+GAPS = bi.FromArray(np.where(np.arange(STEPS) % 20 < 2, np.nan, np.cos(np.arange(STEPS))))
+SLOW = bi.Sine(0.3, sample_time=0.2)
+PENDULUM = bi.Equations(
+    "der(angle) = w; der(w) = u - g * sin(angle) - w; next(n) = n + (w > 0); power = u * w",
+    {"g": 4},
+    {"angle": 1, "w": 0, "n": 0},
+)
+TRACKED = {
+    "estimate": {"g": bi.Unknown(1, drift=0.01, lower=3.5)},
+    "noise": {"angle": 0.5, "power": 2},
+    "process_noise": {"w": 0.1},
+}
 
 
 def pendulum(t, x, u):
@@ -120,6 +132,17 @@ CASES = [
     (bi.StateSpace(A2[1], [1, 0], np.eye(2), [[1], [0]], initial=[1, 2]), {}),
     (bi.TransferFunction([1, 2], [1, 1], continuous=True, dead_time=0.25), {}),
     (bi.ODE(pendulum, [1, 0], substeps=2), {}),
+    (bi.Pulse(1.2, 0.25, high=[1, 2], start=0.3), {}),
+    (bi.MatrixProduct(), {"u1": (2, 3), "u2": (3, 2)}),
+    (bi.MatrixSolve(), {"A": (3, 3), "b": 3}),
+    (bi.VaryingPID(lower=[-1, None], upper=2), {}),
+    (bi.TransferFunction([1], [1, -0.5]), {"u": 3}),
+    (bi.VaryingStateSpace(True), {"A": bi.Constant(A2[1]), "B": 2, "C": (2, 2), "D": 2}),
+    (PENDULUM, {}),
+    (bi.KalmanFilter(bi.StateSpace(A2[1], [1, 0], np.eye(2), 1), 0.1, [1, 2]), {"y": 2}),
+    (bi.EKF(PENDULUM, **TRACKED, with_enable=True), {"u": GAPS, "angle": SLOW}),
+    (bi.UKF(PENDULUM, **TRACKED, reset_on="rising"), {"angle": SLOW, "reset": bi.Step(9)}),
+    (bi.Derived({"size": "hypot(u[0], k * u[1])", "root": "log(size - 1)"}, {"k": 2}), {"u": 2}),
     (bi.ToFile("out.csv"), {"u": 2}),
     (bi.Scope(2, truth="wired"), {"true": 2}),
     (bi.Scope(truth=[1, 2], limits=(0, 3)), {"u": 2}),

@@ -11,13 +11,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import blockident as bi
-from tests.blocks.cases import STEPS, diagram_of, every_case, inputs_of, outputs_of
+from tests.blocks.cases import PENDULUM, STEPS, diagram_of, every_case, inputs_of, outputs_of
 from tests.support import refused
 
 MIDWAY = 40
 # These give first values. Once a run is under way they must leave it alone, until a reset.
 FIRST_VALUES = {"initial", "initial_parameters", "initial_covariance", "at_rest"}
-FIRST_VALUES |= {"initial_input", "initial_output"}
+FIRST_VALUES |= {"initial_input", "initial_output", "initial_std"}
 # Values to try where there is none to start from, or where a small change would not show.
 OTHERS = {
     "sample_time": [0.2, 0.6],
@@ -46,7 +46,18 @@ OTHERS = {
     "path": [Path("another.csv")],
     "forgetting": [0.5],
     "forgetting_floor": [0.99],
-    "process_noise": [0.5],
+    "process_noise": [0.5, {"w": 0.5}],
+    "text": [PENDULUM.text.replace("- w", "- 2 * w")],
+    "parameters": [{"g": 5}],
+    "initial": [{"w": 1}],
+    "equations": [PENDULUM.replace(text=PENDULUM.text.replace("- w", "- 2 * w"))],
+    "estimate": [{"g": bi.Unknown(1, drift=0.1)}],
+    "noise": [{"angle": 0.1, "power": 1}],
+    "initial_std": [{"w": 3}],
+    "state_bounds": [{"w": (-0.01, 0.01)}],
+    "state_space": [bi.StateSpace(np.eye(2) / 2, [1, 0], np.eye(2), 1)],
+    "quantities": [{"size": "k * u[0] * u[1]", "root": "size"}],
+    "constants": [{"k": 3}],
     "threshold": [1e9],
     "dead_time": [0.22],
     "derivative": [lambda t, x, u: (x[1], u[0] - x[0])],

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, ValidationError
 
 from blockident.arrays import Floats
-from blockident.blocks.contract.kernels import kernel
+from blockident.blocks.contract.kernels import Binding, kernel
 from blockident.blocks.contract.parameters import OwnSampleTime, Parameters, has_own_sample_time
 from blockident.blocks.contract.ports import Declaration, Input, Output, Signal, Signals, State
 from blockident.data.time.sample_time import SampleTime, agreed, stated
@@ -71,6 +71,8 @@ class Block(Parameters):
     the block runs at the rate of its inputs."""
 
     leading: ClassVar[tuple[str, ...]] = ()  # parameters that come first by position
+    # An input whose standard errors and covariance it reads, as `_stderr` and `_covariance`.
+    uncertain_input: ClassVar[str | None] = None
 
     def is_continuous(self) -> bool:
         """Whether it models continuous time, and so runs at every tick by default."""
@@ -135,6 +137,10 @@ class Block(Parameters):
         """Return the kernels of this instance, in the order in which they run."""
         return [member.__func__ for member in declarations(type(self), kernel).values()]
 
+    def bindings(self) -> list[Binding]:
+        """Return the kernels as the engine takes them. Most need only their arguments' names."""
+        return [Binding(own) for own in self.kernels()]
+
     def memory(self, signals: Signals) -> dict[str, Any]:
         """Return the first values of state and outputs, and any constants and scratch.
 
@@ -158,6 +164,10 @@ class Block(Parameters):
         old: the block as it was before the change.
         state: the memory by name, which has been copied from `old`. Change it in place.
         """
+
+    def sharing_covariance(self) -> Self:
+        """Return this block with any further output that an `uncertain_input` would read."""
+        return self
 
     def selected_channels(self, signals: Signals) -> list[int] | None:
         """If the output only selects channels of the one input, return their indices."""

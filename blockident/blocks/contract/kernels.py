@@ -5,11 +5,14 @@ parameters it touches, and their annotations say how it sees them, whatever thei
 It may call other plain functions, which are compiled with it.
 """
 
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from blockident.numerics.kernel_types import Const, Counts, Work
 
-__all__ = ["Restorable", "is_python", "kernel", "python_kernel", "restore_state"]
+__all__ = ["Binding", "Restorable", "is_python", "kernel", "python_kernel", "restore_state"]
+
+NO_PORTS: Mapping[str, tuple[str, ...]] = {}
 
 if TYPE_CHECKING:
     from builtins import staticmethod as kernel
@@ -64,6 +67,26 @@ def python_kernel(function: Any) -> Any:
 
 def is_python(function: Any) -> bool:
     return hasattr(function, "stays_python")
+
+
+class Binding(NamedTuple):
+    """A kernel, and what its arguments stand for where their names cannot say that.
+
+    It serves blocks whose ports are named by their user.
+
+    inputs: for an argument, the input ports whose values it holds, one after another.
+    outputs: for an argument, the scalar output ports that get its values, as one row.
+    formulas: the equations for an argument that is annotated as Formulas.
+    only_new: whether those inputs are NaN at a tick at which their source gives no new sample.
+    is_independent: whether it may run before the block's earlier kernels, which are such too.
+    """
+
+    kernel: Callable[..., None]
+    inputs: Mapping[str, tuple[str, ...]] = NO_PORTS
+    outputs: Mapping[str, tuple[str, ...]] = NO_PORTS
+    formulas: Any = None
+    only_new: bool = False
+    is_independent: bool = False
 
 
 class Restorable(NamedTuple):

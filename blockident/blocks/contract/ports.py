@@ -164,6 +164,8 @@ class Output(Shaped):
     on_demand: whether its kernel only reads state out, and so need run only where it is used.
     large: whether it grows as the square of the block's size, and so is recorded only on request.
     stderr: the name of the output that holds this one's standard errors.
+    covariance: the names of outputs that hold its covariance, up to a factor. The first that exists
+        is used.
     when: the name of an attribute of the block. The port exists only if that is true.
     hint: text for the error about asking for it where it does not exist.
 
@@ -180,6 +182,7 @@ class Output(Shaped):
     on_demand: bool = False
     large: bool = False
     stderr: str | None = None
+    covariance: tuple[str, ...] = ()
 
 
 @dataclass(kw_only=True, eq=False)

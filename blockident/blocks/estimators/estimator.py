@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field
@@ -21,6 +21,7 @@ from blockident.blocks.contract.ports import (
     State,
     expect,
 )
+from blockident.blocks.estimators.least_squares import read_error_covariance, read_stderr
 from blockident.blocks.estimators.orders import POLYNOMIAL_KERNELS, check_stable_start
 from blockident.blocks.estimators.recursion import (
     AdaptationLaw,
@@ -30,7 +31,7 @@ from blockident.blocks.estimators.recursion import (
     check_covariance,
     check_one_each,
 )
-from blockident.blocks.estimators.reset import Trigger, detect_reset, reset_memory
+from blockident.blocks.estimators.reset import ResetOn, Trigger, detect_reset, reset_memory
 from blockident.blocks.estimators.residual_model import STDERR_STATE
 from blockident.blocks.estimators.user_law import MatrixState, UserLaw
 from blockident.errors import refuse, unknown
@@ -43,13 +44,33 @@ NO_COVARIANCE = (
     "your own estimator a MatrixState named P."
 )
 NO_FACTOR = "Only the built-in least-squares estimators have it, and no gradient method does."
+MATRICES = "covariance", "error_covariance"
 
 
 def _has(letter: str) -> Callable[[Any], bool]:
     return lambda estimator: letter in estimator.letters
 
 
-class Estimator(Block):
+class OnlineEstimator(Block):
+    """What the estimators of regressions and the Kalman filters have in common.
+
+    Each has the options with_enable and reset_on, and the outputs prediction, error and samples.
+    """
+
+    if TYPE_CHECKING:
+        with_enable: bool
+        reset_on: Trigger | None
+
+    def degrees_of_freedom(self, samples: Floats, parameters: int) -> float:
+        """The degrees of freedom of `stderr`, once each output has brought so many samples."""
+        return np.inf
+
+    def check(self, inputs: Signals) -> None:
+        for port in {"enable", "reset"} & inputs.keys():
+            expect(inputs, port, (), "as it acts on the whole estimator")
+
+
+class Estimator(OnlineEstimator):
     """The base of online estimators. Subclass it to write a recursion of your own.
 
     It estimates theta in y = phi' theta + e, with phi from the port `regressors`. For a model of
@@ -85,10 +106,10 @@ class Estimator(Block):
     """The estimate at the start and after a reset. "wired" reads it from the port `theta0`."""
     with_enable: bool = Field(default=False, kw_only=True)
     """Add the input `enable`. While that is zero, the estimate is held."""
-    reset_on: Trigger | None = Field(default=None, kw_only=True)
-    """Add the input `reset`, and start afresh on this kind of event in it."""
+    reset_on: ResetOn = None
 
     letters: ClassVar[str] = ""  # the polynomials of its model, if that is a polynomial one
+    shares_covariance: ClassVar[bool] = False
 
     regressors = Input(when=lambda estimator: not estimator.letters)
     u = Input(when=_has("B"))
@@ -97,12 +118,13 @@ class Estimator(Block):
     reset = Input(kind=None, when="reset_on")
     theta0 = Input(when="parameters_are_wired")
 
-    parameters = Output(stderr="stderr")
+    parameters = Output(stderr="stderr", covariance=("error_covariance", "covariance"))
     prediction = Output()
     error = Output()
     normalized_error = Output(when="has_covariance", hint=NO_COVARIANCE)
     covariance = Output(when="has_covariance", hint=NO_COVARIANCE, on_demand=True, large=True)
     stderr = Output(when="has_covariance", hint=NO_COVARIANCE, on_demand=True)
+    error_covariance = Output(when="shares_covariance", on_demand=True, large=True)
     samples = Output()
     valid = Output(when="has_factor", hint=NO_FACTOR, kind="boolean")
     held = Output(when="has_factor", hint=NO_FACTOR, kind="boolean")
@@ -132,7 +154,6 @@ class Estimator(Block):
         return self.recursion().structure(inputs)
 
     def degrees_of_freedom(self, samples: Floats, parameters: int) -> float:
-        """The degrees of freedom of `stderr`, once each output has brought so many samples."""
         rows = self.adaptation_law().effective_samples(float(samples.min()))
         return rows - parameters / samples.size
 
@@ -151,6 +172,12 @@ class Estimator(Block):
     @property
     def parameters_are_wired(self) -> bool:
         return isinstance(self.initial_parameters, str)
+
+    def sharing_covariance(self) -> Self:
+        """Under coloured noise, the error's covariance has another shape than the law's own P."""
+        twin = self.replace()
+        vars(twin)["shares_covariance"] = read_stderr in self.kernels()
+        return twin
 
     def estimates_dynamics(self) -> bool:
         return bool(self.letters)
@@ -182,14 +209,13 @@ class Estimator(Block):
             **dict.fromkeys(["prediction", "error", "normalized_error"], y),
             **dict.fromkeys(["valid", "held", "rejected"], flag),
             **{name: Signal(shape, has_transient=True) for name, shape in shapes.items()},
-            "covariance": Signal(theta.shape * 2, has_transient=True),
+            **dict.fromkeys(MATRICES, Signal(theta.shape * 2, has_transient=True)),
             "samples": replace(flag, kind="real"),
         }
         return super().signals({**inputs, "theta": theta}) | known
 
     def check(self, inputs: Signals) -> None:
-        for port in {"enable", "reset"} & inputs.keys():
-            expect(inputs, port, (), "as it acts on the whole estimator")
+        super().check(inputs)
         structure = self.model_structure(inputs)
         given: Any = inputs.get("theta0", self.initial_parameters)
         name = "theta0" if self.parameters_are_wired else "initial_parameters"
@@ -235,8 +261,9 @@ class Estimator(Block):
         recursion = self.recursion()
         # A reset comes first, so that this sample's update follows it.
         reset: list[Kernel] = [detect_reset, restore_state] if self.reset_on else []
-        polynomials: list[Kernel] = [POLYNOMIAL_KERNELS[letter] for letter in self.letters]
-        return [*reset, *recursion.kernels(), *polynomials, *recursion.history_kernels()]
+        readouts: list[Kernel] = [POLYNOMIAL_KERNELS[letter] for letter in self.letters]
+        readouts += [read_error_covariance] * self.shares_covariance
+        return [*reset, *recursion.kernels(), *readouts, *recursion.history_kernels()]
 
 
 def _check_free(names: Iterable[str], taken: Container[str]) -> None:

@@ -34,7 +34,12 @@ from blockident.blocks.estimators.recursion import AdaptationLaw, FirstValues, c
 from blockident.blocks.estimators.regression import Regression, has_row, start_estimate
 from blockident.blocks.estimators.residual_model import STDERR_STATE, model_residuals, stderr_memory
 from blockident.errors import refuse
-from blockident.numerics.covariance_factor import factorise, factorise_inverse, read_diagonal
+from blockident.numerics.covariance_factor import (
+    covariance_between,
+    factorise,
+    factorise_inverse,
+    read_diagonal,
+)
 from blockident.numerics.kernel_types import Const, Counts, Matrix, Vector, Work
 from blockident.numerics.ud_factor import (
     UDFactor,
@@ -191,6 +196,24 @@ def read_covariance(
             covariance_from_diagonal(factor, V, i, covariance_row)
         for j in range(i, factor.n):
             covariance[slots[i], slots[j]] = covariance[slots[j], slots[i]] = covariance_row[j]
+
+
+def read_error_covariance(
+    information: Information,
+    regression: Regression,
+    estimation_error: EstimationError,
+    covariance_row: Work[Vector],
+    error_covariance: Matrix,
+) -> None:
+    """Give the covariance that `stderr` comes from or, until there is one, the law's own."""
+    if not is_running(estimation_error):
+        read_covariance(information, regression, covariance_row, error_covariance)
+        return
+    slots = regression.slots
+    for i in range(regression.n):
+        for j in range(i + 1):
+            entry = covariance_between(estimation_error.covariance, i, j)
+            error_covariance[slots[i], slots[j]] = error_covariance[slots[j], slots[i]] = entry
 
 
 def keep_rows(

@@ -1,13 +1,21 @@
 """Starting an estimator afresh on an event at its port `reset`, as MATLAB's blocks do."""
 
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
+from pydantic import Field
 
 from blockident.blocks.contract.kernels import Restorable
 from blockident.numerics.kernel_types import Counts, Vector, Work
 
 Trigger = Literal["rising", "falling", "either", "level", "level_hold"]
+ResetOn = Annotated[
+    Trigger | None,
+    Field(
+        kw_only=True,
+        description="Add the input `reset`, and start afresh on this kind of event in it.",
+    ),
+]
 RISING, FALLING, EITHER, LEVEL, LEVEL_HOLD = range(5)
 
 

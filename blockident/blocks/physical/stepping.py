@@ -1,0 +1,154 @@
+"""Moving the states of some equations on by one sample, and reading their outputs.
+
+Continuous states take steps of Kutta's 3/8 rule, which is of fourth order. Its error is estimated
+by the embedded formula in section II.4 of Hairer, Nørsett and Wanner (1993), "Solving Ordinary
+Differential Equations I". The first row of the points sets the steps, and the others follow it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from blockident.arrays import Floats
+from blockident.numerics.kernel_types import (
+    DIVERGED,
+    Const,
+    Halt,
+    Matrices,
+    Matrix,
+    Threshold,
+    Vector,
+    Work,
+)
+from blockident.numerics.missing import all_usable
+from blockident.numerics.ud_factor import NEGLIGIBLE
+from blockident.numerics.vectors import clip, copy
+from blockident.structures.equations.formulas import Formulas
+
+MAX_SUBSTEPS = 10_000
+TOLERANCE = Threshold(1e-6, single=1e-5)  # of a state's size, in each step
+ROUNDING = Threshold(1e-7, single=0.1)  # of the terms in a rate, over TOLERANCE
+GROSS_ERROR = 1e-3
+LONGEST_STEP = 0.5  # of the fastest time constant
+REFINEMENT = 128.0  # times shorter at most, since no step is short enough for a jump in a rate
+
+TOO_FAST = (
+    "the step is too long for the fastest dynamics. Raise substeps or leave it out, shorten the "
+    "sample time, or take the fastest state to be always at rest."
+)
+UNSTABLE = "a state diverged. Check the equations' signs, and that any loop around them is stable."
+
+
+class Solver(NamedTuple):
+    """The parameters of some equations, and room for stepping several points at once."""
+
+    parameters: Const[Vector]
+    substeps: int  # or 0, to choose them
+    trial: Work[Matrix]
+    slopes: Work[Matrices]  # [stage, point, continuous state]
+    scales: Work[Matrix]
+    updated: Work[Matrix]
+
+
+def new_solver(model: Formulas, parameters: Floats, substeps: int | None, points: int) -> Solver:
+    system, n = model.system, len(model.system.continuous)
+    return Solver(
+        parameters=parameters,
+        substeps=substeps or 0,
+        trial=np.zeros((points, len(system.states) + len(model.unknowns))),
+        slopes=np.zeros((5, points, n)),
+        scales=np.zeros((1, n + 1)),
+        updated=np.zeros((points, len(system.discrete))),
+    )
+
+
+def observe(
+    model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, dt: float, outputs: Matrix
+) -> None:
+    model.outputs(points, s.parameters, u, t, dt, outputs)
+    if not all_usable(outputs[0]):
+        model.check_outputs(points, s.parameters, u, t, dt, outputs)
+
+
+def advance(model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, dt: float) -> int:
+    """Move the points on, and count the steps. Discrete states are held until the sample's end."""
+    steps, first = 1, s.slopes.shape[2]
+    model.updates(points, s.parameters, u, t, dt, s.updated)
+    if not all_usable(s.updated[0]):
+        model.check_updates(points, s.parameters, u, t, dt, s.updated)
+    if model.is_continuous:
+        steps = _integrate(model, s, points, u, t, dt)
+    for row in range(len(points)):
+        copy(s.updated[row], points[row, first : first + s.updated.shape[1]])
+    for i in range(points.shape[1]):
+        if abs(points[0, i]) > DIVERGED:
+            raise Halt(UNSTABLE)
+    return steps
+
+
+def _integrate(model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, dt: float) -> int:
+    k, n = s.slopes, s.slopes.shape[2]
+    for row in range(len(points)):
+        copy(points[row], s.trial[row])
+    model.rates(points, s.parameters, u, t, dt, k[0])
+    left, wanted, steps = dt, dt, 0
+    while left > 0.0:
+        model.scales(points, s.parameters, u, t + (dt - left), dt, s.scales)
+        longest, shortest = _step_limits(s.substeps, s.scales[0, n], dt)
+        wanted = clip(wanted, shortest, longest)
+        h = left / max(np.ceil(left / wanted - 1e-3), 1.0)
+        now, stage = t + (dt - left), 0
+        while stage < 4 and all_usable(k[stage, 0]):
+            stage += 1
+            now = t + (dt - left) + h * min(stage / 3, 1.0)
+            _move_trial(points, k, stage, h, s.trial)
+            model.rates(s.trial, s.parameters, u, now, dt, k[stage])
+        has_rates = all_usable(k[stage, 0])
+        error = _relative_error(s, points[0], h) if has_rates else math.inf
+        if error <= TOLERANCE or wanted <= shortest or stage == 0:
+            if not has_rates:
+                model.check_rates(s.trial, s.parameters, u, now, dt, k[stage])
+                points[0, 0] = math.inf if all_usable(u) else math.nan
+                return steps
+            if error > GROSS_ERROR and h * s.scales[0, n] > 1.0:
+                raise Halt(TOO_FAST)
+            for row in range(len(points)):
+                copy(s.trial[row], points[row, :n])
+                copy(k[4, row], k[0, row])
+            left -= h
+        if left > 0.0:
+            wanted = h * clip(0.8 * math.sqrt(math.sqrt(TOLERANCE / error)), 0.2, 4.0)
+        steps += 1
+    return steps
+
+
+def _step_limits(substeps: int, fastest_rate: float, dt: float) -> tuple[float, float]:
+    if substeps:
+        return dt / substeps, dt / substeps
+    longest = LONGEST_STEP / fastest_rate if fastest_rate * dt > LONGEST_STEP else dt
+    return max(longest, dt / MAX_SUBSTEPS), max(longest / REFINEMENT, dt / MAX_SUBSTEPS)
+
+
+def _move_trial(points: Matrix, k: Matrices, stage: int, h: float, trial: Matrix) -> None:
+    """Make the point for a stage. That of the fourth is the end of the step."""
+    for r in range(len(points)):
+        for i in range(k.shape[2]):
+            if stage == 1:
+                slope = k[0, r, i] * (1 / 3)
+            elif stage == 2:
+                slope = k[1, r, i] - k[0, r, i] * (1 / 3)
+            elif stage == 3:
+                slope = k[0, r, i] - k[1, r, i] + k[2, r, i]
+            else:
+                slope = (k[0, r, i] + 3.0 * (k[1, r, i] + k[2, r, i]) + k[3, r, i]) * 0.125
+            trial[r, i] = points[r, i] + h * slope
+
+
+def _relative_error(s: Solver, start: Vector, h: float) -> float:
+    k, worst = s.slopes, NEGLIGIBLE
+    for i in range(k.shape[2]):
+        miss = 3.0 * (k[1, 0, i] - k[2, 0, i] - k[3, 0, i]) + 4.0 * k[4, 0, i] - k[0, 0, i]
+        size = abs(start[i]) + abs(s.trial[0, i]) + h * ROUNDING * s.scales[0, i]
+        worst = max(worst, h / 24 * abs(miss) / (size + NEGLIGIBLE))
+    return worst
