@@ -3,7 +3,17 @@
 import importlib
 import sys
 
-PARTS = ["speed", "loop", "filters", "methods", "studies", "scale", "first_result", "logs"]
+PARTS = [
+    "speed",
+    "loop",
+    "filters",
+    "physical",
+    "methods",
+    "studies",
+    "scale",
+    "first_result",
+    "logs",
+]
 
 for part in sys.argv[1:] or PARTS:
     importlib.import_module(f"benchmarks.{part}").main()

@@ -1,6 +1,6 @@
 """Checked options, with pydantic's complaints put into plain words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -18,10 +18,12 @@ class Settings(BaseModel):
             super().__init__(**values)
         except ValidationError as error:
             keys = [field.alias or name for name, field in type(self).model_fields.items()]
-            raise InputError(*explain(error, keys, "key")) from None
+            raise InputError(*explain(error, keys, "key", values)) from None
 
 
-def explain(error: ValidationError, known: Iterable[str], what: str) -> Iterator[Fault]:
+def explain(
+    error: ValidationError, known: Iterable[str], what: str, given: Mapping[str, Any]
+) -> Iterator[Fault]:
     """Yield a fault for each field that pydantic refused."""
     # Each arm of a union complains. The telling complaint is from the arm of the right type.
     complaints = sorted(
@@ -40,4 +42,6 @@ def explain(error: ValidationError, known: Iterable[str], what: str) -> Iterator
             rule = complaint["msg"].removeprefix("Value error, ").replace("Input should", "must")
             rule = rule.partition(", unable to parse")[0]
             indices = "".join(f"[{i}]" for i in complaint["loc"][1:] if isinstance(i, int))
+            if isinstance(keyed := given.get(name), Mapping) and complaint["loc"][1:]:
+                indices = f".{key}{indices}" if (key := complaint["loc"][1]) in keyed else indices
             yield Fault(name + indices, f"{rule}; got {shown(complaint['input'])}.")

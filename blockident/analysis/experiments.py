@@ -142,6 +142,8 @@ class Experiments(NamedTuple):
         early, late = joined(heads), joined(tails)
         if self.validation is not None or min(len(early.y), len(late.y)) < MIN_SAMPLES:
             return early, late, None
+        if not whole.input_names:
+            return whole, None, f"There is no input to move, {WHOLE}"
         least = STILL * _movement(self.records)
         if (unseen := _movement(heads) < least).any():
             names = listing(list(compress(whole.input_names, unseen)))

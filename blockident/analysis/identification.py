@@ -11,6 +11,7 @@ from blockident.analysis.fitting.names import orders_in_words
 from blockident.analysis.online_pass import OnlineRun
 from blockident.analysis.validation.verdict import ShownAsReport, Validation
 from blockident.arrays import json_numbers
+from blockident.blocks.physical.equations import Equations
 from blockident.data.time.sample_time import SampleTime
 from blockident.diagrams.diagram import Diagram
 from blockident.engine.result import Result
@@ -76,7 +77,9 @@ class Identification(ShownAsReport):
         """Return the findings as JSON values, with None for what is not known."""
         check, fit, block = self.validation, self.fit, self.fit.block()
         outputs = list(fit.record.output_names)
-        if outputs[1:]:
+        if isinstance(block, Equations):
+            system = {}
+        elif outputs[1:]:
             system = {"state_space": {name: block.given()[name] for name in "ABCD"}}
         else:
             system = {
@@ -93,7 +96,7 @@ class Identification(ShownAsReport):
             "parameters": fit.parameters,
             "stderr": fit.stderr,
         }
-        physical = fit.characteristics
+        physical = fit.estimates if isinstance(block, Equations) else fit.characteristics
         figures = np.transpose(
             [physical.values, np.asarray(physical.stderr), *physical.intervals().T]
         )

@@ -1,7 +1,7 @@
 """The function `identify`, which turns a log into a validated model in one call."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,10 @@ from pydantic import Field
 from blockident.analysis.experiments import Experiments, LogReader, joined, log_name
 from blockident.analysis.feedback import regulated_names
 from blockident.analysis.fitting.arx_search import MAX_DELAY
+from blockident.analysis.fitting.family import ModelFamily
 from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.grey_box import GreyBoxFamily
+from blockident.analysis.fitting.named_signals import names_of_columns
 from blockident.analysis.fitting.online_twin import nearest_estimator
 from blockident.analysis.fitting.registry import FitOptions
 from blockident.analysis.identification import Identification
@@ -25,6 +28,7 @@ from blockident.analysis.validation.validate import validate, validate_fit
 from blockident.analysis.validation.verdict import Validation
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.estimators.law_options import Forgetting
+from blockident.blocks.physical.equations import Equations
 from blockident.data.columns import Column
 from blockident.data.logs import Hints
 from blockident.data.time.ranges import TimeRange
@@ -54,9 +58,9 @@ class IdentifyOptions(Settings):
 
 def identify(
     log: Any,
-    u: Column | Sequence[Column],
-    y: Column | Sequence[Column],
-    model: str = "auto",
+    u: Column | Sequence[Column] | Mapping[str, Column] | None,
+    y: Column | Sequence[Column] | Mapping[str, Column],
+    model: str | Equations = "auto",
     *,
     split: float | None = None,
     validation: Any = None,
@@ -80,7 +84,8 @@ def identify(
     y: the output's column, or a list of them.
     model: "auto" for the best linear model, or "any" for the best of all. Otherwise it is one of
         process, ss, fir, regularised-arx, narx, arx, armax, oe, bj, hammerstein, wiener and
-        hammerstein-wiener. With na, nb, nk or `forgetting`, "auto" means arx.
+        hammerstein-wiener. With na, nb, nk or `forgetting`, "auto" means arx. With Equations it is
+        a grey-box fit, and u and y may map their names to columns.
     split: the share of the rows to estimate from: half, or all if there is a `validation` log. With
         1 and no such log, or if the inputs do not move on both sides of the split, the model is
         fitted to all the rows and judged on them.
@@ -95,7 +100,7 @@ def identify(
     time: the time column, or False to ignore the log's times. By default it is looked for.
     resample: the seconds between the samples of an even grid, onto which the log is interpolated.
     progress: a function that is called now and then with the work done and its total.
-    options: the orders, as for `fit`, and how to read the file, as for `read_log`.
+    options: the orders or `estimate`, as for `fit`, and how to read the file, as for `read_log`.
 
     Example:
         >>> found = bi.identify("heater.csv", u="power", y="temperature")
@@ -109,13 +114,21 @@ def identify(
         resample=None if resample is False else resample,
         keep_outliers=keep_outliers,
     )
-    choices = FitOptions(model=model, intercept=intercept, degree=degree, dt=dt)
+    choices = FitOptions.of(model, intercept, degree, dt)
     if (forgets := settings.forgetting != 1) and choices.model == "auto":
         choices = choices.model_copy(update={"model": "arx"})
-    family = choices.family(options).reporting_to(progress)
+    family: ModelFamily
+    if isinstance(model, Equations):
+        inputs, outputs = [] if u is None else _columns("u", u, may_be_empty=True), _columns("y", y)
+        family = GreyBoxFamily.of(model, *names_of_columns(model, u, inputs, y, outputs), **options)
+        if model.system.uses_time and validation is None:  # later rows would begin again at t = 0
+            settings = settings.model_copy(update={"split": 1.0})
+    else:
+        inputs, outputs = _columns("u", _unnamed("u", u)), _columns("y", _unnamed("y", y))
+        family = choices.family(options).reporting_to(progress)
     reader = LogReader(
-        inputs=_columns("u", u),
-        outputs=_columns("y", y),
+        inputs=inputs,
+        outputs=outputs,
         hints=hints,
         time=time,
         resample=settings.resample,
@@ -138,7 +151,7 @@ def identify(
         family, estimator = tracker(family, data, settings.forgetting)
     else:
         found = family.fit_outputs(data)
-        estimator = nearest_estimator(found)
+        estimator = None if isinstance(model, Equations) else nearest_estimator(found)
         if progress and "search" in found.details:
             progress(1, 1)
     diagram = online_diagram(estimator, data)
@@ -157,11 +170,12 @@ def identify(
         verdict = validate_fit(found, fresh, 0, fresh=True)
     if settings.resample:
         verdict = replace(verdict, regulated=_regulated_as_logged(logs, reader, len(data.y)))
+    chooses_delay = options.get("nk") is None and not isinstance(model, Equations)
     remarks = [reason or OWN_ROWS] if fresh is None else []
-    remarks += _on_delays(found, verdict) if options.get("nk") is None else []
+    remarks += _on_delays(found, verdict) if chooses_delay else []
     verdict = replace(verdict, remarks=[*verdict.remarks, *remarks])
 
-    if experiments.is_verbatim and isinstance(logs[0], str | Path):
+    if experiments.is_verbatim and inputs and isinstance(logs[0], str | Path):
         for name, source in reader.sources(Path(logs[0])).items():  # so a saved one names the log
             diagram.replace(name, source)
     names = listing([name for name in map(log_name, logs) if name])
@@ -176,9 +190,16 @@ def _regulated_as_logged(logs: list[Any], reader: LogReader, rows: int) -> list[
     return regulated_names(record)
 
 
-def _columns(name: str, given: Any) -> list[Column]:
+def _unnamed(name: str, given: Any) -> Any:
+    if isinstance(given, Mapping):
+        raise refuse(name, "a mapping is for a model that is Equations. Give a list of columns.")
+    return [] if given is None else given
+
+
+def _columns(name: str, given: Any, may_be_empty: bool = False) -> list[Column]:
+    given = given.values() if isinstance(given, Mapping) else given
     columns = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-    if not columns:
+    if not (columns or may_be_empty):
         raise refuse(name, "name one column or more.")
     return columns
 

@@ -1,12 +1,14 @@
 """Model files: JSON that `load_model` reads again, and MAT for MATLAB."""
 
 import json
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from blockident.analysis.estimates import Uncertainty
+from blockident.analysis.fitting.equation_structure import EquationStructure
 from blockident.analysis.fitting.fit import Fit, OperatingPoint
 from blockident.analysis.records import Record, Seconds
 from blockident.analysis.stored_structures import StoredStructure, stored
@@ -47,7 +49,7 @@ class ModelDocument(Settings):
     version: Literal[1]
     kind: str
     orders: dict[str, Any]
-    inputs: Names
+    inputs: Annotated[tuple[str, ...], Field(max_length=MAX_CHANNELS)]
     outputs: Names
     dt: Seconds | None
     structure: StoredStructure
@@ -213,5 +215,9 @@ def _fit_of(d: ModelDocument) -> Fit:
             _shaped("initial_state.correlation", start.correlation, p),
         ),
     )
-    _ = fit.model  # which refuses what is not finite
+    if isinstance(structure, EquationStructure):
+        usual = fit.operating_point.u
+        vars(fit)["structure"] = replace(structure, prior=fit.state_prior, usual_inputs=usual)
+    else:
+        _ = fit.model  # which refuses what is not finite
     return fit

@@ -55,11 +55,12 @@ def online_diagram(estimator: Estimator | None, data: Record) -> Diagram:
     d = Diagram(data.dt, steps=len(data.y))
     d.logs = data.logs
     inputs = data.u if data.u.shape[1] > 1 else data.u[:, 0]
-    u = d.add("u", FromArray(values=inputs, labels=data.input_names))
-    y = d.add("y", FromArray(values=data.y, labels=data.output_names))
+    if data.input_names:
+        d.add("u", FromArray(values=inputs, labels=data.input_names))
+    d.add("y", FromArray(values=data.y, labels=data.output_names))
     if estimator is None:
         return d
-    est = d.add("est", estimator, u=u, y=y)
+    est = d.add("est", estimator, u="u", y="y")
     shown: End = est.parameters
     labels = estimator.model_structure(
         {"u": Signal(inputs.shape[1:]), "y": Signal(data.y.shape[1:])}

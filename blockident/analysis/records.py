@@ -100,26 +100,34 @@ def _check_dense(name: str, known: Any) -> None:
         raise refuse(name, f"{problem} {cure}. It holds each input until its next value.")
 
 
-def checked_columns(place: str, name: str, given: Any) -> Floats:
-    """Return a signal with a column per channel. What estimators skip becomes NaN."""
+def checked_columns(place: str, name: str, given: Any, empty: bool = False) -> Floats:
+    """Return a signal with a column per channel. What estimators skip becomes NaN.
+
+    empty: whether it may have no channels.
+    """
     try:
         values = as_floats(given)
     except ValueError as error:
         raise refuse(place, f"{name} {error}; got {shown(given)}.") from None
-    if values.ndim not in (1, 2) or values.size == 0:
+    if values.ndim not in (1, 2) or not (len(values) if empty else values.size):
         raise refuse(place, f"{name} must hold a row per sample; got shape {values.shape}.")
-    return np.where(abs(values) < UNUSABLE, values, np.nan).reshape(len(values), -1)
+    return np.where(abs(values) < UNUSABLE, values, np.nan).reshape(len(values), values[0].size)
 
 
 def checked_record(
-    place: str, u: Any, y: Any, dt: float | None = None, several_outputs: bool = False
+    place: str,
+    u: Any,
+    y: Any,
+    dt: float | None = None,
+    several_outputs: bool = False,
+    no_inputs: bool = False,
 ) -> Record:
     """Make a record of the user's u and y. Its sample time is `dt`, or that of a pandas index."""
     logs = tuple(logs_behind([u, y]))
     data, time = aligned({"u": u, "y": y}, dt)
     time = agreed([stated(dt, "the option dt"), time], "Leave dt out, or pass plain arrays.")
     u, y = data["u"], data["y"]
-    inputs, outputs = checked_columns(place, "u", u), checked_columns(place, "y", y)
+    inputs, outputs = checked_columns(place, "u", u, no_inputs), checked_columns(place, "y", y)
     count = outputs.shape[1]
     if len(inputs) != len(outputs) or (count > 1 and not several_outputs):
         shapes = f"u has shape {np.shape(u)} and y has {np.shape(y)}."

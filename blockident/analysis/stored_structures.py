@@ -5,16 +5,21 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from blockident.analysis.fitting.equation_structure import EquationStructure
 from blockident.analysis.fitting.fit import Fit
+from blockident.analysis.fitting.named_signals import input_names, output_names
 from blockident.analysis.fitting.narx_structure import NARXStructure
 from blockident.analysis.records import Record
 from blockident.blocks.contract.parameters import Order
+from blockident.blocks.physical.equations import Equations
+from blockident.blocks.physical.unknowns import check_names
 from blockident.data.time.sample_time import tick_length
 from blockident.errors import refuse
 from blockident.numerics.basis import Basis
 from blockident.settings import Settings
 from blockident.structures.hammerstein import HammersteinStructure
 from blockident.structures.hammerstein_wiener import HammersteinWienerStructure
+from blockident.structures.initial_state import StatePrior
 from blockident.structures.narx_terms import parsed
 from blockident.structures.polynomial import Orders, PolynomialStructure
 from blockident.structures.process import ProcessStructure
@@ -164,6 +169,31 @@ class StoredNARX(Stored):
         fit.block()  # the compiled equation has no bounds checks, and the block's own will do
 
 
+class StoredEquations(Stored):
+    type: Literal["equations"] = "equations"
+    block: dict[str, Any]
+    unknowns: tuple[str, ...] = Field(min_length=1)
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    piece_length: Annotated[int, Field(gt=1)] | None
+
+    def built(self, record: Record) -> Structure:
+        """It is complete once the file's operating point and initial state have been put in."""
+        _check_count("inputs", self.inputs, len(record.input_names))
+        _check_count("outputs", self.outputs, len(record.output_names))
+        block = Equations(**self.block)
+        outputs = output_names(block, self.outputs, by_name=True)
+        input_names(block, outputs, self.inputs, by_name=True)
+        check_names("structure.unknowns", self.unknowns, "parameter", block.parameters)
+        states = block.values_of(block.system.states)
+        prior = StatePrior(states, np.zeros((0, len(states))), *np.ones((2, len(outputs))))
+        own = {
+            name: getattr(self, name) for name in ("unknowns", "inputs", "outputs", "piece_length")
+        }
+        usual = np.zeros(len(self.inputs))
+        return EquationStructure(block=block, dt=record.dt, prior=prior, usual_inputs=usual, **own)
+
+
 Linear = Annotated[
     StoredPolynomials | StoredProcess | StoredStateSpace, Field(discriminator="type")
 ]
@@ -184,7 +214,12 @@ class StoredStack(Stored):
 
 
 StoredStructure = Annotated[
-    Linear | StoredHammerstein | StoredHammersteinWiener | StoredNARX | StoredStack,
+    Linear
+    | StoredHammerstein
+    | StoredHammersteinWiener
+    | StoredNARX
+    | StoredStack
+    | StoredEquations,
     Field(discriminator="type"),
 ]
 _KINDS: dict[type[Structure], type[Stored]] = {
@@ -195,6 +230,7 @@ _KINDS: dict[type[Structure], type[Stored]] = {
     StateSpaceStructure: StoredStateSpace,
     NARXStructure: StoredNARX,
     StackedStructure: StoredStack,
+    EquationStructure: StoredEquations,
 }
 
 
@@ -212,6 +248,8 @@ def stored(structure: Any) -> Stored:
         values["scaling"] = {name: np.asarray(x).tolist() for name, x in scaling._asdict().items()}
     if isinstance(structure, NARXStructure):
         values["terms"] = structure.labels
+    if isinstance(structure, EquationStructure):
+        values["block"] = structure.block.given()
     if isinstance(structure, StackedStructure):
         values["parts"] = [stored(part) for part in structure.parts]
     return kind(**{name: values[name] for name in kind.model_fields if name != "type"})

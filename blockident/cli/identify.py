@@ -14,8 +14,10 @@ EACH = "For one for each input, repeat it or separate the numbers by commas."
 OrdersOption = Annotated[list[str] | None, Option(help=f"An order. {EACH}", metavar="N")]
 MODELS = (
     "auto for the best linear model, or any for the best of all. Or one kind: process, ss, fir, "
-    "regularised-arx, narx, arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener."
+    "regularised-arx, narx, arx, armax, oe, bj, hammerstein, wiener or hammerstein-wiener. Or a "
+    "diagram file with one Equations block, for a grey-box fit."
 )
+COLUMN = "It is a name or a number from 1, or NAME=COLUMN for Equations, and may be repeated."
 TIME = "time to use: a number in the time column's unit, or a stamp."
 
 
@@ -26,8 +28,8 @@ def identify(
             metavar="LOG...", help="A log, or one for each experiment: text, Excel, MAT or NPZ."
         ),
     ],
-    u: Annotated[list[str], Option("-u", help="An input's column: a name, or a number from 1.")],
-    y: Annotated[list[str], Option("-y", help="An output's column. Both may be repeated.")],
+    y: Annotated[list[str], Option("-y", help=f"An output's column. {COLUMN}")],
+    u: Annotated[list[str] | None, Option("-u", help="An input's column, likewise.")] = None,
     model: Annotated[str, Option(help=MODELS)] = "auto",
     start: Annotated[str | None, Option("--from", help=f"The first {TIME}")] = None,
     stop: Annotated[str | None, Option("--to", help=f"The last {TIME}")] = None,
@@ -41,6 +43,9 @@ def identify(
         list[str] | None, Option(help=f"The input before a log that begins with its step. {EACH}")
     ] = None,
     keep_outliers: Annotated[bool, Option("--keep-outliers", help="Use wild samples too.")] = False,
+    estimate: Annotated[
+        list[str] | None, Option(help="The parameters of Equations to fit. The default is all.")
+    ] = None,
     order: Annotated[int | None, Option(help="The lags of a process, or the states of ss.")] = None,
     zeros: Annotated[int | None, Option(help="Whether a process has a zero: 0 or 1.")] = None,
     integrators: Annotated[int | None, Option(help="The integrators of a process.")] = None,
@@ -80,9 +85,16 @@ def identify(
     options |= {"separator": separator, "decimal": decimal, "header": header}
     options |= {"dayfirst": dayfirst, "sheet": sheet, "keep_outliers": keep_outliers}
     used = dict.fromkeys(filter(None, [*logs, validation]), used_by("identify"))
+    used |= {Path(model): used_by("identify")} if model.lower().endswith(".json") else {}
     common.check_destinations(used, (save, SUFFIXES), (diagram, [".json"]), (report, PAGES))
+    chosen: list[Any] = [u, y, model]
+    if model.lower().endswith(".json"):
+        chosen = [_by_name(u or []), _by_name(y), _equations_in(model)]
+        options = {name: value for name, value in options.items() if value is not None}
+    if estimate:
+        options["estimate"] = [name.strip() for text in estimate for name in text.split(",")]
     with progress_report("Searching") as progress:
-        found = bi.identify(logs, u, y, model, progress=progress, **options)
+        found = bi.identify(logs, *chosen, progress=progress, **options)
     typer.echo(json.dumps(found.to_dict()) if as_json else str(found))
     if save:
         found.fit.save(save)
@@ -92,6 +104,23 @@ def identify(
         bi.report(found, report)
     if not as_json:
         common.announce(save, diagram, report)
+
+
+def _equations_in(path: str) -> Any:
+    import blockident as bi
+    from blockident.errors import refuse
+
+    found = list(bi.Diagram.load(path).blocks_of(bi.Equations).values())
+    if len(found) != 1:
+        raise refuse(path, f"it has {len(found)} Equations blocks. Give a diagram file with one.")
+    return found[0]
+
+
+def _by_name(columns: list[str]) -> Any:
+    """Read each column as NAME=COLUMN, if any is written so."""
+    if not any("=" in column for column in columns):
+        return columns
+    return {column.partition("=")[0]: column.split("=", 1)[-1] for column in columns}
 
 
 def _each(texts: list[str] | None) -> Any:

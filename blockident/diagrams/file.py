@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, Self, cast
 from pydantic import Field
 
 from blockident.blocks.contract.block import Block, Drain
+from blockident.blocks.physical.equations import Equations
 from blockident.blocks.sources import FromArray
 from blockident.data.files import as_path, read_text
 from blockident.data.writing import Destination
@@ -151,7 +152,8 @@ class DiagramReader(Generic[graph.AnyGraph]):
         faults = []
         for name, entry in document.blocks.items():
             try:
-                diagram.add(name, self._block(entry, folder, document.version))
+                own = _with_shared_equations(entry, document.blocks)
+                diagram.add(name, self._block(own, folder, document.version))
             except InputError as error:
                 faults += error.within(f"blocks.{name}")
                 if isinstance(entry, dict) and entry.get("type") == "Subsystem":
@@ -206,6 +208,19 @@ class DiagramReader(Generic[graph.AnyGraph]):
         document = {"version": version} | inner if isinstance(inner, dict) else inner
         with faults_within("diagram"):
             return self.into(None).build(document, folder)
+
+
+def _with_shared_equations(entry: Any, entries: dict[str, Any]) -> Any:
+    """Let a filter take the equations of another block, so that they are written only once."""
+    match entry:
+        case {"equations": {"from": source, **changes}}:
+            names = [n for n, own in entries.items() if isinstance(own, dict) and "text" in own]
+            if source not in names:
+                raise unknown("equations.from", "Equations block", source, names)
+            values = {key: value for key, value in entries[source].items() if key != "type"}
+            with faults_within("equations"):
+                return entry | {"equations": Equations(**values).replace(**changes)}
+    return entry
 
 
 def _parse(text: str) -> Any:

@@ -73,6 +73,8 @@ class CModel:
         self.state_types, self.file.types = self.file.types, []
         self.faults: dict[tuple[str, str], int] = {}  # the number of each block's each message
         self._numbers: dict[str, int] = {}  # of the blocks that may halt
+        texts = {text for _, made in self._work if made for text in made.function.faults}
+        self._faults_per_block = max(FAULTS_PER_BLOCK, 10 ** len(str(len(texts))))
         self.step = list(self._step())
         self.init = list(self._init())
         self.constant_members = self._storage.members(changing=False)
@@ -168,7 +170,9 @@ class CModel:
         for _, call in work:
             yield f"{printer.text(call)};"
             if messages := call.function.faults:
-                first = FAULTS_PER_BLOCK * self._numbers.setdefault(block, len(self._numbers) + 1)
+                first = self._faults_per_block * self._numbers.setdefault(
+                    block, len(self._numbers) + 1
+                )
                 self.faults |= {(block, text): first + self.file.faults[text] for text in messages}
                 yield f"if (fault) return s->fault = {first} + fault;"
 

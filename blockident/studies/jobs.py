@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blockident.arrays import Floats, as_floats
-from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.estimator import OnlineEstimator
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.graph import End
 from blockident.diagrams.plan import Plan
@@ -42,7 +42,7 @@ class Job:
     decimation: int
     finals: list[str]
     trajectories: list[str]
-    estimators: dict[str, Estimator]
+    estimators: dict[str, OnlineEstimator]
     truths: dict[str, Truth]
     measure: Measure | None
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from blockident.arrays import as_floats
 from blockident.blocks.contract.block import Drain, Sink
 from blockident.blocks.contract.boundary import Inport
-from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.estimator import OnlineEstimator
 from blockident.blocks.noise import WhiteNoise
 from blockident.blocks.sinks import Scope
 from blockident.diagrams.diagram import Diagram
@@ -76,7 +76,7 @@ class StudyPlanner:
             plan = diagram.check()
         plan.check_length(self.steps)
         names, outputs = name_signals(plan, None)
-        estimators = plan.blocks_of(Estimator)
+        estimators = _estimators(plan)
         truths = {name: self._truth(name, plan, names, settings) for name in estimators}
         wanted = _default_trajectories(plan, truths) if self.record is None else self.record
         trajectories = list(dict.fromkeys(names[name] for name in wanted))
@@ -101,13 +101,20 @@ class StudyPlanner:
         stated = list(from_scopes(plan, name))
         parameters = Terminal(name, "parameters")
         swept = (plan.blocks.get(setting.rpartition(".")[0]) for setting in settings)
-        same_plant = all(isinstance(block, Estimator | WhiteNoise) for block in swept)
+        same_plant = all(isinstance(block, OnlineEstimator | WhiteNoise) for block in swept)
         if same_plant and plan.signals[parameters] == self.plan.signals[parameters]:
             stated += from_scopes(self.plan, name)
         truth = unknown_truth(plan, name)
         for source in [from_plant(plan, name), *stated]:
             truth = truth.filled(source)
         return truth
+
+
+def _estimators(plan: Plan) -> dict[str, OnlineEstimator]:
+    """Find the blocks that estimate parameters. A filter of states alone has none."""
+    return {
+        n: own for n, own in plan.blocks_of(OnlineEstimator).items() if "parameters" in own.outputs
+    }
 
 
 def _check_repeatable(plan: Plan) -> None:
@@ -129,7 +136,7 @@ def _default_trajectories(plan: Plan, truths: Mapping[str, Truth]) -> list[End]:
 
 def _by_estimator(truth: Any, plan: Plan) -> dict[str, Any]:
     """Turn the argument `truth` into a value for each estimator that it applies to."""
-    estimators = plan.blocks_of(Estimator)
+    estimators = _estimators(plan)
     if truth is None:
         return {}
     if not estimators:

@@ -9,6 +9,8 @@ from blockident.arrays import Floats
 from blockident.blocks.arithmetic import Sum
 from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.noise import ARMANoise, WhiteNoise
+from blockident.blocks.physical.equations import Equations
+from blockident.blocks.physical.nonlinear_filters import EquationFilter
 from blockident.blocks.plants.polynomial import ARX, FIR, PolynomialPlant
 from blockident.blocks.sinks import Scope
 from blockident.diagrams.plan import Plan
@@ -82,8 +84,10 @@ def _slots(plan: Plan, output: Terminal, estimator: str) -> list[int | None]:
 
 
 def from_plant(plan: Plan, name: str) -> Truth:
-    """Read the truth from the linear plant that lies between an estimator's u and y."""
+    """Read the truth from the plant that lies between an estimator's u and y."""
     estimator, truth = plan.blocks[name], unknown_truth(plan, name)
+    if isinstance(estimator, EquationFilter):
+        return _from_equations(plan, name, estimator) or truth
     if not isinstance(estimator, Estimator):
         return truth
     measured = plan.sources[Terminal(name, "y")].block
@@ -103,6 +107,16 @@ def from_plant(plan: Plan, name: str) -> Truth:
     inputs = {port: plan.signals_of(name)[port] for port in estimator.inputs}
     theta = estimator.model_structure(inputs).true_parameters(polynomials, noise)
     return truth if np.isnan(theta).all() else Truth(theta, origins=(source,))
+
+
+def _from_equations(plan: Plan, name: str, estimator: EquationFilter) -> Truth | None:
+    """Read the parameters of the same names from the Equations behind a filter's sensors."""
+    for port in estimator.sensor_ports:
+        source = _behind_added_noise(plan, plan.sources[Terminal(name, port)].block)
+        if isinstance(plant := plan.blocks[source], Equations):
+            theta = np.array([plant.parameters.get(own, np.nan) for own in estimator.estimate])
+            return None if np.isnan(theta).all() else Truth(theta, origins=(source,))
+    return None
 
 
 def _behind_added_noise(plan: Plan, name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from blockident.analysis.fitting.equation_structure import EquationStructure
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.names import kind_in_words
 from blockident.analysis.identification import Identification
@@ -14,6 +15,7 @@ from blockident.analysis.models.modes import InputResponse, responses
 from blockident.analysis.models.online import model, structures_in
 from blockident.analysis.validation.validate import validate
 from blockident.analysis.validation.verdict import Validation
+from blockident.blocks.estimators.estimator import OnlineEstimator
 from blockident.data.time.sample_time import frequency_unit, moment, tick_length, time_unit
 from blockident.engine.result import Result
 from blockident.errors import InputError, refuse, shown
@@ -23,6 +25,7 @@ OF_FREE_RUN = SIMULATION_FIT, TRACKING_FIT, SIMULATION_RMSE = (
     "The same with the running estimates, %",
     "Simulation error, RMS",
 )
+PREDICTION_FIT = "One-step prediction fit, %"
 MAX_PATHS = 24  # that get a sentence each
 MAX_COLUMNS = 5  # of gains that have room for an interval
 LONG_UNITS = [("h", 3600.0), ("min", 60.0)]
@@ -44,7 +47,7 @@ class Finding(NamedTuple):
     @property
     def description(self) -> str:
         """The model's coefficients."""
-        return repr(self.fit or self.model) if self.model else ""
+        return repr(self.fit or self.model) if self.fit or self.model else ""
 
     @property
     def judged_on(self) -> str:
@@ -73,7 +76,7 @@ class Finding(NamedTuple):
     def in_words(self) -> list[tuple[str, str]]:
         """For each input and output, a sentence on the response, and one on its intervals."""
         fit, dt = self.fit, self.validation.dt
-        if not fit:
+        if not (fit and self.model):
             named = zip(
                 self.validation.inputs, responses(self.model) if self.model else [], strict=False
             )
@@ -95,7 +98,7 @@ class Finding(NamedTuple):
     @property
     def _has_gain_table(self) -> bool:
         """Whether sentences for each input and output would be too many, or repeat the modes."""
-        if not self.fit:
+        if not (self.fit and self.model):
             return False
         inputs, outputs = len(self.fit.record.input_names), len(self.fit.record.output_names)
         return inputs * outputs > MAX_PATHS or outputs > len(self.fit.by_output)
@@ -121,7 +124,7 @@ class Finding(NamedTuple):
     def tunings(self) -> list[str]:
         """The SIMC settings for a process model of one loop that passed."""
         fit, sentences = self.fit, []
-        if not (fit and self.validation.passed and len(fit.responses()) == 1):
+        if not (fit and self.model and self.validation.passed and len(fit.responses()) == 1):
             return []
         for derivative in False, True:
             with suppress(InputError):  # it is no process model, or none that the rules are for
@@ -167,13 +170,15 @@ class Finding(NamedTuple):
             "Error of the response, %": [o.error if graded else np.nan for o in outputs],
             SIMULATION_FIT: [o.simulation_fit for o in outputs],
             TRACKING_FIT: [o.tracking_fit for o in outputs],
-            "One-step prediction fit, %": [o.prediction_fit for o in outputs],
+            PREDICTION_FIT: [o.prediction_fit for o in outputs],
             SIMULATION_RMSE: [o.simulation_rmse for o in outputs],
             "Residual, RMS": [o.residual_rms for o in outputs],
             "Residual over the output's deviation": [o.residual_ratio for o in outputs],
             "Whiteness, p-value": [o.whiteness.p_value for o in outputs],
             "Independence of the inputs, p-value": [o.independence.p_value for o in outputs],
         }
+        if outputs[0].response.measure in ("simulation", "pieces"):  # it predicts by simulating
+            del measures[PREDICTION_FIT]
         if any(o.response.measure == "unstable" for o in outputs):  # its free run only diverges
             measures = {name: row for name, row in measures.items() if name not in OF_FREE_RUN}
         known = {name: values for name, values in measures.items() if np.isfinite(values).any()}
@@ -249,22 +254,30 @@ def _intervals_in_words(intervals: dict[str, Any], dt: float | None) -> str:
     return f"95% intervals: {'; '.join(parts)}." if parts else ""
 
 
+def _linear_model(fit: Fit) -> Any:
+    """Equations speak for themselves, and their mean state need be no operating point."""
+    return None if isinstance(fit.structure, EquationStructure) else fit.model
+
+
 def findings_of(subject: Subject) -> tuple[list[Finding], list[str]]:
     """Return the findings on each model, and the reason for each estimator that was skipped."""
     if isinstance(subject, Identification):
         fit = subject.fit
-        return [Finding(subject.validation, fit.model, fit, subject.name, subject.reading)], []
+        return [
+            Finding(subject.validation, _linear_model(fit), fit, subject.name, subject.reading)
+        ], []
     if isinstance(subject, Fit):
-        return [Finding(validate(subject), subject.model, subject)], []
+        return [Finding(validate(subject), _linear_model(subject), subject)], []
     if isinstance(subject, Validation):
         return [Finding(subject)], []
     if not isinstance(subject, Result):
         wanted = "what identify, validate, fit or simulate gives"
         raise refuse("", f"expected {wanted}; got {shown(subject)}.")
     findings, skipped = [], []
-    for name, structure in structures_in(subject).items():
+    linear = [name for name, own in structures_in(subject).items() if own.dynamic and own.linear]
+    for name in subject.blocks(OnlineEstimator):
         try:
-            found = model(subject, name) if structure.dynamic and structure.linear else None
+            found = model(subject, name) if name in linear else None
             findings.append(Finding(validate(subject, name), found))
         except InputError as error:
             skipped.append(f"{name} is not judged: {error.faults[0].problem}")

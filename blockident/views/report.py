@@ -7,7 +7,6 @@ from typing import Any
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.identification import Identification
 from blockident.analysis.validation.verdict import Validation
-from blockident.blocks.estimators.estimator import Estimator
 from blockident.blocks.sinks import Scope
 from blockident.data.files import PathLike
 from blockident.data.writing import PAGES, Destination, used_by
@@ -73,15 +72,14 @@ def _pictures(finding: Finding) -> dict[str, Any]:
 
 def as_html(subject: Subject, whole_page: bool = False) -> str:
     from blockident.views.drawing import as_png
-    from blockident.views.scopes import plot
+    from blockident.views.scopes import estimates_in, plot
 
     findings, skipped = findings_of(subject)
     tracks = isinstance(subject, Identification) and "forgetting" in subject.fit.details
     run = subject.result if isinstance(subject, Identification) and tracks else subject
     context: dict[str, Any] = {"skipped": skipped, "scopes": None, "summary": ""}
     if isinstance(run, Result):
-        estimated = any(f"{name}.parameters" in run for name in run.blocks(Estimator))
-        if (estimated or run.blocks(Scope)) and len(run.time):
+        if (estimates_in(run) or run.blocks(Scope)) and len(run.time):
             context["scopes"] = image_of(plot(run))
         context["summary"] = "" if findings else summary(run)
     if isinstance(subject, Result) and subject.diagram and len(subject.diagram.blocks) > 1:

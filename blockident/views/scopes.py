@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from blockident.arrays import Floats
 from blockident.blocks.contract.ports import Signal
-from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.estimator import OnlineEstimator
+from blockident.blocks.physical.derived import Derived
 from blockident.blocks.sinks import Scope
 from blockident.engine.result import Result, check_result, flattened
 from blockident.errors import refuse
@@ -115,10 +116,17 @@ def draw_panels(
     return heights
 
 
+def estimates_in(result: Result) -> list[str]:
+    """List the estimators' recorded states and parameters, and what is derived from them."""
+    ports = "states", "parameters"
+    names = [f"{name}.{port}" for name in result.blocks(OnlineEstimator) for port in ports]
+    names += [f"{name}.y" for name in result.blocks(Derived)]
+    return [name for name in names if name in result]
+
+
 def panels_of(result: Result, signals: list[str]) -> list[ScopePanel]:
     scopes = result.blocks(Scope)
-    estimates = [f"{name}.parameters" for name in result.blocks(Estimator)]
-    names = signals or [*scopes] or [e for e in estimates if e in result] or [*result]
+    names = signals or [*scopes] or estimates_in(result) or [*result]
     if not 0 < len(names) <= MAX_PANELS:
         problem = f"a figure has from 1 to {MAX_PANELS} panels, not {len(names)}."
         raise refuse("plot", f"{problem} Wire the signals to show to a Scope, or name them.")

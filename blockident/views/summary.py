@@ -11,6 +11,8 @@ from blockident.analysis.models.online import check_run
 from blockident.analysis.validation.bias import bias_warning
 from blockident.analysis.validation.online import on_bounds
 from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.physical.derived import Derived
+from blockident.blocks.physical.state_filter import StateFilter
 from blockident.blocks.sinks import Display
 from blockident.engine.result import Result
 from blockident.errors import UnknownName, counted, printable
@@ -21,6 +23,11 @@ NOT_VALID = (
     "Either the data do not determine every parameter (too few rows, or too little excitation), "
     "or the estimate has not settled yet."
 )
+SURPRISED = (
+    "The latest readings of {} are further off than the filter expects, so its error bars are too "
+    "narrow. Raise the noise or the process noise, or mend the model."
+)
+UNREAD = "There was no reading of {}."
 HELD = "Forgetting is being held back, as the latest data do not excite every parameter."
 
 
@@ -67,6 +74,8 @@ def summary(result: Result) -> str:
     check_run(result)
     headline = counted(result.steps, "sample") + _spacing(result)
     sections = [_estimates(result, *named) for named in result.blocks(Estimator).items()]
+    sections += [_filtered(result, *named) for named in result.blocks(StateFilter).items()]
+    sections += [_derived(result, name) for name in result.blocks(Derived)]
     sections += [_display(result, name) for name in result.blocks(Display)]
     text = Summary(printable("\n\n".join([headline, *map(Section.as_text, sections)])))
     text.headline, text.sections = headline, sections
@@ -108,7 +117,7 @@ def _estimates(result: Result, name: str, estimator: Estimator) -> Section:
     ]
     if _has(result, stderr := f"{name}.stderr"):
         try:
-            errors = [f"{e:.3g}" if math.isfinite(e) else "unknown" for e in _cells(result, stderr)]
+            errors = list(map(_error_in_words, _cells(result, stderr)))
             for label in bounded.fixed:
                 errors[labels.index(label)] = "fixed"
             columns.append(["standard error", *errors])
@@ -116,6 +125,35 @@ def _estimates(result: Result, name: str, estimator: Estimator) -> Section:
             notes.append(f"To see standard errors, run with record=[{result.names[stderr]!r}].")
     rows = [list(row) for row in zip(*columns, strict=True)]
     return Section(f"{name} ({type(estimator).__name__})", rows, notes)
+
+
+def _rows(result: Result, values: str, stderr: str) -> list[list[str]]:
+    cells = zip(result.labels(values), _cells(result, values), _cells(result, stderr), strict=True)
+    return [[label, f"{value:#.6g}", _error_in_words(error)] for label, value, error in cells]
+
+
+def _error_in_words(error: float) -> str:
+    return f"{error:.3g}" if math.isfinite(error) else "unknown"
+
+
+def _filtered(result: Result, name: str, block: StateFilter) -> Section:
+    rows = [["", "estimate", "standard error"]]
+    for values, stderr in ("parameters", "stderr"), ("states", "state_stderr"):
+        if values in block.outputs:
+            rows += _rows(result, f"{name}.{values}", f"{name}.{stderr}")
+    sensors = block.sensor_names(result.signal(f"{name}.{block.sensor_ports[0]}"))
+    states = zip(
+        sensors, _cells(result, f"{name}.samples"), _cells(result, f"{name}.valid"), strict=True
+    )
+    notes = [
+        (SURPRISED if count else UNREAD).format(own) for own, count, valid in states if not valid
+    ]
+    return Section(f"{name} ({type(block).__name__})", rows, notes)
+
+
+def _derived(result: Result, name: str) -> Section:
+    rows = _rows(result, f"{name}.y", f"{name}.stderr")
+    return Section(f"{name} (Derived)", [["quantity", "estimate", "standard error"], *rows], [])
 
 
 def _notes(result: Result, name: str, estimator: Estimator) -> Iterator[str]:

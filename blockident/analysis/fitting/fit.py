@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blockident.analysis.estimates import Estimates, Uncertainty
+from blockident.analysis.fitting.equation_structure import EquationStructure
 from blockident.analysis.fitting.online_twin import started_twin
 from blockident.analysis.models.model import Model, listed
 from blockident.analysis.models.modes import InputResponse, as_one_lag, responses
@@ -26,7 +27,7 @@ from blockident.arrays import Floats
 from blockident.blocks.catalogue import BLOCK_TYPES
 from blockident.blocks.contract.block import Block, timed
 from blockident.blocks.controllers import PID
-from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.estimator import OnlineEstimator
 from blockident.data.files import PathLike
 from blockident.data.time.sample_time import tick_length
 from blockident.data.units import UNIT_IN_NAME
@@ -256,13 +257,16 @@ class Fit:
             plant["noise"] = noise
         elif noise:
             raise refuse("noise", f"a {block_type.__name__} has no such input. Add it with a Sum.")
-        return block_type(**plant, **timed(self.dt))
+        return block_type(**plant, **timed(self.dt if "dt" in block_type.model_fields else None))
 
-    def estimator(self, **options: Any) -> Estimator:
+    def estimator(self, **options: Any) -> OnlineEstimator:
         """Return an online estimator that goes on from this fit.
 
-        options: further parameters of the estimator, such as `forgetting`.
+        options: further parameters of the estimator, such as `forgetting`. That of a grey-box fit
+            is an EKF.
         """
+        if isinstance(self.structure, EquationStructure):
+            return self.structure.started_filter(self.parameters, self.stderr).replace(**options)
         return started_twin(self, {"at_rest": False} | timed(self.dt) | options)
 
     def tuning(
@@ -307,7 +311,18 @@ class Fit:
         u: the inputs, with a column for each.
         y: the measured outputs.
         """
-        return self._shaped(self.structure.errors(self.parameters, *self._columns(u, y)))
+        columns = self._columns(*self.in_columns(u, y))
+        return self._shaped(self.structure.errors(self.parameters, *columns))
+
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.record.input_names)
+
+    def in_columns(self, u: Any, y: Any) -> tuple[Any, Any]:
+        """Put signals that are given by their names in Equations into the order of the record."""
+        if not isinstance(self.structure, EquationStructure):
+            return u, y
+        return self.structure.in_columns(u, y)
 
     @cached_property
     def state_prior(self) -> StatePrior:
@@ -321,12 +336,14 @@ class Fit:
         u: the inputs, with a column for each.
         y: the measured outputs of the first rows, which alone fix the start. If it has as many rows
             as u, the first tenth count, up to 50, and likewise after each long gap in u. Without
-            it, the run starts in the steady state of the first inputs.
+            it, the run starts in the steady state of the first inputs, or Equations in the state
+            that was fitted. For those, u and y may be mappings by name.
         """
+        u, y = self.in_columns(u, y)
         simulator = self.structure.simulator(self.parameters)
         if y is not None and np.ndim(y) and np.ndim(u) and len(y) >= len(u):
             return self._shaped(free_run(simulator, self.state_prior, *self._columns(u, y)))
-        inputs = self._checked("u", checked_columns("simulate", "u", u))
+        inputs = self._checked("u", checked_columns("simulate", "u", u, empty=not self.has_inputs))
         if y is None:
             return self._shaped(simulator.run_from_steady(inputs, self.operating_point.y))
         rows = np.reshape(y, (1, -1)) if np.ndim(y) < len(self.record.y.shape) else y
@@ -356,7 +373,9 @@ class Fit:
         return signal
 
     def _columns(self, u: Any, y: Any) -> tuple[Floats, Floats]:
-        record = checked_record("fit", u, y, self.dt, several_outputs=True)
+        record = checked_record(
+            "fit", u, y, self.dt, several_outputs=True, no_inputs=not self.has_inputs
+        )
         return self._checked("u", record.u), self._checked("y", record.outputs)
 
     def __getattr__(self, name: str) -> Any:
@@ -369,6 +388,8 @@ class Fit:
     def __repr__(self) -> str:
         if self.structure.linear:
             return repr(self.model)
+        if isinstance(self.structure, EquationStructure):
+            return self.structure.described(self.parameters)
         return listed({k: value for k, value in self.block().given().items() if k != "noise"})
 
 

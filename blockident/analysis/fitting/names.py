@@ -6,6 +6,7 @@ from typing import Any
 def kind_in_words(kind: str) -> str:
     """Name a kind of model, as a heading does."""
     names = {"process": "Process model", "ss": "State space", "regularised-arx": "Regularised ARX"}
+    names["equations"] = "Grey-box model"
     return names.get(
         kind, kind.title() if "hammerstein" in kind or kind == "wiener" else kind.upper()
     )

@@ -67,8 +67,12 @@ def descend(
     start: Floats,
     bounds: Bounds,
     rough: bool = False,
+    readings: int = 0,
 ) -> Floats:
-    """Find the nearest minimum of the sum of squares. A `rough` descent only compares starts."""
+    """Find the nearest minimum of the sum of squares. A `rough` descent only compares starts.
+
+    readings: how many the errors stand for, if those have been reduced to fewer.
+    """
     lower, upper, scale = bounds
     start, origin = start.clip(lower, upper), np.full(len(start), len(start) ** -0.5)
 
@@ -90,7 +94,7 @@ def descend(
             origin,
             moved_jacobian,
             bounds=(origin + (lower - start) / scale, origin + (upper - start) / scale),
-            ftol=NEGLIGIBLE / len(first),
+            ftol=NEGLIGIBLE / (10 * readings or len(first)),
             gtol=1e-14,
             max_nfev=ROUGH_STEPS if rough else MAX_STEPS,
         )

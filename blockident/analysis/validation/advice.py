@@ -48,6 +48,8 @@ SUBJECTS = {
     "closed loop": "feedback hides the steady state, so it is judged by prediction: " + STEP,
     "values": "the predicted values",
     "series": "judged by prediction, the values one step ahead",
+    "simulation": "the simulated outputs",
+    "pieces": "judged over pieces of {} samples, the simulated outputs",
 }
 
 

@@ -5,8 +5,11 @@ from typing import Literal, NamedTuple
 
 Grade = Literal["good", "fair", "poor", "inconclusive", "not identified"]
 # The step response until it settles, its first samples alone (for three reasons), the values of a
-# regression, or the one-step predictions of a time series.
-Measure = Literal["step", "unstable", "integrating", "closed loop", "values", "series"]
+# regression, the one-step predictions of a time series or filter, or a simulation of equations,
+# whole or in pieces.
+Measure = Literal[
+    "step", "unstable", "integrating", "closed loop", "values", "series", "simulation", "pieces"
+]
 
 GOOD, FAIR = 10.0, 20.0  # percent
 LEVEL = 1e-3

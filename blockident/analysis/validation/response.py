@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blockident.analysis.fitting.equation_structure import EquationStructure
 from blockident.analysis.linalg import least_squares
 from blockident.analysis.models.model import Model
 from blockident.analysis.models.state_space import StateSpaceModel
@@ -14,13 +15,13 @@ from blockident.analysis.records import Record
 from blockident.analysis.validation.grades import GOOD, UNKNOWN, ResponseError
 from blockident.analysis.validation.regressors import lag_model, moves
 from blockident.analysis.validation.step_error import StepTest
-from blockident.analysis.validation.value_error import SeriesTest, ValueTest
+from blockident.analysis.validation.value_error import SeriesTest, SimulationTest, ValueTest
 from blockident.arrays import Floats
 from blockident.structures.lags import bridged, complete_rows
 from blockident.structures.state_space import StateSpaceStructure
 from blockident.structures.structure import Structure
 
-Test = StepTest | ValueTest | SeriesTest
+Test = StepTest | ValueTest | SeriesTest | SimulationTest
 
 MIN_ROWS = 60  # of the latest ones
 CHANGE_LEVEL = 1e-6  # short stretches of a slow signal often agree by chance
@@ -52,16 +53,23 @@ class Trial:
     adaptation: Adaptation | None = None  # if the estimate is an online one
     past: Record | None = None  # the rows just before these, from which the simulation starts
     estimation: "Trial | None" = None  # on the rows that it came from, if these are fresh
+    innovations: Floats | None = None  # of a Kalman filter, which is judged by those
+
+    @property
+    def _needs_excitation(self) -> bool:
+        """Equations may do without it, and say for themselves what the data do not determine."""
+        is_physical = self.innovations is not None or isinstance(self.structure, EquationStructure)
+        return self.structure.dynamic and not is_physical
 
     def still_inputs(self) -> list[str]:
         """Name the plant's inputs that never move. A regressor may well be constant."""
-        named = zip(self.inputs, self.u.T, strict=True) if self.structure.dynamic else ()
+        named = zip(self.inputs, self.u.T, strict=True) if self._needs_excitation else ()
         return [name for name, u in named if not moves(u)]
 
     def inputs_in_step(self) -> list[str]:
         """Name the plant's inputs that move only as the others do."""
         u = self.u[complete_rows(self.u)]
-        if not (self.structure.dynamic and len(u)):
+        if not (self._needs_excitation and len(u)):
             return []
         u, names = u - u.mean(axis=0), []
         for j, name in enumerate(self.inputs):
@@ -84,6 +92,14 @@ class Trial:
         if not np.isfinite(self.theta).all():
             return None
         structure, theta, u, y = self.structure, self.theta, self.u, self.y
+        if self.innovations is not None:
+            return SeriesTest(y, self.innovations, max(len(theta), 1) / y.shape[1])
+        if isinstance(structure, EquationStructure):
+            pieces = [piece.rows for piece in structure.pieces(u, y)]
+            errors, is_cut = structure.errors(theta, u, y), bool(structure.piece_length)
+            return SimulationTest(
+                u, y, errors, pieces, len(theta), "pieces" if is_cut else "simulation"
+            )
         if structure.dynamic and self.inputs:
             model, u = self._model(), bridged(u)
             rows = u, y
@@ -110,7 +126,7 @@ class Trial:
         if (test := self.test) is None:
             return UNKNOWN
         best = test.error(output)
-        if self.fresh:
+        if self.fresh or self.innovations is not None:
             return best
         rows = int(np.flatnonzero(np.isfinite(self.y[:, output])).max(initial=0)) + 1
         memory = self.adaptation.memory if self.adaptation else math.inf

@@ -8,19 +8,21 @@ import numpy as np
 from pydantic import Field
 
 from blockident.analysis.feedback import in_feedback, regulated_inputs, regulated_names
+from blockident.analysis.fitting.equation_structure import EquationStructure
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.names import kind_in_words, orders_in_words
-from blockident.analysis.models.online import chosen_name, structures_in
+from blockident.analysis.models.online import check_run, chosen_name, structures_in
 from blockident.analysis.records import MIN_SAMPLES, Record, checked_columns
 from blockident.analysis.residuals import independence, whiteness
-from blockident.analysis.validation import online
+from blockident.analysis.validation import online, physical
 from blockident.analysis.validation.bias import bias_of_fit, bias_of_run
 from blockident.analysis.validation.regressors import holds_outputs
 from blockident.analysis.validation.response import Trial
 from blockident.analysis.validation.step_error import StepTest
 from blockident.analysis.validation.verdict import EXACT, ONLINE_LEVEL, OutputValidation, Validation
 from blockident.arrays import Floats
-from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.estimator import Estimator, OnlineEstimator
+from blockident.blocks.physical.state_filter import StateFilter
 from blockident.data.time.alignment import aligned
 from blockident.data.time.sample_time import agreed, stated, tick_length
 from blockident.engine.result import Result
@@ -66,11 +68,17 @@ def validate(
     """
     start = ValidateOptions(start=start).start
     if not isinstance(result, Fit):
+        check_run(result)
+        name = chosen_name(name, list(result.blocks(OnlineEstimator)), "estimator")
+        if name in result.blocks(StateFilter):
+            return _validate_filter(result, name, start, data)
         return _validate_estimator(result, name, start, data)
     if name is not None:
         raise refuse("name", "a fit has only one model. Give fresh data as data=.")
     record = result.record
-    if data is not None:
+    if data is not None and isinstance(result.structure, EquationStructure):
+        record = physical.fresh_record(result, result.structure, data)
+    elif data is not None:
         counts = len(record.input_names), len(record.output_names)
         u, y = _fresh(data, ["u", "y"], *counts, record.dt, has_lags=True)
         record = record._replace(u=u, y=y.reshape(len(y), *record.y.shape[1:]))
@@ -94,14 +102,17 @@ def validate_fit(
     errors = structure.errors(theta, record.u[since:], record.outputs[since:])[first - since :]
     _check_enough(errors)
     simulated = free_run(structure.simulator(theta), fit.state_prior, u, y)
-    if fresh or not fit.at_rest:
+    if isinstance(structure, EquationStructure):
+        simulated = y - errors if structure.piece_length else simulated
+    elif fresh or not fit.at_rest:
         simulated[_unknown_rows(fit, u)] = np.nan
     parts = [record.of_output(i) for i in range(y.shape[1])] if fit.by_output[1:] else [record]
     trials = [
         _trial(part, rows, first, fresh, is_split)
         for part, rows in zip(fit.by_output, parts, strict=True)
     ]
-    is_loop = any(in_feedback(u, output) for output in y.T)
+    is_physical = isinstance(structure, EquationStructure)
+    is_loop = not is_physical and any(in_feedback(u, output) for output in y.T)
     advised = "search" not in fit.details
     return _assemble(
         trials,
@@ -111,11 +122,13 @@ def validate_fit(
         time=tick_length(fit.dt) * np.arange(first, len(record.y), dtype=float),
         dt=fit.dt,
         determined=bool(np.isfinite(fit.estimates.intervals()).all()),
-        regulated=regulated_names(own),
+        regulated=[] if is_physical else regulated_names(own),
         bias_cause=next(filter(None, map(bias_of_fit, fit.by_output)), None),
         remarks=[*fit.remarks, *[FEEDBACK + NOT_OE * advised] * is_loop],
         expected_rms=np.sqrt(fit.noise_variance) if y.shape[1] == 1 else None,
         search=fit.details.get("search"),
+        next_step=physical.FOR_FIT if is_physical else None,
+        undetermined=physical.undetermined_in(fit) if is_physical else None,
     )
 
 
@@ -152,10 +165,42 @@ def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) ->
     )
 
 
-def _validate_estimator(result: Result, name: object, start: int | None, data: Any) -> Validation:
-    structures = structures_in(result)
-    name = chosen_name(name, list(structures), "estimator")
-    structure, estimator = structures[name], result.blocks(Estimator)[name]
+def _validate_filter(result: Result, name: str, start: int | None, data: Any) -> Validation:
+    """Judge a Kalman filter by its innovations, which should be white and of known size."""
+    block = result.blocks(StateFilter)[name]
+    estimates = physical.final_estimates(result, name)
+    own = physical.FilterRun.of(result, name)
+    run = own if data is None else own.on_fresh_data(data)
+    if start is None:
+        start = online.settling_sample(run.innovations, np.ones(run.y.shape))
+    errors, innovations = run.errors.copy(), run.innovations.copy()
+    errors[:start] = innovations[:start] = np.nan
+    _check_enough(innovations)
+    structure = physical.Unstructured(tuple(estimates.labels))
+    theta = estimates.values if "parameters" in block.outputs else np.zeros(0)
+    trial = Trial(
+        structure, theta, run.u, run.y, run.inputs, data is not None, innovations=innovations
+    )
+    undetermined, disagreement = own.doubts()
+    nothing = run.y.T * np.nan
+    return _assemble(
+        [trial],
+        zip(run.outputs, run.y.T, errors.T, innovations.T, nothing, nothing, strict=True),
+        title=f"{name} ({type(block).__name__})",
+        estimates=estimates,
+        time=run.time,
+        dt=result.dt_of(f"{name}.error"),
+        start=start,
+        online=data is None,
+        determined=not undetermined,
+        undetermined=undetermined,
+        overconfidence=disagreement or physical.surprise(run.outputs, innovations),
+        next_step=physical.FOR_FILTER,
+    )
+
+
+def _validate_estimator(result: Result, name: str, start: int | None, data: Any) -> Validation:
+    structure, estimator = structures_in(result)[name], result.blocks(Estimator)[name]
     source = online.source_port(estimator)
     inputs = result.labels(f"{name}.{source}") if source else []
     outputs, dt = result.labels(f"{name}.y"), result.dt_of(f"{name}.error")

@@ -1,4 +1,4 @@
-"""The error in the predictions of a regression or of a time series, which have no step response."""
+"""The error of a model that has no step response: a regression, a time series or equations."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from blockident.analysis.linalg import column_norms
 from blockident.analysis.validation.error_model import LAGS, Term, filled, time_constants
-from blockident.analysis.validation.grades import UNKNOWN, ResponseError
+from blockident.analysis.validation.grades import UNKNOWN, Measure, ResponseError
 from blockident.analysis.validation.step_error import bends
 from blockident.arrays import Floats
 from blockident.structures.lags import complete_rows
@@ -86,6 +86,47 @@ class SeriesTest:
         misfit = 100 * np.sqrt(max(0.0, found**2 - chance**2)) / band
         deviation = 50 * np.sqrt(self.parameters / known.sum())  # that of a right model's estimate
         return ResponseError(float(misfit), float(deviation), measure="series", first=first)
+
+
+@dataclass(frozen=True, eq=False)
+class SimulationTest:
+    """The inputs and outputs of a record, and the errors of simulating some equations on it.
+
+    pieces: the rows that were each simulated from a state of their own.
+    """
+
+    u: Floats
+    y: Floats
+    errors: Floats
+    pieces: list[slice]
+    parameters: int
+    measure: Measure
+
+    def shortest(self) -> int:
+        return len(self.y)
+
+    def error(self, output: int, first: int = 0) -> ResponseError:
+        """Find all of the error that is not white noise, in percent of the output's deviation."""
+        y, errors = self.y[:, output], self.errors[:, output]
+        known, has_inputs = np.isfinite(errors), np.isfinite(self.u).all(axis=1)
+        if known.sum() < max(np.sum(np.isfinite(y) & has_inputs) / 2, 2 * WHITENING_ORDER):
+            return UNKNOWN
+        e, simulated = errors[known], y - errors
+        parts = [own[np.isfinite(own)] for own in (simulated[rows] for rows in self.pieces)]
+        moves = np.concatenate([own - own.mean() for own in parts if len(own)])
+        size = max(moves.std(), np.std(y[known]) * (len(parts) == 1) / 2) or abs(y[known]).max()
+        noise = min(np.mean(np.diff(e) ** 2) / 2, np.mean(e**2))
+        lasting = np.mean(e**2) - noise * (1 + 2 / np.sqrt(len(e)))
+        # A missing term may leave errors that are white, as the inputs are, and yet follow those.
+        X = np.column_stack([self.u, simulated])
+        follows = ValueTest(X[known], y[known, None], e[:, None]).error(0)
+        explained = np.nan_to_num(follows.lower) * simulated[known].std() / 100
+        misfit = (
+            100 * max(np.sqrt(max(lasting, 0.0)), min(explained, np.sqrt(np.mean(e**2)))) / size
+        )
+        deviation = 100 * np.sqrt(noise * self.parameters / len(e)) / size
+        horizon = round(np.median([rows.stop - rows.start for rows in self.pieces]))
+        return ResponseError(float(misfit), float(deviation), horizon=horizon, measure=self.measure)
 
 
 def _past(x: Floats, lags: int) -> list[Floats]:

@@ -133,6 +133,10 @@ class Validation(ShownAsReport):
     bias_cause: Bias | None = None
     search: str | None = None  # the kinds of model that were searched, if any were
     remarks: list[str] = field(default_factory=list)
+    # A physical model has words of its own for these.
+    next_step: str | None = None  # if its error is large
+    undetermined: str | None = None  # why some parameters are so
+    overconfidence: str | None = None  # why its error bars are too narrow, so that it is not good
 
     @property
     def bias(self) -> str | None:
@@ -179,7 +183,7 @@ class Validation(ShownAsReport):
             return "not identified"
         if self._is_lost:
             return "not identified"
-        return "fair" if grade == "good" and not self.settled else grade
+        return "fair" if grade == "good" and (self.overconfidence or not self.settled) else grade
 
     @property
     def _is_lost(self) -> bool:
@@ -222,7 +226,8 @@ class Validation(ShownAsReport):
             if in_step := (self.trial.estimation or self.trial).inputs_in_step():
                 problems.append(advice.IN_STEP.format(listing(in_step)))
             elif not self.determined:
-                problems.append(f"{advice.UNDETERMINED} {self._cure or advice.MORE_EXCITATION}")
+                cure = self._cure or advice.MORE_EXCITATION
+                problems.append(self.undetermined or f"{advice.UNDETERMINED} {cure}")
             return problems or [advice.LOST if self._is_lost else advice.NO_RESPONSE]
         if not self.passed and self.still and self.still == self.inputs:
             cure = advice.OTHER_SPLIT if self.trial.past else advice.MOVING_ROWS
@@ -239,6 +244,8 @@ class Validation(ShownAsReport):
     @cached_property
     def _cure(self) -> str | None:
         """The next step, if the cause is known. It may take some fits to find that out."""
+        if self.next_step:
+            return None if self.grade == "good" else self.overconfidence or self.next_step
         merely_unsure = self.grade == "fair" and self._worst.response.lower < GOOD / 2
         if (merely_unsure and self.settled) or self.grade == "good" or self.regulated:
             return None
@@ -256,9 +263,8 @@ class Validation(ShownAsReport):
 
     def _next_step(self, output: OutputValidation) -> str:
         trial, index = output.trial, output.index
-        known = (
-            self._cure if output is self._worst else advice.plain_cause(trial, index, self.search)
-        )
+        is_worst = output is self._worst or self.next_step
+        known = self._cure if is_worst else advice.plain_cause(trial, index, self.search)
         own = trial.estimation.errors[index] if trial.estimation else None
         return known or advice.last_resort(output.response, own, self.search)
 
@@ -267,7 +273,7 @@ class Validation(ShownAsReport):
         """The remarks that are worth knowing, though they do not decide the grade."""
         is_advised = self._worst.response.changed or self._cure or self.search
         notes = [BIASED if is_advised else self.bias] if self.bias else []
-        notes += self.remarks
+        notes += [remark for remark in self.remarks if remark != self.undetermined]
         if first := self._worst.response.first:
             since = moment(self.time[self.first + first], self.dt)
             notes.append(f"The grade is that of the last estimate on the rows from {since} on.")
@@ -280,7 +286,12 @@ class Validation(ShownAsReport):
             prefix = f"{output.name}: " if len(self.outputs) > 1 else ""
             notes += [prefix + note for note in self._notes_on(output)]
         names = [n for n in self.estimates.insignificant() if not n.startswith("intercept")]
-        if names and self.passed and self.settled and not (self.bias or self.search):
+        if (
+            names
+            and self.passed
+            and self.settled
+            and not (self.bias or self.search or self.next_step)
+        ):
             verb = "is" if len(names) == 1 else "are"
             notes.append(f"{listing(names)} {verb} not distinguishable from zero. Fewer may do.")
         return notes

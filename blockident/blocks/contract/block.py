@@ -91,7 +91,7 @@ class Block(Parameters):
             self._run_at_own_sample_time()
             self.check_parameters()
         except ValidationError as error:
-            faults = explain(error, names, "parameter")
+            faults = explain(error, names, "parameter", by_position | parameters)
             raise InputError(*(fault.within(title) for fault in faults)) from None
         except InputError as error:
             raise InputError(*error.within(title)) from None

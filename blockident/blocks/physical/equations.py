@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from blockident.arrays import Floats
-from blockident.blocks.contract.block import Block, Declared
+from blockident.blocks.contract.block import Block, Declared, Kernel
 from blockident.blocks.contract.kernels import Binding
 from blockident.blocks.contract.ports import Input, Output, Signals, State, expect
 from blockident.blocks.physical.stepping import MAX_SUBSTEPS, Solver, advance, new_solver, observe
@@ -148,6 +148,11 @@ class Equations(Block):
     def formulas(self, inputs: tuple[str, ...], **layout: Any) -> Formulas:
         return formulas(self.text, tuple(sorted(self.parameters)), inputs, **layout)
 
+    def binding(self, kernel: Kernel, model: Formulas, **options: Any) -> Binding:
+        """Give a kernel the inputs of some formulas as u, and the time only if they need it."""
+        inputs = {"u": model.inputs} | ({} if self.system.uses_time else {"t": ()})
+        return Binding(kernel, inputs, formulas=model, **options)
+
     def solver(self, model: Formulas, points: int) -> Solver:
         return new_solver(model, self.values_of(model.parameters), self.substeps, points)
 
@@ -186,10 +191,9 @@ class Equations(Block):
         for name in self.outputs:
             groups[self.inputs_for([name])].append(name)
         found = [
-            Binding(emit, {"u": u}, {"y": y}, self.formulas(u, observed=y), is_independent=True)
+            self.binding(emit, self.formulas(u, observed=y), outputs={"y": y}, is_independent=True)
             for u, y in zip(groups, map(tuple, groups.values()), strict=True)
         ]
         if self.system.states:
-            u = self.driving_inputs
-            found.append(Binding(move, {"u": u}, formulas=self.formulas(u)))
+            found.append(self.binding(move, self.formulas(self.driving_inputs)))
         return found

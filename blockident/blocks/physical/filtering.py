@@ -26,6 +26,7 @@ from blockident.numerics.vectors import clear, clip, copy, dot, squared
 
 MEMORY = 100.0  # readings, over which the innovations are compared with their expected size
 SURPRISING = 2.0  # times the expected mean square
+NEAR = 1e-6  # of a variance: an estimate comes no nearer to a bound than that
 FAR_OFF = 9.0  # times the variance of an innovation
 LOST = (
     "the filter diverged. Check the equations, give first values nearer the truth, or give the "
@@ -170,16 +171,20 @@ def _keep_within(limits: Limits, before: Vector, belief: Belief) -> None:
     z, L = belief.mean, belief.root
     for i in range(len(z)):
         if z[i] < limits.lower[i] or z[i] > limits.upper[i]:
-            pull = (_halfway(limits, i, before[i], z[i]) - z[i]) / dot(L[i], L[i])
+            target = _halfway(limits, belief, i, before[i])
+            pull = (target - z[i]) / dot(L[i], L[i])
             for k in range(len(z)):
                 z[k] += pull * dot(L[k], L[i])
+            z[i] = target
     for i in range(len(z)):
         if z[i] < limits.lower[i] or z[i] > limits.upper[i]:
-            z[i] = _halfway(limits, i, before[i], z[i])
+            z[i] = _halfway(limits, belief, i, before[i])
 
 
-def _halfway(limits: Limits, i: int, inside: float, outside: float) -> float:
-    return 0.5 * (inside + clip(outside, limits.lower[i], limits.upper[i]))
+def _halfway(limits: Limits, belief: Belief, i: int, before: float) -> float:
+    room = clip(belief.mean[i], limits.lower[i], limits.upper[i]) - before
+    is_near = squared(room) < NEAR * dot(belief.root[i], belief.root[i])
+    return before if is_near else before + 0.5 * room
 
 
 def publish(belief: Belief, corrected_root: Matrix, samples: Vector, valid: Vector) -> None:

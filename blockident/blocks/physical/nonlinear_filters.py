@@ -29,7 +29,6 @@ from blockident.numerics.missing import all_usable
 from blockident.structures.equations.formulas import Formulas
 
 PARAMETER_DOUBT = 0.5  # of a first value
-STATE_DOUBT = 0.1  # of a first value, or of 1 where that is zero
 
 Deviation = Annotated[float, Field(ge=0)]
 
@@ -52,7 +51,8 @@ class EquationFilter(StateFilter):
     """The base of the filters whose model is Equations."""
 
     equations: Annotated[Any, *nested(Equations)]
-    """The model. Its parameters and first values are the first estimates."""
+    """The model. Its parameters and first values are the first estimates. In a file it may be
+    {"from": name}, for those of another block, with any changes beside that."""
     estimate: Unknowns = {}  # noqa: RUF012 (pydantic copies it)
     """The parameters to estimate: their names, or an Unknown for each name."""
     noise: ByName[Annotated[float, Field(gt=0)]] = Field(min_length=1, kw_only=True)
@@ -61,8 +61,8 @@ class EquationFilter(StateFilter):
     process_noise: ByName[Deviation] = Field(default={}, kw_only=True)
     """The standard deviation of what disturbs a state in each sample, by name. The default is 0."""
     initial_std: ByName[Deviation] = Field(default={}, kw_only=True)
-    """The standard deviation of the error in a state's first value, by name. The default is a
-    tenth of that value, or 0.1 for a zero, and is widened if the first readings are far off."""
+    """The standard deviation of the error in a state's first value, by name. The default is the
+    size of that value, or 1 for a zero, and is widened if the first readings are far off."""
     state_bounds: ByName[tuple[float | None, float | None]] = Field(default={}, kw_only=True)
     """The lower and the upper bound of a state, by name. None is no bound."""
 
@@ -154,7 +154,7 @@ class EquationFilter(StateFilter):
         states, unknowns = self.model.system.states, list(self.estimate.values())
         mean = self.model.values_of([*states, *self.estimate])
         sizes = dict(zip([*states, *self.estimate], abs(mean), strict=True))
-        doubts = [self.initial_std.get(x, STATE_DOUBT * (sizes[x] or 1.0)) for x in states]
+        doubts = [self.initial_std.get(x, sizes[x] or 1.0) for x in states]
         doubts += [own.std or PARAMETER_DOUBT * sizes[p] for p, own in self.estimate.items()]
         noises = [self.process_noise.get(x, 0.0) for x in states] + [own.drift for own in unknowns]
         bounds = [as_bounds(self.state_bounds.get(x, (None, None))) for x in states]
@@ -192,11 +192,10 @@ class EquationFilter(StateFilter):
         return self.model.formulas(inputs, observed=observed, **layout)
 
     def sensing(self) -> list[Binding]:
-        direct = self._direct_ports
-        return [Binding(sense, {"u": direct}, formulas=self._formulas(direct, self.sensor_ports))]
+        return [self.model.binding(sense, self._formulas(self._direct_ports, self.sensor_ports))]
 
     def moving(self) -> list[Binding]:
-        return [Binding(move, formulas=self._formulas(self.driving_ports))]
+        return [self.model.binding(move, self._formulas(self.driving_ports))]
 
 
 def _with_part(whole: Any, path: list[str], value: Any) -> Any:

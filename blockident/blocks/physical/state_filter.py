@@ -1,6 +1,5 @@
 """The ports and the order of work that the three Kalman filters share."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -72,29 +71,33 @@ class StateFilter(OnlineEstimator):
     corrected_root = State()
     last_reset = State()
 
-    @abstractmethod
-    def design(self) -> Design: ...
+    def design(self) -> Design:
+        raise NotImplementedError
 
-    @abstractmethod
     def sensor_signal(self, inputs: Signals) -> Signal:
         """Return the shape and the labels of the readings."""
+        raise NotImplementedError
 
     @property
-    @abstractmethod
-    def sensor_ports(self) -> tuple[str, ...]: ...
+    def sensor_ports(self) -> tuple[str, ...]:
+        raise NotImplementedError
 
     @property
-    @abstractmethod
     def driving_ports(self) -> tuple[str, ...]:
         """The inputs that move the states."""
+        raise NotImplementedError
 
-    @abstractmethod
     def sensing(self) -> list[Binding]:
         """Return the kernels that fill `sensors.outputs` from the belief."""
+        raise NotImplementedError
 
-    @abstractmethod
     def moving(self) -> list[Binding]:
         """Return the kernels that fill `points` from the belief, and move them on by a sample."""
+        raise NotImplementedError
+
+    def sensor_names(self, first_port: Signal) -> list[str]:
+        """Name each channel of the readings, given the signal at the first of their ports."""
+        return list(self.sensor_ports) if first_port.size == 1 else first_port.captions()
 
     def with_estimates(self, theta: Floats) -> Self:
         """Return this filter with its parameters fixed at these values."""

@@ -30,6 +30,7 @@ MAX_SUBSTEPS = 10_000
 TOLERANCE = Threshold(1e-6, single=1e-5)  # of a state's size, in each step
 ROUNDING = Threshold(1e-7, single=0.1)  # of the terms in a rate, over TOLERANCE
 GROSS_ERROR = 1e-3
+BEND_SHARE = 1e-3  # so small that a smooth rate is not held back by it
 LONGEST_STEP = 0.5  # of the fastest time constant
 REFINEMENT = 128.0  # times shorter at most, since no step is short enough for a jump in a rate
 
@@ -105,14 +106,22 @@ def _integrate(model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, 
             _move_trial(points, k, stage, h, s.trial)
             model.rates(s.trial, s.parameters, u, now, dt, k[stage])
         has_rates = all_usable(k[stage, 0])
-        error = _relative_error(s, points[0], h) if has_rates else math.inf
+        error = _worst_error(s, points[0], h) if has_rates else math.inf
         if error <= TOLERANCE or wanted <= shortest or stage == 0:
+            is_too_long = h * s.scales[0, n] > 1.0
             if not has_rates:
                 model.check_rates(s.trial, s.parameters, u, now, dt, k[stage])
-                points[0, 0] = math.inf if all_usable(u) else math.nan
-                return steps
-            if error > GROSS_ERROR and h * s.scales[0, n] > 1.0:
-                raise Halt(TOO_FAST)
+                if not all_usable(u):
+                    points[0, 0] = math.nan
+                    return steps
+                _stop(is_too_long and (stage > 0 or steps > 0))
+            if s.substeps and is_too_long and error > GROSS_ERROR:
+                model.scales(s.trial, s.parameters, u, now, dt, s.scales)
+                if h * s.scales[0, n] > 1.0:  # and not only at a corner, as where a tank runs empty
+                    _stop(True)
+            if model.with_tangents and error > TOLERANCE and not s.substeps:
+                _restrain_tangents(s, points, h)
+                model.rates(s.trial, s.parameters, u, now, dt, k[4])
             for row in range(len(points)):
                 copy(s.trial[row], points[row, :n])
                 copy(k[4, row], k[0, row])
@@ -121,6 +130,12 @@ def _integrate(model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, 
             wanted = h * clip(0.8 * math.sqrt(math.sqrt(TOLERANCE / error)), 0.2, 4.0)
         steps += 1
     return steps
+
+
+def _stop(is_too_long: bool) -> None:
+    if is_too_long:
+        raise Halt(TOO_FAST)
+    raise Halt(UNSTABLE)
 
 
 def _step_limits(substeps: int, fastest_rate: float, dt: float) -> tuple[float, float]:
@@ -145,10 +160,24 @@ def _move_trial(points: Matrix, k: Matrices, stage: int, h: float, trial: Matrix
             trial[r, i] = points[r, i] + h * slope
 
 
-def _relative_error(s: Solver, start: Vector, h: float) -> float:
-    k, worst = s.slopes, NEGLIGIBLE
-    for i in range(k.shape[2]):
-        miss = 3.0 * (k[1, 0, i] - k[2, 0, i] - k[3, 0, i]) + 4.0 * k[4, 0, i] - k[0, 0, i]
-        size = abs(start[i]) + abs(s.trial[0, i]) + h * ROUNDING * s.scales[0, i]
-        worst = max(worst, h / 24 * abs(miss) / (size + NEGLIGIBLE))
+def _worst_error(s: Solver, start: Vector, h: float) -> float:
+    worst = NEGLIGIBLE
+    for i in range(s.slopes.shape[2]):
+        worst = max(worst, _relative_error(s, start, h, i))
     return worst
+
+
+def _relative_error(s: Solver, start: Vector, h: float, i: int) -> float:
+    k = s.slopes
+    miss = 3.0 * (k[1, 0, i] - k[2, 0, i] - k[3, 0, i]) + 4.0 * k[4, 0, i] - k[0, 0, i]
+    bend = k[0, 0, i] - 2.0 * k[1, 0, i] + k[2, 0, i]  # a chattering rate may cancel in `miss`
+    size = abs(start[i]) + abs(s.trial[0, i]) + h * ROUNDING * s.scales[0, i]
+    return float(h * (abs(miss) / 24 + BEND_SHARE * abs(bend)) / (size + NEGLIGIBLE))
+
+
+def _restrain_tangents(s: Solver, points: Matrix, h: float) -> None:
+    """Where no step resolves a state, as at the bottom of a tank, its slopes mean nothing."""
+    for i in range(s.slopes.shape[2]):
+        if _relative_error(s, points[0], h, i) > TOLERANCE:
+            for row in range(1, len(points)):
+                s.trial[row, i] = clip(s.trial[row, i], -abs(points[row, i]), abs(points[row, i]))

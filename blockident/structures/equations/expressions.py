@@ -176,6 +176,8 @@ RULES: dict[Operation, Callable[..., Node]] = {
     choose: lambda y, test, a, b, _, da, db: da if da is db else apply(choose, test, da, db),
 }
 
+JUMPS = {less, equal, operator.mod, np.sign, np.floor, np.ceil, np.rint}
+
 Changes = dict[Hashable, Node]  # by the direction in which a node changes
 
 

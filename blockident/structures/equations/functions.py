@@ -2,10 +2,10 @@
 
 import ast
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from blockident.structures.equations.expressions import (
     ZERO,
     Node,
     apply,
-    choose,
     equal,
     is_missing,
     less,
@@ -41,12 +40,13 @@ def _clip(x: Node, lower: Node, upper: Node) -> Node:
 
 def interpolated(x: Node, points: list[Node], values: list[Node]) -> Node:
     """Join the values by straight lines, and hold the first and the last beyond them."""
-    pieces = list(zip(itertools.pairwise(points), itertools.pairwise(values), strict=True))
-    x, result = _clip(x, points[0], points[-1]), None
-    for (left, right), (low, high) in reversed(pieces):
-        line = low + (high - low) / (right - left) * (x - left)
-        result = apply(choose, apply(less, x, right), line, result) if result else line
-    return result or values[0]
+    result = values[0]
+    for (left, right), (low, high) in zip(pairwise(points), pairwise(values), strict=True):
+        # At a point itself, the slope is that of the line which begins there, or of the last one.
+        ends = apply(maximum, x, left), right
+        within = apply(minimum, *(ends[::-1] if right is points[-1] else ends))
+        result += (high - low) / (right - left) * (within - left)
+    return result
 
 
 OPERATORS: dict[type, Builder] = {

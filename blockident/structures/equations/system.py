@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from blockident.structures.equations.expressions import Node, symbol
+from blockident.structures.equations.expressions import JUMPS, Node, in_order, symbol
 
 TIMES = ("t", "dt")
 
@@ -97,3 +97,13 @@ class System:
             moves = zip(self.states, self.rates + self.updates, strict=True)
             fresh = self.needed_by(move for state, move in moves if state in fresh) - found
         return found
+
+    def jumps_with(self, variables: Iterable[str]) -> bool:
+        """Tell whether any value jumps as one of these moves, which its derivative cannot show."""
+        moving = set(map(symbol, variables))
+        for node in in_order(equation.value for equation in self.equations.values()):
+            if not moving.isdisjoint(node.operands):
+                if node.operation in JUMPS:
+                    return True
+                moving.add(node)
+        return False
