@@ -81,7 +81,7 @@ def _ports(block: type[Block]) -> list[str]:
     lines = []
     sides: dict[str, type[Declaration]] = {"Inputs": Input, "Outputs": Output}
     for side, sort in sides.items():
-        names = []
+        names = [block.named_ports[side]] if side in block.named_ports else []
         for port in declarations(block, sort).values():
             # A class attribute settles whether the port exists. A parameter leaves it open.
             exists = port.exists_in(block)

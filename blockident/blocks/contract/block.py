@@ -71,6 +71,7 @@ class Block(Parameters):
     the block runs at the rate of its inputs."""
 
     leading: ClassVar[tuple[str, ...]] = ()  # parameters that come first by position
+    named_ports: ClassVar[dict[str, str]] = {}  # for the reference: those that its user names
     # An input whose standard errors and covariance it reads, as `_stderr` and `_covariance`.
     uncertain_input: ClassVar[str | None] = None
 

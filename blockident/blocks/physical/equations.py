@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -72,6 +72,11 @@ class Equations(Block):
     substeps: int | None = Field(default=None, ge=1, le=MAX_SUBSTEPS)
     """The number of Runge-Kutta steps in each sample. By default there are as many as keep the
     error of each below a millionth."""
+
+    named_ports: ClassVar[dict[str, str]] = {
+        "Inputs": "the free names",
+        "Outputs": "the assigned names and the states",
+    }
 
     @property
     def system(self) -> System:

@@ -67,6 +67,7 @@ class EquationFilter(StateFilter):
     """The lower and the upper bound of a state, by name. None is no bound."""
 
     leading: ClassVar[tuple[str, ...]] = ("equations", "estimate", "noise", "process_noise")
+    named_ports: ClassVar[dict[str, str]] = {"Inputs": "those of the equations, the sensors"}
     with_tangents: ClassVar[bool]
 
     @property
