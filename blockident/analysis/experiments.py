@@ -169,9 +169,9 @@ def joined(records: list[Record]) -> Record:
         gap = np.full((SEPARATOR, *signals[0].shape[1:]), np.nan)
         return np.concatenate([part for signal in signals for part in (gap, signal)][1:])
 
-    return records[0]._replace(
-        u=with_gaps([record.u for record in records]), y=with_gaps([record.y for record in records])
-    )
+    u, y = with_gaps([own.u for own in records]), with_gaps([own.y for own in records])
+    ticks = [own.ticks for own in records if own.ticks is not None]
+    return records[0]._replace(u=u, y=y, ticks=with_gaps(ticks) if ticks else None)
 
 
 def files_of(logs: list[Any]) -> tuple[Path, ...]:

@@ -15,7 +15,7 @@ from blockident.analysis.fitting.arx_search import MAX_DELAY
 from blockident.analysis.fitting.family import ModelFamily
 from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.grey_box import GreyBoxFamily
-from blockident.analysis.fitting.named_signals import names_of_columns
+from blockident.analysis.fitting.named_signals import as_one_log, names_of_columns
 from blockident.analysis.fitting.online_twin import nearest_estimator
 from blockident.analysis.fitting.registry import FitOptions
 from blockident.analysis.identification import Identification
@@ -121,8 +121,6 @@ def identify(
     if isinstance(model, Equations):
         inputs, outputs = [] if u is None else _columns("u", u, may_be_empty=True), _columns("y", y)
         family = GreyBoxFamily.of(model, *names_of_columns(model, u, inputs, y, outputs), **options)
-        if model.system.uses_time and validation is None:  # later rows would begin again at t = 0
-            settings = settings.model_copy(update={"split": 1.0})
     else:
         inputs, outputs = _columns("u", _unnamed("u", u)), _columns("y", _unnamed("y", y))
         family = choices.family(options).reporting_to(progress)
@@ -139,6 +137,9 @@ def identify(
     )
     logs = list(log) if isinstance(log, list | tuple) else [log]
     experiments = Experiments.read(logs, validation, reader)
+    if isinstance(model, Equations):
+        records, other = list(map(as_one_log, experiments.records)), experiments.validation
+        experiments = experiments._replace(records=records, validation=other and as_one_log(other))
     data, held_out, reason = experiments.split(settings.split)
     if family.linear and choices.intercept and not forgets:
         share = settings.split if held_out else 1.0

@@ -54,7 +54,7 @@ def tracker(family: ModelFamily, data: Record, forgetting: Any) -> tuple[ModelFa
 def online_diagram(estimator: Estimator | None, data: Record) -> Diagram:
     d = Diagram(data.dt, steps=len(data.y))
     d.logs = data.logs
-    inputs = data.u if data.u.shape[1] > 1 else data.u[:, 0]
+    inputs = data.u[:, 0] if data.u.shape[1] == 1 else data.u
     if data.input_names:
         d.add("u", FromArray(values=inputs, labels=data.input_names))
     d.add("y", FromArray(values=data.y, labels=data.output_names))

@@ -44,6 +44,9 @@ class Record(NamedTuple):
     output_names: tuple[str, ...] = ("y",)
     dt: float | None = None
     logs: tuple[Path, ...] = ()  # the files that it came from, which nothing may replace
+    ticks: Floats | None = (
+        None  # if they matter, each row's number in its log, and NaN between logs
+    )
 
     @property
     def outputs(self) -> Floats:
@@ -62,7 +65,8 @@ class Record(NamedTuple):
         return self._replace(y=self.outputs[:, i], output_names=(self.output_names[i],))
 
     def rows(self, index: Any) -> Self:
-        return self._replace(u=self.u[index], y=self.y[index])
+        ticks = None if self.ticks is None else self.ticks[index]
+        return self._replace(u=self.u[index], y=self.y[index], ticks=ticks)
 
     def complete(self) -> Self:
         return self.rows(complete_rows(self.u, self.y))

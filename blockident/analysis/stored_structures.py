@@ -12,7 +12,7 @@ from blockident.analysis.fitting.narx_structure import NARXStructure
 from blockident.analysis.records import Record
 from blockident.blocks.contract.parameters import Order
 from blockident.blocks.physical.equations import Equations
-from blockident.blocks.physical.unknowns import check_names
+from blockident.blocks.physical.unknowns import Unknowns, check_names
 from blockident.data.time.sample_time import tick_length
 from blockident.errors import refuse
 from blockident.numerics.basis import Basis
@@ -172,7 +172,7 @@ class StoredNARX(Stored):
 class StoredEquations(Stored):
     type: Literal["equations"] = "equations"
     block: dict[str, Any]
-    unknowns: tuple[str, ...] = Field(min_length=1)
+    unknowns: Unknowns = Field(min_length=1)
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     piece_length: Annotated[int, Field(gt=1)] | None

@@ -9,7 +9,7 @@ from pydantic import Field
 from blockident.arrays import Floats
 from blockident.blocks.contract.block import Block
 from blockident.blocks.contract.kernels import kernel
-from blockident.blocks.contract.parameters import Array, Samples
+from blockident.blocks.contract.parameters import Array, Limit
 from blockident.blocks.contract.ports import Input, Output, Signals, State, expect, lags_of
 from blockident.errors import refuse, shown
 from blockident.numerics.divergence import check_state
@@ -31,9 +31,9 @@ FilterTime = Annotated[
 class Limited(Block):
     """The base of blocks whose output may have a lower and an upper limit."""
 
-    lower: Samples | None = Field(default=None, kw_only=True)
+    lower: Limit | None = Field(default=None, kw_only=True)
     """The lower limit of the output, or one for each channel. None is no limit."""
-    upper: Samples | None = Field(default=None, kw_only=True)
+    upper: Limit | None = Field(default=None, kw_only=True)
     """The upper limit of the output, or one for each channel. None is no limit."""
 
     def limits(self) -> tuple[Floats, Floats]:

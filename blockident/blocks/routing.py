@@ -1,7 +1,7 @@
 """Blocks that join, pick and convert channels."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -28,6 +28,8 @@ class Mux(Block):
     """A name for each channel. By default each keeps the name that it came with."""
     rows: int | None = Field(default=None, ge=1, kw_only=True)
     """Give a matrix with so many rows instead, which is filled row by row."""
+
+    joins_inputs: ClassVar[bool] = True
 
     u = Input(kind=None, count="count")
     y = Output()

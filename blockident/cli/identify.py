@@ -46,6 +46,9 @@ def identify(
     estimate: Annotated[
         list[str] | None, Option(help="The parameters of Equations to fit. The default is all.")
     ] = None,
+    known_initial: Annotated[
+        list[str] | None, Option(help="A state of Equations whose first value is not to be fitted.")
+    ] = None,
     order: Annotated[int | None, Option(help="The lags of a process, or the states of ss.")] = None,
     zeros: Annotated[int | None, Option(help="Whether a process has a zero: 0 or 1.")] = None,
     integrators: Annotated[int | None, Option(help="The integrators of a process.")] = None,
@@ -91,8 +94,9 @@ def identify(
     if model.lower().endswith(".json"):
         chosen = [_by_name(u or []), _by_name(y), _equations_in(model)]
         options = {name: value for name, value in options.items() if value is not None}
-    if estimate:
-        options["estimate"] = [name.strip() for text in estimate for name in text.split(",")]
+    for option, texts in ("estimate", estimate), ("known_initial", known_initial):
+        if texts:
+            options[option] = [name.strip() for text in texts for name in text.split(",")]
     with progress_report("Searching") as progress:
         found = bi.identify(logs, *chosen, progress=progress, **options)
     typer.echo(json.dumps(found.to_dict()) if as_json else str(found))

@@ -219,7 +219,8 @@ def _with_shared_equations(entry: Any, entries: dict[str, Any]) -> Any:
                 raise unknown("equations.from", "Equations block", source, names)
             values = {key: value for key, value in entries[source].items() if key != "type"}
             with faults_within("equations"):
-                return entry | {"equations": Equations(**values).replace(**changes)}
+                shared = Equations(**values).replace(**{str(k): v for k, v in changes.items()})
+                return entry | {"equations": shared}
     return entry
 
 

@@ -115,6 +115,17 @@ class Plan:
             subsystem_ports={p: o for p, o in self.subsystem_ports.items() if o.block in kept},
         )
 
+    def joined_in(self, output: Terminal) -> list[Terminal]:
+        """List the signals that any multiplexers have joined into this one, in their order."""
+        found, waiting = [], [output]
+        while waiting:
+            block = self.blocks[name := (output := waiting.pop()).block]
+            if block.joins_inputs and not block.sample_time:
+                waiting += [self.sources[Terminal(name, port)] for port in block.inputs][::-1]
+            else:
+                found.append(output)
+        return found
+
     def stderr_of(self, output: Terminal) -> tuple[Terminal, list[int]] | None:
         """Find the output that holds this one's standard errors, and their channels in it."""
         stderr = Terminal(output.block, self.port(output).stderr or "")

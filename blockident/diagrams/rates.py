@@ -118,7 +118,8 @@ def _inherit(
     """Pass periods down the wires, until each divides those of its block's inputs."""
     followers = defaultdict(list)
     for target, source in sources.items():
-        if blocks[target.block].sample_time is None:
+        block = blocks[target.block]
+        if block.sample_time is None and target.port not in block.sensor_ports:
             followers[source.block].append(target.block)
     changed = [name for name, period in found.items() if period]
     while changed:

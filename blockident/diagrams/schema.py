@@ -21,8 +21,7 @@ def diagram_schema() -> dict[str, Any]:
     pair = {"type": "array", "items": {"type": "string"}, "minItems": 2, "maxItems": 2}
     schema["properties"]["wires"]["items"] = pair
     definitions = {title: block.model_json_schema() for title, block in types.items()}
-    for title, definition in list(definitions.items()):
+    for title, definition in definitions.items():
         definition["properties"] = {"type": {"const": title}} | definition["properties"]
-        definitions |= definition.pop("$defs", {})
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect} | schema | {"title": "blockident diagram", "$defs": definitions}

@@ -1,6 +1,5 @@
 """Laying out every signal and state in memory, and binding each kernel to its arrays."""
 
-import functools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from blockident.blocks.contract.kernels import Restorable, is_python
 from blockident.blocks.contract.ports import Input, State
 from blockident.compiler.arguments import (
     Argument,
+    ArrayView,
     FormulasView,
     KernelCall,
     RecordView,
@@ -248,23 +248,34 @@ class Memory:
         name, plan = task.block, self.plan
         ends = (Terminal(name, port) for port in task.binding.inputs[argument])
         if not (sources := [plan.sources[end] for end in ends if end in plan.sources]):
-            return self._missing
-        counts, own_gates = list(map(self.size, sources)), self._gates(name)
-        gates = [self._gates(s.block) if task.binding.only_new else own_gates for s in sources]
+            return self._missing(name)
+        gates = [own_gates := self._gates(name)] * len(sources)
+        if task.binding.inputs[argument] == plan.blocks[name].sensor_ports:
+            sources = [part for source in sources for part in plan.joined_in(source)]
+            gates = [self._reading_gates(name, source) for source in sources]
+        counts = list(map(self.size, sources))
         if gates == [own_gates]:
             return self.named(sources[0])
         target = self._scratch(task, argument, sum(counts))
         if set(gates) != {own_gates}:
-            self.calls += self._gathering(name, [self._missing], [sum(counts)], target)
+            self.calls += self._gathering(name, [self._missing(name)], [sum(counts)], target)
         calls = self._gathering(name, map(self.named, sources), counts, target)
         self.calls += [call._replace(gates=own) for call, own in zip(calls, gates, strict=True)]
         return target
 
-    @functools.cached_property
-    def _missing(self) -> Named:
-        value = self.allocator.words(1).view(np.float64)
-        value[0] = np.nan
-        return "missing", value
+    def _reading_gates(self, block: str, sensor: Terminal) -> tuple[int, ...]:
+        """Return the places of the signals that are true when a block has a new reading."""
+        own, its = self.plan.periods[block], self.plan.periods[sensor.block]
+        if its > own and its % own:
+            problem = f"it runs every {own} ticks, and would miss readings of {sensor}, which come"
+            raise refuse(block, f"{problem} every {its}. Give it a sample_time that divides that.")
+        return self.clock(max(own, its)), self._gates(sensor.block)[1]
+
+    def _missing(self, block: str) -> Named:
+        key = Terminal(block, "_missing")
+        return str(key), self._allocate(
+            key, ArrayView(np.float64, 1, False, None), np.full(1, np.nan)
+        )
 
     def _scratch(self, task: Task, argument: str, *shape: int) -> Named:
         words = self.allocator.words(math.prod(shape))

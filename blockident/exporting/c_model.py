@@ -66,7 +66,7 @@ class CModel:
         self.inputs, self.outputs = self._ports(given), self._ports(wanted)
         self._storage.changing |= {TIME_PATH, *(str(port.source) for port in self.inputs)}
         self._found: dict[str, Item] = {}
-        self._work = [(call, self._translate(call)) for call in calls]
+        self._work: Work = [(call, self._translate(call)) for call in calls]
         self._storage.check_size()
 
         self.state = self._storage.members(changing=True)

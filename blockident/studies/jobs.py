@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blockident.arrays import Floats, as_floats
-from blockident.blocks.estimators.estimator import OnlineEstimator
+from blockident.blocks.physical.state_filter import OnlineEstimator
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.graph import End
 from blockident.diagrams.plan import Plan

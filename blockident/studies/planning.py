@@ -10,8 +10,8 @@ from pydantic import Field
 from blockident.arrays import as_floats
 from blockident.blocks.contract.block import Drain, Sink
 from blockident.blocks.contract.boundary import Inport
-from blockident.blocks.estimators.estimator import OnlineEstimator
 from blockident.blocks.noise import WhiteNoise
+from blockident.blocks.physical.state_filter import OnlineEstimator, estimators_among
 from blockident.blocks.sinks import Scope
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.edits import with_settings
@@ -113,7 +113,7 @@ class StudyPlanner:
 def _estimators(plan: Plan) -> dict[str, OnlineEstimator]:
     """Find the blocks that estimate parameters. A filter of states alone has none."""
     return {
-        n: own for n, own in plan.blocks_of(OnlineEstimator).items() if "parameters" in own.outputs
+        n: own for n, own in estimators_among(plan.blocks).items() if "parameters" in own.outputs
     }
 
 

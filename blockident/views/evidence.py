@@ -76,7 +76,7 @@ def plot_record(validation: Validation, fit: Fit) -> Picture:
         "Validation" if validation.fresh else "Estimation": (validation.time, *signals)
     }
     if validation.fresh:
-        simulated = fit.simulate(own.u, own.y).reshape(own.outputs.shape)
+        simulated = fit.simulation_of(own)
         time = tick_length(own.dt) * np.arange(len(own.y))
         parts = {"Estimation": (time, own.u, own.outputs, simulated)} | parts
     inputs = own.input_names[:MAX_INPUTS]

@@ -15,7 +15,8 @@ from blockident.analysis.models.modes import InputResponse, responses
 from blockident.analysis.models.online import model, structures_in
 from blockident.analysis.validation.validate import validate
 from blockident.analysis.validation.verdict import Validation
-from blockident.blocks.estimators.estimator import OnlineEstimator
+from blockident.blocks.contract.block import Block
+from blockident.blocks.physical.state_filter import estimators_among
 from blockident.data.time.sample_time import frequency_unit, moment, tick_length, time_unit
 from blockident.engine.result import Result
 from blockident.errors import InputError, refuse, shown
@@ -275,7 +276,7 @@ def findings_of(subject: Subject) -> tuple[list[Finding], list[str]]:
         raise refuse("", f"expected {wanted}; got {shown(subject)}.")
     findings, skipped = [], []
     linear = [name for name, own in structures_in(subject).items() if own.dynamic and own.linear]
-    for name in subject.blocks(OnlineEstimator):
+    for name in estimators_among(subject.blocks(Block)):
         try:
             found = model(subject, name) if name in linear else None
             findings.append(Finding(validate(subject, name), found))

@@ -12,9 +12,10 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from blockident.arrays import Floats
+from blockident.blocks.contract.block import Block
 from blockident.blocks.contract.ports import Signal
-from blockident.blocks.estimators.estimator import OnlineEstimator
 from blockident.blocks.physical.derived import Derived
+from blockident.blocks.physical.state_filter import estimators_among
 from blockident.blocks.sinks import Scope
 from blockident.engine.result import Result, check_result, flattened
 from blockident.errors import refuse
@@ -119,7 +120,7 @@ def draw_panels(
 def estimates_in(result: Result) -> list[str]:
     """List the estimators' recorded states and parameters, and what is derived from them."""
     ports = "states", "parameters"
-    names = [f"{name}.{port}" for name in result.blocks(OnlineEstimator) for port in ports]
+    names = [f"{name}.{port}" for name in estimators_among(result.blocks(Block)) for port in ports]
     names += [f"{name}.y" for name in result.blocks(Derived)]
     return [name for name in names if name in result]
 

@@ -130,6 +130,7 @@ def test_bounds_and_a_prior_count():
     held = bi.fit(*tank_log(), model=GUESS, estimate={"k1": bi.Unknown(lower=0.1), "k2": {}}, dt=4)
     assert held.parameters[0] == pytest.approx(0.1)
     assert "k1 ends on a bound" in str(bi.validate(held))
+    assert held.estimator().estimate["k1"].lower == 0.1
     sure = bi.fit(*tank_log(), model=GUESS, estimate={"k1": bi.Unknown(1e-7), "k2": {}}, dt=4)
     assert_allclose([sure.parameters[0], sure.stderr[0]], [0.2, 1e-7], rtol=1e-3)
 
@@ -172,6 +173,7 @@ def test_identify_takes_equations_in_python_and_on_the_command_line(tmp_path, mo
         ({"u": None}, ["the equations need u"]),
         ({"model": PENDULUM}, ["outputs angle, speed", "by name"]),
         ({"y": np.full(600, np.nan)}, ["level", "no reading"]),
+        ({"model": GUESS.replace(sample_time=1)}, ["sample_time of the equations"]),
         ({"na": 2}, ["na"]),
         ({"model": GUESS.replace(text="level = k1 * sqrt(k2 - u)")}, ["sample 0", "square root"]),
     ],
@@ -180,6 +182,44 @@ def test_refusals(changes, phrases):
     u, y = tank_log()
     with refused(*phrases):
         bi.fit(**{"u": u, "y": y, "model": GUESS, "dt": 4} | changes)
+
+
+def test_a_simulation_that_fails_is_an_error_and_a_poor_grade(fit):
+    u, y = tank_log(seed=1)
+    u[400:500] = 0
+    with refused("sample 4", "square root", error=bi.RunError):
+        fit.simulate(u)
+    verdict = bi.validate(fit, data={"u": u, "y": y}).verdict
+    assert verdict.startswith("Poor")
+    assert "The simulation fails at sample 4" in verdict
+
+
+def test_time_runs_on_through_gaps_and_splits_and_begins_again_with_each_log():
+    decay, t = bi.Equations("y = a * exp(-k * t)", {"a": 3, "k": 0.01}), np.arange(600.0)
+    y = noisy(5 * np.exp(-0.004 * t), 0.01)
+    y[:140] = np.nan
+    fit = bi.fit(None, [y, y[:400]], model=decay, dt=1)
+    assert_near(fit, [5, 0.004], 0.01)
+    assert bi.validate(fit, start=200).grade == "good"
+    heated = decay.replace(text=decay.text + " + u")
+    table = pd.DataFrame({"time": t, "u": (u := steps(600, 0, 1)), "y": y + u})
+    assert bi.identify(table, "u", "y", model=heated).validation.grade == "good"
+    assert "Good" in str(bi.identify(table.assign(y=y), None, "y", model=decay))
+
+
+def test_a_slow_sensor_that_repeats_its_readings_counts_once():
+    u, y = tank_log(rows=1200)
+    assert_near(bi.fit(u, y[::10].repeat(10), model=GUESS, dt=4), [0.05, 0.04], 0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mass_on_a_spring_is_found_from_first_values_of_one(seed):
+    text = "der(x) = v; der(v) = (u - c * v - k * x) / m"
+    spring = bi.Equations(text, {"m": 2, "c": 0.4, "k": 50}, {"x": 0, "v": 0})
+    u = steps(600, -1, 1, hold=50, seed=seed)
+    x = noisy(bi.simulate(spring, inputs={"u": u}, dt=0.05)["x"], 0.001, seed)
+    fit = bi.fit(u, {"x": x}, model=spring.replace(m=1, c=1, k=1), dt=0.05)
+    assert_near(fit, [2, 0.4, 50], 0.05)
 
 
 def test_the_cascaded_tanks(measured):

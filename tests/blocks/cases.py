@@ -140,7 +140,7 @@ CASES = [
     (bi.VaryingStateSpace(True), {"A": bi.Constant(A2[1]), "B": 2, "C": (2, 2), "D": 2}),
     (PENDULUM, {}),
     (bi.KalmanFilter(bi.StateSpace(A2[1], [1, 0], np.eye(2), 1), 0.1, [1, 2]), {"y": 2}),
-    (bi.EKF(PENDULUM, **TRACKED, with_enable=True), {"u": GAPS, "angle": SLOW}),
+    (bi.EKF(PENDULUM, **TRACKED, with_enable=True), {"u": GAPS, "angle": SLOW, "power": SPIKES}),
     (bi.UKF(PENDULUM, **TRACKED, reset_on="rising"), {"angle": SLOW, "reset": bi.Step(9)}),
     (bi.Derived({"size": "hypot(u[0], k * u[1])", "root": "log(size - 1)"}, {"k": 2}), {"u": 2}),
     (bi.ToFile("out.csv"), {"u": 2}),

@@ -40,7 +40,7 @@ OTHERS = {
     "columns": [[3, 2]],
     "separator": [";"],
     "time": [3],
-    "outlier_threshold": [5, 1e6],
+    "outlier_threshold": [5, 1e6, 2],
     "initial_parameters": [0.1],
     "initial_covariance": [3],
     "path": [Path("another.csv")],

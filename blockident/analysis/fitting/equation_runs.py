@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blockident.analysis.experiments import SEPARATOR
 from blockident.arrays import Floats
 from blockident.blocks.physical.equations import Equations
-from blockident.blocks.physical.stepping import Solver, advance, observe
+from blockident.blocks.physical.stepping import MAX_SUBSTEPS, Solver, advance, observe
+from blockident.errors import RunError
 from blockident.numerics.kernel_types import Counts, Halt, Matrices, Matrix, Vector, Work
 from blockident.numerics.vectors import copy
 from blockident.structures.equations.formulas import Formulas
@@ -16,7 +16,6 @@ from blockident.structures.lags import bridged, complete_rows, segments
 
 OPENING = 50  # rows, from which the first state of a long piece is guessed
 START_STEPS, HALVINGS = 6, 4
-NO_LIMIT = 2**62
 TOO_SLOW = "the equations have become too stiff to go on with."
 
 
@@ -32,14 +31,11 @@ class Piece(NamedTuple):
         return slice(self.start, self.stop)
 
 
-def whole_pieces(u: Floats, y: Floats) -> list[Piece]:
-    """Cut a record at the gaps between its logs, and at the long gaps in its inputs."""
-    is_logged, pieces = np.ones(len(y), dtype=bool), []
-    for gap in segments(np.isnan(np.hstack([u, y])).all(axis=1), SEPARATOR - 1):
-        is_logged[gap] = False
-    for log in segments(is_logged, 0):
-        for part in segments(complete_rows(bridged(u[log])), 0):
-            pieces.append(Piece(log.start + part.start, log.start + part.stop, log.start))
+def whole_pieces(u: Floats, y: Floats, ticks: Floats | None) -> list[Piece]:
+    """Cut a record between its logs, and at the long gaps in its inputs."""
+    ticks = np.arange(len(u), dtype=float) if ticks is None else ticks
+    parts = segments(complete_rows(bridged(u), ticks), 0)
+    pieces = (Piece(own.start, own.stop, own.start - int(ticks[own.start])) for own in parts)
     return [piece for piece in pieces if np.isfinite(y[piece.rows]).any()]
 
 
@@ -84,20 +80,22 @@ class Runner:
         self.points = np.zeros((1 + n + len(unknowns), n + len(unknowns)))
         self.states = np.full((len(u), n), np.nan)
         self.outputs = np.full((len(u), len(self.points), len(measured)), np.nan)
-        self.span, self.steps = np.zeros(3, dtype=np.int64), np.array([0, NO_LIMIT])
+        self.span, self.steps = np.zeros(3, dtype=np.int64), np.zeros(2, dtype=np.int64)
+        self.steps_per_row = 4 * MAX_SUBSTEPS  # on average, at most
         solver, filled = equations.solver(model, len(self.points)), bridged(u).copy(order="C")
         given = [model, solver, filled, np.array([dt]), self.span, self.steps, self.points]
         self._routine = BoundRoutine(run_piece, [*given, self.states, self.outputs])
-        self.failure = ""  # why the last run that failed did so
+        self.failure: RunError | None = None  # of the last run
 
     def run(self, piece: Piece, state: Floats, theta: Floats) -> bool:
         """Simulate a piece, and tell whether that succeeded."""
         self.points[0], self.points[1:] = np.append(state, theta), np.eye(len(self.points) - 1)
-        self.span[:] = piece
+        self.span[:], self.failure = piece, None
+        self.steps[:] = 0, self.steps_per_row * (piece.stop - piece.start)
         try:
             self._routine()
         except Halt as halt:
-            self.failure = f"at sample {self.span[0] - piece.origin:,}, {halt}"
+            self.failure = RunError(str(halt), "Equations", int(self.span[0]) - piece.origin)
             self.outputs[self.span[0] : piece.stop] = np.nan
             return False
         return True

@@ -2,22 +2,22 @@
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from blockident.analysis.fitting.equation_runs import OPENING, Piece, Runner, divided, whole_pieces
-from blockident.analysis.records import checked_columns
+from blockident.analysis.records import Record, checked_columns
 from blockident.arrays import Floats
 from blockident.blocks.physical.equations import Equations
 from blockident.blocks.physical.nonlinear_filters import EKF
 from blockident.blocks.physical.stepping import advance, observe
 from blockident.blocks.physical.unknowns import Unknown
 from blockident.data.time.sample_time import tick_length
-from blockident.errors import listing, refuse, shown
+from blockident.errors import RunError, listing, refuse, shown
 from blockident.numerics.kernel_types import Halt
-from blockident.structures.initial_state import ROUNDING, WIDER, StatePrior
+from blockident.structures.initial_state import ROUNDING, WIDER, StatePrior, first_rows
 from blockident.structures.polynomial_model import Polynomials
 from blockident.structures.state_equations import StateEquations
 from blockident.structures.structure import NoiseAssumption, Structure
@@ -32,16 +32,18 @@ class EquationStructure(Structure):
     prior: where the states lay in the estimation record, and how large the errors were.
     usual_inputs: the means of its inputs. With the prior's mean, they are the operating point.
     piece_length: the rows after which a simulation takes a fresh state, if it must.
+    ticks: those of the Record that it is given, unless that is one log from its start.
     """
 
     block: Equations
-    unknowns: tuple[str, ...]
+    unknowns: dict[str, Unknown]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     dt: float | None
     prior: StatePrior
     usual_inputs: Floats
     piece_length: int | None = None
+    ticks: Floats | None = None
 
     linear: ClassVar[bool] = False
 
@@ -65,12 +67,12 @@ class EquationStructure(Structure):
 
     def started_filter(self, theta: Floats, stderr: Floats) -> EKF:
         """Make the filter that goes on from an estimate. What is not determined stays fixed."""
-        known = zip(self.unknowns, stderr.tolist(), strict=True)
+        known = zip(self.unknowns.items(), stderr.tolist(), strict=True)
         states, timing = self.block.system.states, self._timing
         # A whole simulation's errors are not the sensors' alone, but they are all that is known.
         return EKF(
             self.with_values(theta).replace(**timing),
-            estimate={name: Unknown(error) for name, error in known if 0 < error < np.inf},
+            estimate={name: own.with_std(std) for (name, own), std in known if 0 < std < np.inf},
             noise=dict(zip(self.outputs, self.prior.deviation.tolist(), strict=True)),
             initial_std=dict(
                 zip(states, WIDER * np.linalg.norm(self.prior.axes, axis=0), strict=True)
@@ -93,11 +95,11 @@ class EquationStructure(Structure):
         )
 
     def runner(self, u: Floats) -> Runner:
-        names = self.unknowns, self.outputs, self.inputs
+        names = tuple(self.unknowns), self.outputs, self.inputs
         return Runner(self.block, *names, u, tick_length(self.dt))
 
     def pieces(self, u: Floats, y: Floats) -> list[Piece]:
-        return divided(whole_pieces(u, y), self.piece_length or 10 * len(y))
+        return divided(whole_pieces(u, y, self.ticks), self.piece_length or 10 * len(y))
 
     def errors(self, theta: Floats, u: Floats, y: Floats) -> Floats:
         """It has no model of the noise, so these are the errors of its simulation."""
@@ -105,6 +107,9 @@ class EquationStructure(Structure):
 
     def simulate(self, theta: Floats, u: Floats, y: Floats) -> Floats:
         return self.simulator(theta).fitted_run(u, y)
+
+    def for_record(self, record: Record) -> Self:
+        return replace(self, ticks=record.ticks)
 
     def simulator(self, theta: Floats) -> "EquationSimulator":
         return EquationSimulator(self, theta)
@@ -123,7 +128,7 @@ class EquationStructure(Structure):
     def equations(self, theta: Floats) -> StateEquations:
         """Linearise one sample's step about the operating point, with the inputs as unknowns."""
         if not self.inputs:
-            raise refuse("model", "these equations have no input to respond to. Use simulate.")
+            raise refuse("model", "these equations have no input, so they have no linear model.")
         block, dt, n = self.with_values(theta), tick_length(self.dt), len(self.prior.mean)
         model = block.formulas((), unknowns=self.inputs, observed=self.outputs, with_tangents=True)
         point = np.append(self.prior.mean, self.usual_inputs)
@@ -183,21 +188,42 @@ class EquationSimulator(NamedTuple):
         return self.structure.block.values_of(self.structure.block.system.states)
 
     def run(self, u: Floats, first: Floats, prior: StatePrior) -> Floats:
-        runner, start = self.structure.runner(u), self._first_state()
-        if np.isfinite(first).any():
-            start = self._start(runner, Piece(0, min(len(first), len(u)), 0), first, prior.mean)
-        runner.run(Piece(0, len(u), 0), start, self.theta)
+        y = np.vstack([first, np.full((len(u), first.shape[1]), np.nan)])[: len(u)]
+        return self.free_run(u, y, len(first))
+
+    def free_run(self, u: Floats, y: Floats, first: int | None = None) -> Floats:
+        """Simulate each log, and each part after a gap in u, from its first outputs.
+
+        first: the number of those at the start of the record, in place of the usual `first_rows`.
+        """
+        runner, prior = self.structure.runner(u), self.structure.prior
+        for piece in whole_pieces(u, np.zeros(len(u)), self.structure.ticks):
+            count = first if first and not piece.start else first_rows(piece.stop - piece.start)
+            opening = piece._replace(stop=min(piece.stop, piece.start + count))
+            if np.isfinite(y[opening.rows]).any():
+                start = self._start(runner, opening, y, prior.mean)
+            else:
+                start = self._first_state() if piece.start == piece.origin else prior.mean
+            runner.run(piece, start, self.theta)
+            if runner.failure:
+                raise runner.failure
         return runner.outputs[:, 0].copy()
 
     def fitted_run(self, u: Floats, y: Floats) -> Floats:
+        return self.fitted_run_and_failure(u, y)[0]
+
+    def fitted_run_and_failure(self, u: Floats, y: Floats) -> tuple[Floats, RunError | None]:
+        """The outputs are NaN from where a piece fails."""
         runner, guess, end = self.structure.runner(u), self.structure.prior.mean, -1
+        failure = None
         for piece in self.structure.pieces(u, y):
-            if piece.start != end or not np.isfinite(guess).all():  # so begin with a few rows
+            if piece.start != end:  # so begin with a few rows
                 opening = piece._replace(stop=min(piece.stop, piece.start + OPENING))
                 guess = self._start(runner, opening, y, self.structure.prior.mean)
-            runner.run(piece, self._start(runner, piece, y, guess), self.theta)
-            guess, end = runner.last_state, piece.stop
-        return runner.outputs[:, 0].copy()
+            is_whole = runner.run(piece, self._start(runner, piece, y, guess), self.theta)
+            guess, end = runner.last_state, piece.stop if is_whole else -1
+            failure = failure or runner.failure
+        return runner.outputs[:, 0].copy(), failure
 
     def run_from_steady(self, u: Floats, level: Floats) -> Floats:
         """Equations need have no steady state, so they start from their first values."""

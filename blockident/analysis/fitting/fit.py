@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -27,11 +28,11 @@ from blockident.arrays import Floats
 from blockident.blocks.catalogue import BLOCK_TYPES
 from blockident.blocks.contract.block import Block, timed
 from blockident.blocks.controllers import PID
-from blockident.blocks.estimators.estimator import OnlineEstimator
+from blockident.blocks.physical.state_filter import OnlineEstimator
 from blockident.data.files import PathLike
 from blockident.data.time.sample_time import tick_length
 from blockident.data.units import UNIT_IN_NAME
-from blockident.errors import counted, listing, refuse, shown, unknown
+from blockident.errors import RunError, counted, listing, refuse, shown, unknown
 from blockident.settings import Settings
 from blockident.structures.initial_state import StatePrior, free_run
 from blockident.structures.structure import Structure
@@ -342,13 +343,35 @@ class Fit:
         u, y = self.in_columns(u, y)
         simulator = self.structure.simulator(self.parameters)
         if y is not None and np.ndim(y) and np.ndim(u) and len(y) >= len(u):
-            return self._shaped(free_run(simulator, self.state_prior, *self._columns(u, y)))
+            return self._shaped(self._free_run(self.structure, *self._columns(u, y)))
         inputs = self._checked("u", checked_columns("simulate", "u", u, empty=not self.has_inputs))
         if y is None:
             return self._shaped(simulator.run_from_steady(inputs, self.operating_point.y))
         rows = np.reshape(y, (1, -1)) if np.ndim(y) < len(self.record.y.shape) else y
         first = self._checked("y", checked_columns("simulate", "y", rows))
-        return self._shaped(free_run(simulator, self.state_prior, inputs, first, MAX_FIRST_ROWS))
+        return self._shaped(self._free_run(self.structure, inputs, first, MAX_FIRST_ROWS))
+
+    def structure_for(self, record: Record) -> Structure:
+        """Return the structure for these rows. Equations must know where in their logs they are."""
+        if isinstance(self.structure, EquationStructure):
+            return self.structure.for_record(record)
+        return self.structure
+
+    def simulation_of(self, record: Record) -> Floats:
+        """Simulate a record as `simulate` does or, if Equations fail so, from its fitted states."""
+        structure, u, y = self.structure_for(record), record.u, record.outputs
+        if not (isinstance(structure, EquationStructure) and structure.piece_length):
+            with suppress(RunError):
+                return self._free_run(structure, u, y)
+        return structure.simulate(self.parameters, u, y)
+
+    def _free_run(
+        self, structure: Structure, u: Floats, y: Floats, first: int | None = None
+    ) -> Floats:
+        if not isinstance(structure, EquationStructure):
+            return free_run(structure.simulator(self.parameters), self.state_prior, u, y, first)
+        simulator = structure.simulator(self.parameters)
+        return simulator.run(u, y[:first], self.state_prior) if first else simulator.free_run(u, y)
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file, with its channel names, sample time and uncertainty.

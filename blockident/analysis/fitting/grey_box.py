@@ -20,7 +20,7 @@ from blockident.analysis.fitting.shooting import Shooting, Solution
 from blockident.analysis.records import MIN_SAMPLES, Record
 from blockident.blocks.physical.equations import Equations
 from blockident.blocks.physical.unknowns import Name, Unknown, Unknowns, check_names
-from blockident.data.time.sample_time import tick_length
+from blockident.data.time.sample_time import agreed, seconds_of, stated, tick_length
 from blockident.errors import counted, refuse
 from blockident.settings import Settings
 from blockident.structures.initial_state import MAX_CORRELATION, StatePrior
@@ -86,7 +86,13 @@ class GreyBoxFamily(ModelFamily):
         return cls(equations=equations, estimate=estimate, **names)
 
     def fit(self, record: Record) -> Fit:
-        problem, pieces = self._problem(record), whole_pieces(record.u, record.outputs)
+        cure = "Resample the data, or change the sample_time of the equations."
+        times = stated(record.dt, "the data"), stated(self.equations.sample_time, "the equations")
+        record = record._replace(dt=seconds_of(agreed(times, cure)))
+        problem, pieces = (
+            self._problem(record),
+            whole_pieces(record.u, record.outputs, record.ticks),
+        )
         self._check(record, pieces)
         system = self.equations.system
         with np.errstate(all="ignore"):
@@ -100,7 +106,7 @@ class GreyBoxFamily(ModelFamily):
         start = dict(zip(system.states, first.starts[0].tolist(), strict=True))
         structure = EquationStructure(
             block=self.equations.replace(initial=start),
-            unknowns=tuple(self.estimate),
+            unknowns={name: own.with_std(None) for name, own in self.estimate.items()},
             inputs=self.inputs,
             outputs=self.outputs,
             dt=record.dt,

@@ -14,6 +14,8 @@ from blockident.data.time.alignment import aligned
 from blockident.data.time.sample_time import agreed, seconds_of, stated
 from blockident.errors import counted, faults_within, listing, refuse
 
+FEW_READINGS = 20
+
 
 def output_names(equations: Equations, given: Sequence[object], by_name: bool) -> tuple[str, ...]:
     """Name the measured outputs. One that has no name is the only result of the equations."""
@@ -43,7 +45,10 @@ def input_names(
     if lacking := [name for name in wanted if name not in names]:
         example = ", ".join(f"{name!r}: ..." for name in wanted[:3])
         problem = f"the equations need {listing(lacking)}."
-        raise refuse("u", f"{problem} Give each input by name, as in u={{{example}}}.")
+        raise refuse(
+            "u",
+            f"{problem} Give each input by name, as in u={{{example}}} (-u NAME=COLUMN for each).",
+        )
     return names
 
 
@@ -79,7 +84,19 @@ def in_order(record: Record, inputs: tuple[str, ...], outputs: tuple[str, ...]) 
     columns |= dict(zip(record.output_names, record.outputs.T, strict=True))
     if columns.keys() != {*inputs, *outputs}:
         raise refuse("", f"it has {listing(list(columns))}. Give it {listing(inputs + outputs)}.")
-    return _of_columns(columns, inputs, outputs)._replace(dt=record.dt, logs=record.logs)
+    ordered = _of_columns(columns, inputs, outputs)
+    return ordered._replace(dt=record.dt, logs=record.logs, ticks=record.ticks)
+
+
+def as_one_log(record: Record) -> Record:
+    """Number a log's rows. A slow sensor that repeats its reading keeps only the first of each."""
+    y = record.outputs.copy()
+    for column in y.T:
+        changes = 1 + np.flatnonzero(abs(np.diff(column)) > 0)
+        if len(changes) > FEW_READINGS and (period := np.gcd.reduce(np.diff(changes))) > 1:
+            is_repeat = np.append(False, np.diff(column) == 0)
+            column[is_repeat & (np.arange(len(y)) % period != changes[0] % period)] = np.nan
+    return record._replace(y=y.reshape(record.y.shape), ticks=np.arange(len(y), dtype=float))
 
 
 def _is_several(given: Any) -> bool:
@@ -112,7 +129,8 @@ def _record(equations: Equations, u: Any, y: Any, dt: float | None) -> Record:
         shapes = listing([f"{name} {np.shape(values)}" for name, values in data.items()])
         raise refuse("fit", f"the shapes are {shapes}. Give one column each, all of one length.")
     record = _of_columns({name: x[:, 0] for name, x in columns.items()}, inputs, outputs)
-    return record._replace(dt=seconds_of(time), logs=tuple(logs_behind([u, y, *signals.values()])))
+    logs = tuple(logs_behind([u, y, *signals.values()]))
+    return as_one_log(record._replace(dt=seconds_of(time), logs=logs))
 
 
 def _of_columns(

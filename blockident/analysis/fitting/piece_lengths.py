@@ -13,9 +13,10 @@ from blockident.arrays import Floats
 from blockident.errors import refuse
 
 SEARCH_STATES, FINAL_STATES = 100, 400  # the most first states, of all the pieces together
-READINGS_PER_STATE, GROWTH = 12, 4  # of the shortest pieces, and from one length to the next
+READINGS_PER_STATE, GROWTH = 3, 4  # of the shortest pieces, and from one length to the next
 LASTING = 0.3  # of a change in the first state, at the end of the record
 STRAYING = 3.0  # times the errors over short pieces
+WEAK = 30.0  # times a parameter's size: the deviation of its prior
 EXACT = 1e-5  # of an output's deviation
 
 
@@ -23,9 +24,10 @@ def best_solution(problem: Shooting, whole: list[Piece], u: Floats) -> tuple[Sol
     """Return the best solution, and the length of its pieces if the record had to be cut."""
     direct = problem.started(whole, problem.guess)
     failure, fits = problem.runner.failure, []
+    problem.limit_steps(whole)
     if direct:
         fits.append(problem.solved(direct, problem.doubt))
-        if _is_white(fits[0], problem.spread):
+        if are_white(fits[0].errors) or (fits[0].noise < EXACT * problem.spread).all():
             return fits[0], None
     shorter = dict(_in_growing_pieces(problem, whole, u))
     if shorter and (last := problem.started(whole, shorter[max(shorter)].theta)):
@@ -55,20 +57,20 @@ def _in_growing_pieces(
     """Fit to ever longer pieces. A weak prior holds what short ones do not show."""
     spacing = len(u) / np.isfinite(problem.y).any(axis=1).sum()
     length, theta = round(READINGS_PER_STATE * (problem.runner.count + 1) * spacing), problem.guess
-    doubt = np.minimum(problem.doubt, np.where(theta != 0, abs(theta), np.inf))
     while problem.runner.count and 2 * length <= max(piece.stop - piece.start for piece in whole):
         begun = problem.started(_cut(problem, whole, u, length, SEARCH_STATES), theta)
         if begun and np.isfinite(begun.noise).all():
+            sizes = np.where(problem.guess != 0, problem.sizes(theta), np.inf)
+            doubt = np.minimum(problem.doubt, WEAK * sizes)
             yield length, (found := problem.solved(begun, doubt))
             theta = found.theta
         length *= GROWTH
 
 
-def _is_white(found: Solution, spread: Floats) -> bool:
-    """Tell whether the errors are down to the sensors' noise, so that no fit could do better."""
-    series = (errors[np.isfinite(errors)] for errors in found.errors.T)
-    are_white = all(e[1:] @ e[:-1] <= 3 * (e @ e) / np.sqrt(len(e)) for e in series)
-    return bool((found.noise < EXACT * spread).all()) or are_white
+def are_white(errors: Floats) -> bool:
+    """Tell whether errors are down to the sensors' noise, so that no fit could do better."""
+    series = (own[np.isfinite(own)] for own in errors.T)
+    return all(e[1:] @ e[:-1] <= 3 * (e @ e) / np.sqrt(len(e) or 1) for e in series)
 
 
 def _strays(problem: Shooting, best: Solution, shorter: list[Solution]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from blockident.analysis.fitting.equation_runs import NO_LIMIT, OPENING, Piece, Runner
+from blockident.analysis.fitting.equation_runs import OPENING, Piece, Runner
 from blockident.analysis.fitting.optimiser import Bounds, descend
 from blockident.analysis.linalg import column_norms
 from blockident.arrays import Floats
@@ -21,7 +21,7 @@ ROUNDS = 4  # of weighting the outputs by their errors
 FIRST_NOISE = 0.02  # of an output's deviation, before any errors are known
 LEAST_NOISE = 1e-9
 SECANT = 3e-3  # of a variable's size
-STIFFER = 20  # times the first run's integration steps, beyond which a trial is given up
+STIFFER, SPARE_STEPS = 10, 200  # times the first run's steps in a row, and so many more
 
 
 class Solution(NamedTuple):
@@ -76,12 +76,17 @@ class Shooting:
         sizes = np.nanquantile(abs(seen), 0.9, axis=0) if seen.size else self.first_state
         return np.where(sizes > 0, sizes, 1.0)
 
-    def _sizes(self, theta: Floats) -> Floats:
+    def sizes(self, theta: Floats) -> Floats:
         return np.asarray(np.maximum(abs(theta), abs(self.guess)))
+
+    def limit_steps(self, whole: list[Piece]) -> None:
+        """Give up later trials that are far stiffer than the last run, as they take so long."""
+        usual = self.runner.steps[0] // (whole[-1].stop - whole[-1].start)
+        self.runner.steps_per_row = STIFFER * int(usual) + SPARE_STEPS
 
     def with_secants(self, found: Solution) -> Self:
         self.simulated(found.pieces, found.theta, found.starts)
-        sizes = np.append(self._state_sizes(), self._sizes(found.theta))
+        sizes = np.append(self._state_sizes(), self.sizes(found.theta))
         return replace(self, secant_steps=SECANT * np.where(sizes > 0, sizes, 1.0))
 
     def table(self, piece: Piece, start: Floats, theta: Floats, weights: Floats) -> Floats:
@@ -115,7 +120,6 @@ class Shooting:
 
     def simulated(self, pieces: list[Piece], theta: Floats, starts: Floats) -> Solution | None:
         errors = np.full(self.y.shape, np.nan)
-        self.runner.steps[0] = 0
         for piece, start in zip(pieces, starts, strict=True):
             if not self.runner.run(piece, start, theta):
                 return None
@@ -132,7 +136,7 @@ class Shooting:
         return found
 
     def _descended(self, begun: Solution, weights: Floats, doubt: Floats) -> Solution:
-        runner, pieces, p, n = self.runner, begun.pieces, len(self.guess), self.runner.count
+        pieces, p, n = begun.pieces, len(self.guess), self.runner.count
         is_free = np.array([self.free_states(piece) for piece in pieces])
         moving = np.append(np.ones(p, dtype=bool), is_free)
         first = np.append(begun.theta, begun.starts)
@@ -147,7 +151,6 @@ class Shooting:
             theta, starts = unpacked(np.frombuffer(key))
             rows = np.zeros((len(pieces) + 1, n + p + 1, len(first) + 1))
             rows[-1, :p, :p], rows[-1, :p, -1] = np.diag(1 / doubt), (self.guess - theta) / doubt
-            runner.steps[0] = 0
             for i, piece in enumerate(pieces):
                 if not np.isfinite(own := self.table(piece, starts[i], theta, weights)).all():
                     return np.full((rows[..., 0].size, moving.sum() + 1), np.nan)
@@ -156,8 +159,7 @@ class Shooting:
             return rows.reshape(-1, len(first) + 1)[:, np.append(moving, True)]
 
         slopes = table(first[moving].tobytes())[:, :-1]
-        runner.steps[1] = STIFFER * runner.steps[0]
-        sizes = np.append(self._sizes(begun.theta), [self._state_sizes()] * len(pieces))
+        sizes = np.append(self.sizes(begun.theta), [self._state_sizes()] * len(pieces))
         readings = np.isfinite(begun.errors).sum(axis=0)
         effect = np.linalg.norm(self.spread * weights * np.sqrt(readings))  # of the whole response
         scale = np.minimum(
@@ -171,5 +173,4 @@ class Shooting:
             Bounds(np.append(self.lower, -unbounded), np.append(self.upper, unbounded), scale / 2),
             readings=int(readings.sum()),
         )
-        runner.steps[1] = NO_LIMIT
         return self.simulated(pieces, *unpacked(best)) or begun

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import chdtri
 
 from blockident.analysis.estimates import Estimates
 from blockident.analysis.fitting.equation_structure import EquationStructure
@@ -14,12 +15,14 @@ from blockident.analysis.fitting.fit import Fit
 from blockident.analysis.fitting.grey_box import GreyBoxFamily
 from blockident.analysis.fitting.identifiability import in_words, undetermined
 from blockident.analysis.fitting.named_signals import in_order, named_record
-from blockident.analysis.records import Record
+from blockident.analysis.fitting.piece_lengths import are_white
+from blockident.analysis.records import MIN_SAMPLES, Record
 from blockident.analysis.validation.online import recorded
 from blockident.arrays import Floats
 from blockident.blocks.physical.filtering import SURPRISING
 from blockident.blocks.physical.nonlinear_filters import EquationFilter
 from blockident.blocks.physical.state_filter import StateFilter
+from blockident.blocks.physical.unknowns import Unknown
 from blockident.engine.result import Result
 from blockident.engine.simulation import simulate
 from blockident.errors import InputError, refuse
@@ -28,7 +31,7 @@ from blockident.structures.structure import NoiseAssumption, Structure
 MAX_REFITTED = 100_000  # rows
 UNINFORMED = 0.8  # of a prior variance
 VAGUE = 0.1  # of an estimate
-DISAGREEING = 2.5  # standard errors
+DISAGREEING, STRAYED = 2.5, 4.0  # standard errors
 
 FOR_FIT = (
     "Look for a term that the equations lack, such as an offset, friction or a limit, or for a "
@@ -44,7 +47,12 @@ SURPRISE = (
 )
 DISAGREEMENT = (
     "A fit to the same rows gives {} = {:.4g}, which is {:.2g} standard errors from the filter's "
-    "estimate. The filter began too far off: start it from the values that bi.fit gives."
+    "estimate. Start the filter from the values that bi.fit gives, and give it no more process "
+    "noise or drift than the plant has."
+)
+UNFOUNDED = (
+    "The filter has moved {} far, though its first values explain the data as well. Process noise "
+    "or drift that the plant lacks does that while the plant is quiet. Lower those, or excite it."
 )
 
 
@@ -131,17 +139,37 @@ class FilterRun:
         """Say which parameters are not determined, and which are not where a fit puts them."""
         if not (isinstance(self.block, EquationFilter) and self.block.estimate):
             return None, None
-        estimates = final_estimates(self.result, self.name)
-        fit = self._refit(self.block, estimates.values)
-        if problem := (fit and undetermined_in(fit)) or self._uninformed(estimates):
+        block, estimates = self.block, final_estimates(self.result, self.name)
+        if problem := self._uninformed(estimates):
             return problem, None
-        if fit is None:
+        if not (fit := self._refit(block, block.estimate)):
             return None, None
-        misses, stderr = abs(fit.parameters - estimates.values), np.asarray(estimates.stderr)
+        # A fit knows no process noise, so it has the last word only where there seems to be none.
+        errors = fit.structure.errors(fit.parameters, self.u, self.y)
+        is_undisturbed = not block.design().process_root.any() or are_white(errors)
+        if (is_undisturbed or self.inputs) and (problem := undetermined_in(fit)):
+            return problem, None
+        if not is_undisturbed:
+            return None, None
+        stderr, first = np.asarray(estimates.stderr), block.model.values_of(block.estimate)
+        moved = list(compress(estimates.labels, abs(estimates.values - first) > STRAYED * stderr))
+        if moved and self._explain_as_well(block, fit):
+            return UNFOUNDED.format(in_words(moved)), None
+        misses = abs(fit.parameters - estimates.values)
         i = np.argmax(scores := misses / np.maximum(fit.stderr, stderr))
         if scores[i] < DISAGREEING:
             return None, None
         return None, DISAGREEMENT.format(fit.labels[i], fit.parameters[i], misses[i] / stderr[i])
+
+    def _explain_as_well(self, block: EquationFilter, best: Fit) -> bool:
+        """Tell whether the first values fit the data as well as any, by a likelihood ratio."""
+        doubts = np.diag(block.design().root)[-len(block.estimate) :]
+        held = {name: Unknown(1e-9 * std) for name, std in zip(block.estimate, doubts, strict=True)}
+        if not (first := self._refit(block, held, with_priors=True)):
+            return False
+        ratios = np.atleast_1d(first.noise_variance / np.maximum(best.noise_variance, 1e-300))
+        gain = np.isfinite(self.y).sum(axis=0) @ np.log(ratios + 1e-300)
+        return bool(gain < chdtri(len(held) + 1, 1e-3))
 
     def _uninformed(self, estimates: Estimates) -> str | None:
         """Find the directions in which the estimate is about as vague as it began."""
@@ -154,24 +182,25 @@ class FilterRun:
         names = list(compress(estimates.labels, is_vague & ~has_drift))
         return undetermined(names) if names else None
 
-    def _refit(self, block: EquationFilter, theta: Floats) -> Fit | None:
-        """Fit the same model offline, where nothing is meant to disturb it or to drift."""
-        is_whole = not (block.reset_on or self.result.first) and len(self.y) <= MAX_REFITTED
-        if block.design().process_root.any() or block.state_bounds or not is_whole:
+    def _refit(
+        self, block: EquationFilter, unknowns: Mapping[str, Unknown], with_priors: bool = False
+    ) -> Fit | None:
+        """Fit the same model offline, from the same first values."""
+        if block.reset_on or self.result.first or len(self.y) > MAX_REFITTED:
             return None
-        equations = block.model.replace(parameters=dict(zip(block.estimate, theta, strict=True)))
-        names, dt = (
+        names, y = (
             (tuple(self.inputs), tuple(self.outputs)),
-            self.result.signal(f"{self.name}.error").dt,
+            self.y if self.outputs[1:] else self.y[:, 0],
         )
         exact = [state for state, std in block.initial_std.items() if std == 0]
         estimate = {
-            name: own.model_copy(update={"std": None}) for name, own in block.estimate.items()
+            name: Unknown(own.std if with_priors else None, lower=own.lower, upper=own.upper)
+            for name, own in unknowns.items()
         }
         with suppress(InputError):
-            family = GreyBoxFamily.of(equations, *names, estimate=estimate, known_initial=exact)
+            family = GreyBoxFamily.of(block.model, *names, estimate=estimate, known_initial=exact)
             return family.fit(
-                Record(self.u, self.y if self.outputs[1:] else self.y[:, 0], *names, dt)
+                Record(self.u, y, *names, self.result.signal(f"{self.name}.error").dt)
             )
         return None
 
@@ -183,6 +212,21 @@ def surprise(outputs: list[str], innovations: Floats) -> str | None:
     if (squares < np.maximum(SURPRISING, 1 + chance)).all():
         return None
     return SURPRISE.format(outputs[squares.argmax()], np.sqrt(squares.max()))
+
+
+def failure_of(fit: Fit, record: Record, errors: Floats) -> str | None:
+    """Say where a simulation fails, or refuse a record of which too little is left to judge."""
+    structure = fit.structure_for(record)
+    assert isinstance(structure, EquationStructure)
+    if np.isfinite(errors).sum() == np.isfinite(record.y).sum():
+        return None
+    _, failure = structure.simulator(fit.parameters).fitted_run_and_failure(
+        record.u, record.outputs
+    )
+    words = failure and f"The simulation fails at sample {failure.sample:,}: {failure.problem}"
+    if words and np.isfinite(errors).sum(axis=0).min() < MIN_SAMPLES:
+        raise refuse("validate", words)
+    return words or None
 
 
 def undetermined_in(fit: Fit) -> str | None:
@@ -211,4 +255,4 @@ def fresh_record(fit: Fit, structure: EquationStructure, data: Any) -> Record:
     found = in_order(
         named_record(structure.block, u, y, fit.dt), structure.inputs, structure.outputs
     )
-    return fit.record._replace(u=found.u, y=found.y)
+    return fit.record._replace(u=found.u, y=found.y, ticks=found.ticks)

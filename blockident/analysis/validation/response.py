@@ -93,7 +93,7 @@ class Trial:
             return None
         structure, theta, u, y = self.structure, self.theta, self.u, self.y
         if self.innovations is not None:
-            return SeriesTest(y, self.innovations, max(len(theta), 1) / y.shape[1])
+            return SeriesTest(y, self.innovations, max(len(theta), 1) / y.shape[1], True)
         if isinstance(structure, EquationStructure):
             pieces = [piece.rows for piece in structure.pieces(u, y)]
             errors, is_cut = structure.errors(theta, u, y), bool(structure.piece_length)

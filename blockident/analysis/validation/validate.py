@@ -21,8 +21,9 @@ from blockident.analysis.validation.response import Trial
 from blockident.analysis.validation.step_error import StepTest
 from blockident.analysis.validation.verdict import EXACT, ONLINE_LEVEL, OutputValidation, Validation
 from blockident.arrays import Floats
-from blockident.blocks.estimators.estimator import Estimator, OnlineEstimator
-from blockident.blocks.physical.state_filter import StateFilter
+from blockident.blocks.contract.block import Block
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.physical.state_filter import StateFilter, estimators_among
 from blockident.data.time.alignment import aligned
 from blockident.data.time.sample_time import agreed, stated, tick_length
 from blockident.engine.result import Result
@@ -69,7 +70,7 @@ def validate(
     start = ValidateOptions(start=start).start
     if not isinstance(result, Fit):
         check_run(result)
-        name = chosen_name(name, list(result.blocks(OnlineEstimator)), "estimator")
+        name = chosen_name(name, list(estimators_among(result.blocks(Block))), "estimator")
         if name in result.blocks(StateFilter):
             return _validate_filter(result, name, start, data)
         return _validate_estimator(result, name, start, data)
@@ -99,19 +100,18 @@ def validate_fit(
     u, y = record.u[first:], record.outputs[first:]
     _check_enough(y)  # before there are too few rows to filter
     since = 0 if structure.initial_state == "measured" or is_split else first
-    errors = structure.errors(theta, record.u[since:], record.outputs[since:])[first - since :]
+    rows, is_physical = record.rows(slice(since, None)), isinstance(structure, EquationStructure)
+    errors = fit.structure_for(rows).errors(theta, rows.u, rows.outputs)[first - since :]
+    failure = physical.failure_of(fit, rows, errors) if is_physical else None
     _check_enough(errors)
-    simulated = free_run(structure.simulator(theta), fit.state_prior, u, y)
-    if isinstance(structure, EquationStructure):
-        simulated = y - errors if structure.piece_length else simulated
-    elif fresh or not fit.at_rest:
+    simulated = fit.simulation_of(record.rows(slice(first, None)))
+    if not is_physical and (fresh or not fit.at_rest):
         simulated[_unknown_rows(fit, u)] = np.nan
     parts = [record.of_output(i) for i in range(y.shape[1])] if fit.by_output[1:] else [record]
     trials = [
         _trial(part, rows, first, fresh, is_split)
         for part, rows in zip(fit.by_output, parts, strict=True)
     ]
-    is_physical = isinstance(structure, EquationStructure)
     is_loop = not is_physical and any(in_feedback(u, output) for output in y.T)
     advised = "search" not in fit.details
     return _assemble(
@@ -127,7 +127,7 @@ def validate_fit(
         remarks=[*fit.remarks, *[FEEDBACK + NOT_OE * advised] * is_loop],
         expected_rms=np.sqrt(fit.noise_variance) if y.shape[1] == 1 else None,
         search=fit.details.get("search"),
-        next_step=physical.FOR_FIT if is_physical else None,
+        next_step=(failure or physical.FOR_FIT) if is_physical else None,
         undetermined=physical.undetermined_in(fit) if is_physical else None,
     )
 
@@ -147,7 +147,7 @@ def _unknown_rows(fit: Fit, u: Floats) -> Any:
 
 def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) -> Trial:
     own, names = fit.record, list(record.input_names)
-    from_rest = fit.structure.from_rest() if fit.at_rest else fit.structure
+    from_rest = fit.structure.from_rest() if fit.at_rest else fit.structure_for(own)
     trial = Trial(from_rest, fit.parameters, own.u, own.outputs, names)
     past = record.rows(slice(first)) if is_split else None
     if fit.at_rest and not (fresh or first) and isinstance(fit.structure, PolynomialStructure):
@@ -156,7 +156,9 @@ def _trial(fit: Fit, record: Record, first: int, fresh: bool, is_split: bool) ->
         past = record.complete().rows(np.zeros(lags, int)) if lags else None
     return replace(
         trial,
-        structure=fit.structure if fresh or first else from_rest,
+        structure=from_rest
+        if fit.at_rest and not (fresh or first)
+        else fit.structure_for(record.rows(slice(first, None))),
         u=record.u[first:],
         y=record.outputs[first:],
         fresh=fresh,

@@ -16,6 +16,7 @@ MAX_VALUES = 1_000_000  # of the latest regressors
 MAX_ROWS = 100_000
 MAX_BENT = 10  # regressors, beyond which only the prediction is searched for a curve
 WHITENING_ORDER = 4
+TOLERATED = 2.5  # times the innovations that a filter expects
 ROUNDING = 1e-9  # of the output
 
 
@@ -63,6 +64,7 @@ class SeriesTest:
     y: Floats
     errors: Floats
     parameters: float
+    is_scaled: bool = False  # so that a Kalman filter expects the errors to have the variance 1
 
     def shortest(self) -> int:
         return int(50 * self.parameters)
@@ -76,14 +78,15 @@ class SeriesTest:
         if not known.any():
             return UNKNOWN._replace(first=first)
         band = 2 * np.sqrt(np.mean(own[known] ** 2))
-        if band <= ROUNDING * np.nanmax(abs(y[:, output])):
+        band, excess = (max(band, 2), max(band - 2 * TOLERATED, 0)) if self.is_scaled else (band, 0)
+        if not self.is_scaled and band <= ROUNDING * np.nanmax(abs(y[:, output])):
             return ResponseError(0.0, 0.0, measure="series", first=first)
         past = [row for e in np.nan_to_num(errors.T) for row in _past(e, LAGS)]
         past += [row for x in map(filled, y.T) for row in _past(x, LAGS)[:LAGS]]
         found, chance = _explained(np.array([np.ones(len(y)), *past]), own, known, np.ones(1))
         if not np.isfinite(found + chance):
             return UNKNOWN._replace(first=first)
-        misfit = 100 * np.sqrt(max(0.0, found**2 - chance**2)) / band
+        misfit = 100 * np.hypot(np.sqrt(max(0.0, found**2 - chance**2)) / band, excess / 4)
         deviation = 50 * np.sqrt(self.parameters / known.sum())  # that of a right model's estimate
         return ResponseError(float(misfit), float(deviation), measure="series", first=first)
 
@@ -109,7 +112,9 @@ class SimulationTest:
         """Find all of the error that is not white noise, in percent of the output's deviation."""
         y, errors = self.y[:, output], self.errors[:, output]
         known, has_inputs = np.isfinite(errors), np.isfinite(self.u).all(axis=1)
-        if known.sum() < max(np.sum(np.isfinite(y) & has_inputs) / 2, 2 * WHITENING_ORDER):
+        if known.sum() < np.sum(np.isfinite(y) & has_inputs):  # as the simulation failed
+            return ResponseError(100.0, 0.0, measure="simulation")
+        if known.sum() < 2 * WHITENING_ORDER:
             return UNKNOWN
         e, simulated = errors[known], y - errors
         parts = [own[np.isfinite(own)] for own in (simulated[rows] for rows in self.pieces)]

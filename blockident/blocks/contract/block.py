@@ -72,6 +72,7 @@ class Block(Parameters):
 
     leading: ClassVar[tuple[str, ...]] = ()  # parameters that come first by position
     named_ports: ClassVar[dict[str, str]] = {}  # for the reference: those that its user names
+    joins_inputs: ClassVar[bool] = False  # its output is its inputs, one after another
     # An input whose standard errors and covariance it reads, as `_stderr` and `_covariance`.
     uncertain_input: ClassVar[str | None] = None
 
@@ -122,6 +123,11 @@ class Block(Parameters):
     def estimates_dynamics(self) -> bool:
         """Whether it relies on lags, so that dropped rows must reach it as missing samples."""
         return False
+
+    @property
+    def sensor_ports(self) -> tuple[str, ...]:
+        """The inputs that count only at their own samples, and have no say in the block's rate."""
+        return ()
 
     def native_sample_time(self) -> SampleTime | None:
         """Return the sample time that its data or coefficients belong to, if known."""

@@ -74,10 +74,10 @@ class Binding(NamedTuple):
 
     It serves blocks whose ports are named by their user.
 
-    inputs: for an argument, the input ports whose values it holds, one after another.
+    inputs: for an argument, the input ports whose values it holds, one after another. Any of the
+        block's `sensor_ports` is NaN at a tick at which its source gives no new sample.
     outputs: for an argument, the scalar output ports that get its values, as one row.
     formulas: the equations for an argument that is annotated as Formulas.
-    only_new: whether those inputs are NaN at a tick at which their source gives no new sample.
     is_independent: whether it may run before the block's earlier kernels, which are such too.
     """
 
@@ -85,7 +85,6 @@ class Binding(NamedTuple):
     inputs: Mapping[str, tuple[str, ...]] = NO_PORTS
     outputs: Mapping[str, tuple[str, ...]] = NO_PORTS
     formulas: Any = None
-    only_new: bool = False
     is_independent: bool = False
 
 

@@ -70,7 +70,7 @@ def must(rule: str, holds: Callable[[Any], Any]) -> AfterValidator:
 
 def _to_json(array: Floats) -> Any:
     """Convert an array to nested lists. JSON has no NaN or infinity: they become null and text."""
-    cells = array.astype(object)
+    cells = (array := np.asarray(array)).astype(object)
     cells[np.isnan(array)] = None
     cells[array == np.inf], cells[array == -np.inf] = "inf", "-inf"
     return cells.tolist()
@@ -92,6 +92,11 @@ _FINITE = must("be finite", lambda array: np.isfinite(array).all())
 Array = Annotated[Samples, _FINITE, WithJsonSchema(_nested_schema("number"))]
 Nonnegative = Annotated[Array, must("not be negative", lambda array: (array >= 0).all())]
 Positive = Annotated[Array, must("be positive", lambda array: (array > 0).all())]
+Limit = Annotated[
+    Samples,
+    must("be finite", lambda array: array.ndim or np.isfinite(array)),
+    AfterValidator(lambda array: array if array.ndim else float(array)),
+]
 UserFunction = Annotated[
     Callable[..., Any], PlainSerializer(lambda f: f.__name__, when_used="json")
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field
@@ -19,7 +19,6 @@ from blockident.blocks.contract.ports import (
     Signal,
     Signals,
     State,
-    expect,
 )
 from blockident.blocks.estimators.least_squares import read_error_covariance, read_stderr
 from blockident.blocks.estimators.orders import POLYNOMIAL_KERNELS, check_stable_start
@@ -31,7 +30,12 @@ from blockident.blocks.estimators.recursion import (
     check_covariance,
     check_one_each,
 )
-from blockident.blocks.estimators.reset import ResetOn, Trigger, detect_reset, reset_memory
+from blockident.blocks.estimators.reset import (
+    ResetOn,
+    check_switches,
+    detect_reset,
+    reset_memory,
+)
 from blockident.blocks.estimators.residual_model import STDERR_STATE
 from blockident.blocks.estimators.user_law import MatrixState, UserLaw
 from blockident.errors import refuse, unknown
@@ -51,26 +55,7 @@ def _has(letter: str) -> Callable[[Any], bool]:
     return lambda estimator: letter in estimator.letters
 
 
-class OnlineEstimator(Block):
-    """What the estimators of regressions and the Kalman filters have in common.
-
-    Each has the options with_enable and reset_on, and the outputs prediction, error and samples.
-    """
-
-    if TYPE_CHECKING:
-        with_enable: bool
-        reset_on: Trigger | None
-
-    def degrees_of_freedom(self, samples: Floats, parameters: int) -> float:
-        """The degrees of freedom of `stderr`, once each output has brought so many samples."""
-        return np.inf
-
-    def check(self, inputs: Signals) -> None:
-        for port in {"enable", "reset"} & inputs.keys():
-            expect(inputs, port, (), "as it acts on the whole estimator")
-
-
-class Estimator(OnlineEstimator):
+class Estimator(Block):
     """The base of online estimators. Subclass it to write a recursion of your own.
 
     It estimates theta in y = phi' theta + e, with phi from the port `regressors`. For a model of
@@ -154,6 +139,7 @@ class Estimator(OnlineEstimator):
         return self.recursion().structure(inputs)
 
     def degrees_of_freedom(self, samples: Floats, parameters: int) -> float:
+        """The degrees of freedom of `stderr`, once each output has brought so many samples."""
         rows = self.adaptation_law().effective_samples(float(samples.min()))
         return rows - parameters / samples.size
 
@@ -215,7 +201,7 @@ class Estimator(OnlineEstimator):
         return super().signals({**inputs, "theta": theta}) | known
 
     def check(self, inputs: Signals) -> None:
-        super().check(inputs)
+        check_switches(inputs)
         structure = self.model_structure(inputs)
         given: Any = inputs.get("theta0", self.initial_parameters)
         name = "theta0" if self.parameters_are_wired else "initial_parameters"

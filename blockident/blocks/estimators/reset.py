@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from blockident.blocks.contract.kernels import Restorable
+from blockident.blocks.contract.ports import Signals, expect
 from blockident.numerics.kernel_types import Counts, Vector, Work
 
 Trigger = Literal["rising", "falling", "either", "level", "level_hold"]
@@ -17,6 +18,11 @@ ResetOn = Annotated[
     ),
 ]
 RISING, FALLING, EITHER, LEVEL, LEVEL_HOLD = range(5)
+
+
+def check_switches(inputs: Signals) -> None:
+    for port in {"enable", "reset"} & inputs.keys():
+        expect(inputs, port, (), "as it acts on the whole estimator")
 
 
 def reset_memory(trigger: Trigger, state: tuple[str, ...]) -> dict[str, Any]:

@@ -142,7 +142,8 @@ class Equations(Block):
 
     def inputs_for(self, names: Iterable[str]) -> tuple[str, ...]:
         """List the inputs that some values depend on within one sample."""
-        needed = self.system.needed_by(names)
+        equations = self.system.equations
+        needed = {leaf for name in names if name in equations for leaf in equations[name].leaves}
         return tuple(name for name in self.inputs if name in needed)
 
     @functools.cached_property

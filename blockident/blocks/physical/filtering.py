@@ -27,6 +27,7 @@ from blockident.numerics.vectors import clear, clip, copy, dot, squared
 MEMORY = 100.0  # readings, over which the innovations are compared with their expected size
 SURPRISING = 2.0  # times the expected mean square
 NEAR = 1e-6  # of a variance: an estimate comes no nearer to a bound than that
+UNGATED = 10.0  # readings, before any is taken for an outlier
 FAR_OFF = 9.0  # times the variance of an innovation
 LOST = (
     "the filter diverged. Check the equations, give first values nearer the truth, or give the "
@@ -41,11 +42,13 @@ class Belief(NamedTuple):
     root: Matrix
     readings: Vector  # the count for each sensor
     surprise: Vector  # the recent mean square of each one's innovations, over its expected value
+    gate: Vector  # the same, but a reading that is rejected raises it by only so much
 
 
 class Sensors(NamedTuple):
     noise_root: Const[Matrix]
     is_guessed: Const[Vector]  # for each variable, whether its first deviation was only assumed
+    threshold: float  # of the outliers
     outputs: Work[Matrix]  # the model's outputs at the points
     joint: Work[Matrix]  # the sensors' rows, and then those of z
     factor: Work[Matrix]
@@ -55,6 +58,8 @@ class Sensors(NamedTuple):
 
 class Motion(NamedTuple):
     noise_root: Const[Matrix]
+    first_mean: Const[Vector]
+    first_root: Const[Matrix]
     held_inputs: Vector
     gap: Vector  # the samples for which an input has been missing
     travel: Vector  # the recent mean square of each variable's change in a sample
@@ -81,18 +86,26 @@ class Design(NamedTuple):
     inputs: int  # the channels that move the states
     points: int
 
-    def memory(self) -> dict[str, Any]:
+    def memory(self, threshold: float) -> dict[str, Any]:
         n, m, points = len(self.mean), len(self.sensor_root), self.points
         process_root = self.process_root[:, self.process_root.any(axis=0)]
         sensing: Any = (points, m), (m + n, points - 1 + m), (m + n, m + n), m, n
         moving: Any = 1, n, (n, points - 1 + process_root.shape[1]), (n, 2 * n)
         return {
-            "belief": Belief(self.mean, self.root, np.zeros(m), np.ones(m)),
+            "belief": Belief(self.mean, self.root, np.zeros(m), np.ones(m), np.ones(m)),
             "corrected_root": self.root,
             "limits": self.limits,
             "points": np.zeros((points, n)),
-            "sensors": Sensors(self.sensor_root, self.is_guessed, *map(np.zeros, sensing)),
-            "motion": Motion(process_root, np.full(self.inputs, np.nan), *map(np.zeros, moving)),
+            "sensors": Sensors(
+                self.sensor_root, self.is_guessed, threshold, *map(np.zeros, sensing)
+            ),
+            "motion": Motion(
+                process_root,
+                self.mean,
+                self.root,
+                np.full(self.inputs, np.nan),
+                *map(np.zeros, moving),
+            ),
         }
 
 
@@ -115,6 +128,7 @@ def correct(
     enable: Vector,
     error: Vector,
     normalized_error: Vector,
+    rejected: Vector,
 ) -> None:
     """Take this sample's readings. A sensor that has none gets a row of zeros."""
     s, columns, count, early_miss = sensors, len(sensors.outputs) - 1, 0, 0.0
@@ -125,9 +139,10 @@ def correct(
         copy(s.noise_root[i], s.joint[i, columns:])
         variance, noise = dot(s.joint[i], s.joint[i]), dot(s.noise_root[i], s.noise_root[i])
         normalized_error[i] = error[i] * math.sqrt(noise / variance)
-        if is_usable(error[i]) and is_on(enable):
+        square, is_read = squared(error[i]) / variance, is_usable(error[i]) and is_on(enable)
+        rejected[i] = is_read and _is_outlier(belief, i, square, s.threshold)
+        if is_read and not rejected[i]:
             belief.readings[i], count = belief.readings[i] + 1.0, count + 1
-            square = squared(error[i]) / variance
             if square > FAR_OFF and belief.readings[i] <= 3.0 * dot(s.is_guessed, s.is_guessed):
                 early_miss = max(early_miss, math.sqrt(square))
             else:
@@ -140,6 +155,14 @@ def correct(
         copy(belief.mean, s.before)
         _condition(belief, s, error)
         _keep_within(limits, s.before, belief)
+
+
+def _is_outlier(belief: Belief, i: int, square: float, threshold: float) -> bool:
+    """Each rejection widens the limit, so a spike is passed over and a real jump is soon let in."""
+    limit = threshold * threshold * max(belief.gate[i], 1.0)
+    is_outlier = square > limit and belief.readings[i] >= UNGATED
+    belief.gate[i] += ((limit if is_outlier else square) - belief.gate[i]) / MEMORY
+    return bool(is_outlier)
 
 
 def _doubt_first_states(belief: Belief, is_guessed: Vector, miss: float) -> None:
@@ -242,6 +265,12 @@ def hold_inputs(motion: Motion, u: Vector) -> None:
 def predict(belief: Belief, motion: Motion, limits: Limits, points: Work[Matrix]) -> None:
     """Take the moved points for the estimate at the next sample."""
     columns, W = len(points) - 1, motion.joint
+    if not all_usable(motion.held_inputs):  # nothing is known of a move, so begin again
+        copy(motion.first_mean, belief.mean)
+        clear(belief.readings)
+        for row in range(len(belief.root)):
+            copy(motion.first_root[row], belief.root[row])
+        return
     for i in range(len(belief.mean)):
         for j in range(columns):
             W[i, j] = points[1 + j, i]

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from blockident.arrays import Floats
 from blockident.blocks.contract.covariances import (
     Covariance,
     DefiniteCovariance,
@@ -22,6 +23,9 @@ from blockident.numerics.kernel_types import Const, Matrix, Vector, Work
 from blockident.numerics.missing import all_usable
 from blockident.numerics.vectors import accumulate, copy, multiply
 from blockident.structures.discretisation import zero_order_hold
+from blockident.structures.realisation import Matrices4
+
+VAGUE = 1e10
 
 
 class LinearModel(NamedTuple):
@@ -46,6 +50,14 @@ def move(model: LinearModel, motion: Motion, points: Work[Matrix]) -> None:
         accumulate(model.B, motion.held_inputs, points[0])
 
 
+def _vague_variances(A: Floats, C: Floats) -> Floats:
+    """Give each state a first variance that is vast in its own units. C is for unit noise."""
+    information = np.zeros(len(A))
+    for _ in range(len(A)):
+        information, C = information + np.sum(C * C, axis=0), C @ A
+    return np.asarray(VAGUE / np.where(information > 1e-100, information, 1.0))
+
+
 def _as_block(given: Any) -> Any:
     if isinstance(given, tuple | list) and len(given) in (3, 4):
         return StateSpace(*given)
@@ -64,6 +76,7 @@ class KalmanFilter(StateFilter):
         state_space: the plant, whose `initial` is the first estimate.
         process_noise, measurement_noise: the covariances Q and R.
         initial_covariance: that of the first estimate.
+        outlier_threshold: pass over readings that are this many times further off than usual.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:
@@ -81,8 +94,9 @@ class KalmanFilter(StateFilter):
     all, one for each, or a matrix."""
     measurement_noise: DefiniteCovariance
     """The covariance R of the sensors' noise, in the same forms."""
-    initial_covariance: Covariance = 1e8
-    """The covariance of the first estimate. By default next to nothing is known."""
+    initial_covariance: Covariance | None = None
+    """The covariance of the first estimate. By default it is so large that the first readings
+    outweigh it by 1e10."""
 
     has_states: ClassVar[bool] = True
     has_parameters: ClassVar[bool] = False
@@ -107,7 +121,7 @@ class KalmanFilter(StateFilter):
         m, n = self.plant.matrices()[2].shape
         sizes = {"process_noise": n, "initial_covariance": n, "measurement_noise": m}
         for name, count in sizes.items():
-            if (given := getattr(self, name)).shape != (count, count):
+            if np.shape(given := getattr(self, name)) != (count, count):
                 noun = "output" if name == "measurement_noise" else "state"
                 check_one_each(name, given, count, noun)
 
@@ -117,30 +131,36 @@ class KalmanFilter(StateFilter):
         expect(inputs, "u", (count,), "to match the plant's inputs")
         expect(inputs, "y", (outputs,), "to match the plant's outputs")
 
-    def design(self) -> Design:
-        _, B, C, _ = self.plant.matrices()
+    def _sampled(self, dt: float) -> Matrices4:
+        A, B, C, D = self.plant.matrices()
+        if self.plant.continuous:
+            A, B, _ = zero_order_hold(A, B, dt, 0.0)
+        return A, B, C, D
+
+    def design(self, dt: float = 1.0) -> Design:
+        A, B, C, _ = self._sampled(dt)
         m, n = C.shape
 
         def root(covariance: Any, count: int) -> Any:
             return square_root(submatrix(covariance, np.arange(count)))
 
+        sensor_root, first = root(self.measurement_noise, m), self.initial_covariance
+        first = _vague_variances(A, np.linalg.solve(sensor_root, C)) if first is None else first
         return Design(
             states=tuple(f"x{i + 1}" for i in range(n)),
             parameters=(),
             mean=np.full(n, getattr(self.plant, "initial", 0.0)),
-            root=root(self.initial_covariance, n),
+            root=root(first, n),
             is_guessed=np.zeros(n),
             process_root=root(self.process_noise, n),
-            sensor_root=root(self.measurement_noise, m),
+            sensor_root=sensor_root,
             limits=Limits(np.full(n, -np.inf), np.full(n, np.inf)),
             inputs=B.shape[1],
             points=1 + n,
         )
 
     def memory(self, signals: Signals) -> dict[str, Any]:
-        A, B, C, D = self.plant.matrices()
-        if self.plant.continuous:
-            A, B, _ = zero_order_hold(A, B, signals["states"].dt, 0.0)
+        A, B, C, D = self._sampled(signals["states"].dt)
         return super().memory(signals) | {"model": LinearModel(A, B, C, D, np.zeros(len(A)))}
 
     def sensor_signal(self, inputs: Signals) -> Signal:

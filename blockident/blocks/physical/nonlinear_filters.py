@@ -114,7 +114,15 @@ class EquationFilter(StateFilter):
         inner = {}
         for path, value in changes.items():
             name, *rest = path.split(".")
-            if name in self.model.parameters and name not in type(self).model_fields:
+            is_field = name in type(self).model_fields
+            if (
+                name in self.model.parameters
+                and is_field
+                and isinstance(getattr(self, name), float)
+            ):
+                cure = f"For theirs, write equations.{name}. For its own, make a new filter."
+                raise refuse(name, f"both the filter and its equations have this name. {cure}")
+            if name in self.model.parameters and not is_field:
                 inner[name] = value
             elif name == "equations" and rest:
                 inner[".".join(rest)] = value
@@ -151,7 +159,7 @@ class EquationFilter(StateFilter):
     def adapt_state(self, old: Self, state: dict[str, Any]) -> None:
         self.model.adapt_state(old.model, state)
 
-    def design(self) -> Design:
+    def design(self, dt: float = 1.0) -> Design:
         states, unknowns = self.model.system.states, list(self.estimate.values())
         mean = self.model.values_of([*states, *self.estimate])
         sizes = dict(zip([*states, *self.estimate], abs(mean), strict=True))
@@ -218,6 +226,7 @@ class EKF(EquationFilter):
         noise: the standard deviation of each sensor.
         process_noise: that of what disturbs each state in a sample.
         initial_std, state_bounds: what is known of the states.
+        outlier_threshold: pass over readings that are this many times further off than usual.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:
@@ -251,6 +260,7 @@ class UKF(EquationFilter):
         process_noise: that of what disturbs each state in a sample.
         initial_std, state_bounds: what is known of the states.
         alpha, beta, kappa: the constants of the unscented transform.
+        outlier_threshold: pass over readings that are this many times further off than usual.
         with_enable, reset_on: add the inputs `enable` and `reset`.
 
     Example:

@@ -10,8 +10,8 @@ from blockident.arrays import Floats
 from blockident.blocks.contract.block import Block
 from blockident.blocks.contract.kernels import Binding, restore_state
 from blockident.blocks.contract.ports import Input, Output, Signal, Signals, State
-from blockident.blocks.estimators.estimator import OnlineEstimator
-from blockident.blocks.estimators.reset import ResetOn, detect_reset, reset_memory
+from blockident.blocks.estimators.estimator import Estimator
+from blockident.blocks.estimators.reset import ResetOn, check_switches, detect_reset, reset_memory
 from blockident.blocks.physical import filtering
 from blockident.blocks.physical.filtering import Design
 
@@ -37,7 +37,7 @@ def nested(*kinds: type[Block], convert: Any = None) -> tuple[Any, ...]:
     return PlainValidator(checked), PlainSerializer(stored), WithJsonSchema({"type": "object"})
 
 
-class StateFilter(OnlineEstimator):
+class StateFilter(Block):
     """The base of the Kalman filters.
 
     At each sample, a filter predicts its sensors, corrects its estimate by their readings, gives
@@ -48,6 +48,8 @@ class StateFilter(OnlineEstimator):
     with_enable: bool = Field(default=False, kw_only=True)
     """Add the input `enable`. While that is zero, readings are ignored and the model runs on."""
     reset_on: ResetOn = None
+    outlier_threshold: float | None = Field(default=20.0, ge=2, kw_only=True)
+    """Pass over a reading whose innovation is this many times the usual. None takes them all."""
 
     enable = Input(kind=None, when="with_enable")
     reset = Input(kind=None, when="reset_on")
@@ -65,21 +67,18 @@ class StateFilter(OnlineEstimator):
     normalized_error = Output()
     samples = Output()
     valid = Output(kind="boolean")
+    rejected = Output(kind="boolean")
 
     belief = State()
     motion = State()
     corrected_root = State()
     last_reset = State()
 
-    def design(self) -> Design:
+    def design(self, dt: float = 1.0) -> Design:
         raise NotImplementedError
 
     def sensor_signal(self, inputs: Signals) -> Signal:
         """Return the shape and the labels of the readings."""
-        raise NotImplementedError
-
-    @property
-    def sensor_ports(self) -> tuple[str, ...]:
         raise NotImplementedError
 
     @property
@@ -106,6 +105,13 @@ class StateFilter(OnlineEstimator):
     def estimates_dynamics(self) -> bool:
         return True
 
+    def degrees_of_freedom(self, samples: Floats, parameters: int) -> float:
+        """Its noise is given and not estimated, so its errors are normal."""
+        return np.inf
+
+    def check(self, inputs: Signals) -> None:
+        check_switches(inputs)
+
     def signals(self, inputs: Signals) -> dict[str, Signal]:
         design, y = self.design(), self.sensor_signal(inputs)
         shape, labels = y.shape, y.labels
@@ -119,12 +125,13 @@ class StateFilter(OnlineEstimator):
                 ["prediction", "error", "normalized_error"], Signal(shape, "real", labels, True)
             ),
             "samples": Signal(shape, "real", labels),
-            "valid": Signal(shape, "boolean", labels),
+            **dict.fromkeys(["valid", "rejected"], Signal(shape, "boolean", labels)),
         }
 
     def memory(self, signals: Signals) -> dict[str, Any]:
         resetting = reset_memory(self.reset_on, ("belief",)) if self.reset_on else {}
-        return self.design().memory() | resetting | {"enable": np.ones(1)}
+        memory = self.design(signals["error"].dt).memory(self.outlier_threshold or np.inf)
+        return memory | resetting | {"enable": np.ones(1)}
 
     def bindings(self) -> list[Binding]:
         reset: list[Any] = [detect_reset, restore_state] if self.reset_on else []
@@ -135,9 +142,16 @@ class StateFilter(OnlineEstimator):
             *map(Binding, reset),
             *self.sensing(),
             Binding(filtering.publish_prediction),
-            Binding(filtering.correct, {"y": self.sensor_ports}, only_new=True),
+            Binding(filtering.correct, {"y": self.sensor_ports}),
             *map(Binding, outputs),
             Binding(filtering.hold_inputs, {"u": self.driving_ports}),
             *self.moving(),
             Binding(filtering.predict),
         ]
+
+
+OnlineEstimator = Estimator | StateFilter
+
+
+def estimators_among(blocks: Mapping[str, Block]) -> dict[str, OnlineEstimator]:
+    return {name: block for name, block in blocks.items() if isinstance(block, OnlineEstimator)}

@@ -33,9 +33,15 @@ GROSS_ERROR = 1e-3
 BEND_SHARE = 1e-3  # so small that a smooth rate is not held back by it
 LONGEST_STEP = 0.5  # of the fastest time constant
 REFINEMENT = 128.0  # times shorter at most, since no step is short enough for a jump in a rate
+AT_JUMP = Threshold(1e-6, single=1e-4)  # of a sample: the step across a jump that t brings
+MAX_STRAINED, STRAIN = 1_000, 0.1  # inexact steps in a sample, each over so many radians
 
+TOO_FEW = (
+    "the step is too long for the fastest dynamics. Raise substeps or leave it out, or shorten the "
+    "sample time."
+)
 TOO_FAST = (
-    "the step is too long for the fastest dynamics. Raise substeps or leave it out, shorten the "
+    "the step is too long for the fastest dynamics, even with 10,000 in a sample. Shorten the "
     "sample time, or take the fastest state to be always at rest."
 )
 UNSTABLE = "a state diverged. Check the equations' signs, and that any loop around them is stable."
@@ -59,7 +65,7 @@ def new_solver(model: Formulas, parameters: Floats, substeps: int | None, points
         substeps=substeps or 0,
         trial=np.zeros((points, len(system.states) + len(model.unknowns))),
         slopes=np.zeros((5, points, n)),
-        scales=np.zeros((1, n + 1)),
+        scales=np.zeros((1, n + 3)),
         updated=np.zeros((points, len(system.discrete))),
     )
 
@@ -93,49 +99,71 @@ def _integrate(model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, 
     for row in range(len(points)):
         copy(points[row], s.trial[row])
     model.rates(points, s.parameters, u, t, dt, k[0])
-    left, wanted, steps = dt, dt, 0
+    left, wanted, steps, strained = dt, dt, 0, 0
     while left > 0.0:
-        model.scales(points, s.parameters, u, t + (dt - left), dt, s.scales)
-        longest, shortest = _step_limits(s.substeps, s.scales[0, n], dt)
+        began = t + (dt - left)
+        model.scales(points, s.parameters, u, began, dt, s.scales)
+        fastest, frequency, jump_rate = s.scales[0, n], s.scales[0, n + 1], s.scales[0, n + 2]
+        longest, shortest = _step_limits(s.substeps, fastest, dt)
         wanted = clip(wanted, shortest, longest)
         h = left / max(np.ceil(left / wanted - 1e-3), 1.0)
-        now, stage = t + (dt - left), 0
-        while stage < 4 and all_usable(k[stage, 0]):
-            stage += 1
-            now = t + (dt - left) + h * min(stage / 3, 1.0)
-            _move_trial(points, k, stage, h, s.trial)
-            model.rates(s.trial, s.parameters, u, now, dt, k[stage])
-        has_rates = all_usable(k[stage, 0])
-        error = _worst_error(s, points[0], h) if has_rates else math.inf
-        if error <= TOLERANCE or wanted <= shortest or stage == 0:
-            is_too_long = h * s.scales[0, n] > 1.0
-            if not has_rates:
-                model.check_rates(s.trial, s.parameters, u, now, dt, k[stage])
-                if not all_usable(u):
+        meets_jump = not s.substeps and jump_rate * h > 1.0
+        if meets_jump:  # so stop just before it, and then cross it in one very short step
+            h = min(max(1.0 / jump_rate - 0.5 * AT_JUMP * dt, AT_JUMP * dt), left)
+        now = _try_step(model, s, points, u, began, dt, h)
+        error = _worst_error(s, points[0], h)
+        is_taken = (
+            error <= TOLERANCE or wanted <= shortest or h <= AT_JUMP * dt or not all_usable(k[0, 0])
+        )
+        if is_taken:
+            if error == math.inf:
+                model.check_rates(s.trial, s.parameters, u, now, dt, k[4])
+                if model.has_inputs and not all_usable(u):
                     points[0, 0] = math.nan
                     return steps
-                _stop(is_too_long and (stage > 0 or steps > 0))
-            if s.substeps and is_too_long and error > GROSS_ERROR:
+                _stop(s.substeps, h * fastest > 1.0 and all_usable(k[0, 0]))
+            if s.substeps and h * fastest > 1.0 and error > GROSS_ERROR:
                 model.scales(s.trial, s.parameters, u, now, dt, s.scales)
                 if h * s.scales[0, n] > 1.0:  # and not only at a corner, as where a tank runs empty
-                    _stop(True)
-            if model.with_tangents and error > TOLERANCE and not s.substeps:
-                _restrain_tangents(s, points, h)
-                model.rates(s.trial, s.parameters, u, now, dt, k[4])
+                    _stop(s.substeps, True)
+            if error > TOLERANCE and not s.substeps:
+                strained += h * frequency > STRAIN
+                if model.with_tangents:
+                    _restrain_tangents(s, points, h)
+                    model.rates(s.trial, s.parameters, u, now, dt, k[4])
             for row in range(len(points)):
                 copy(s.trial[row], points[row, :n])
                 copy(k[4, row], k[0, row])
             left -= h
-        if left > 0.0:
+        if left > 0.0 and not (meets_jump and is_taken):
             wanted = h * clip(0.8 * math.sqrt(math.sqrt(TOLERANCE / error)), 0.2, 4.0)
         steps += 1
+        if strained > MAX_STRAINED or steps > 4 * MAX_SUBSTEPS:
+            _stop(s.substeps, True)
     return steps
 
 
-def _stop(is_too_long: bool) -> None:
-    if is_too_long:
-        raise Halt(TOO_FAST)
-    raise Halt(UNSTABLE)
+def _try_step(
+    model: Formulas, s: Solver, points: Matrix, u: Vector, t: float, dt: float, h: float
+) -> float:
+    """Leave the step's end in `trial`, or else the first point without rates. Give its time."""
+    k, now = s.slopes, t
+    for stage in range(1, 5):
+        if not all_usable(k[stage - 1, 0]):
+            k[4, 0, 0] = math.nan
+            break
+        now = t + h * min(stage / 3, 1.0)
+        _move_trial(points, k, stage, h, s.trial)
+        model.rates(s.trial, s.parameters, u, now, dt, k[stage])
+    return now
+
+
+def _stop(substeps: int, is_too_long: bool) -> None:
+    if not is_too_long:
+        raise Halt(UNSTABLE)
+    if substeps:
+        raise Halt(TOO_FEW)
+    raise Halt(TOO_FAST)
 
 
 def _step_limits(substeps: int, fastest_rate: float, dt: float) -> tuple[float, float]:
@@ -161,7 +189,9 @@ def _move_trial(points: Matrix, k: Matrices, stage: int, h: float, trial: Matrix
 
 
 def _worst_error(s: Solver, start: Vector, h: float) -> float:
-    worst = NEGLIGIBLE
+    if not all_usable(s.slopes[4, 0]):
+        return math.inf
+    worst: float = NEGLIGIBLE
     for i in range(s.slopes.shape[2]):
         worst = max(worst, _relative_error(s, start, h, i))
     return worst

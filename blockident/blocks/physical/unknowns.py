@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from blockident.errors import InputError, refuse, shown, unknown
 from blockident.settings import Settings
@@ -42,6 +42,9 @@ class Unknown(Settings):
     def bounds(self) -> tuple[float, float]:
         return as_bounds((self.lower, self.upper))
 
+    def with_std(self, std: float | None) -> "Unknown":
+        return Unknown(std, **self.model_dump(exclude_defaults=True, exclude={"std"}))
+
     def __repr__(self) -> str:
         given = self.model_dump(exclude_defaults=True).items()
         return f"Unknown({', '.join(f'{name}={value}' for name, value in given)})"
@@ -70,7 +73,13 @@ def _as_unknown(place: str, given: Any) -> Unknown:
         raise InputError(*error.within(place)) from None
 
 
-Unknowns = Annotated[ByName[Unknown], BeforeValidator(_by_name)]
+_FIELDS = {name: {"type": ["number", "null"]} for name in ("std", "drift", "lower", "upper")}
+_ONE = {"type": "object", "properties": _FIELDS, "additionalProperties": False}
+Unknowns = Annotated[
+    ByName[Unknown],
+    BeforeValidator(_by_name),
+    WithJsonSchema({"type": ["object", "array"], "additionalProperties": _ONE}),
+]
 
 
 def check_names(place: str, given: Iterable[str], what: str, known: Collection[str]) -> None:

@@ -9,6 +9,7 @@ The compiler translates these functions. Uncompiled, their expressions are worke
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,13 +19,20 @@ import numpy as np
 
 from blockident.numerics.kernel_types import Halt, Matrix, Vector
 from blockident.structures.equations.expressions import (
+    JUMPS,
     ONE,
     ZERO,
+    Changes,
     Node,
     apply,
     calculate,
     differentiate,
+    equal,
+    finite_or_zero,
     in_order,
+    less,
+    maximum,
+    number,
     symbol,
 )
 from blockident.structures.equations.parsing import parse
@@ -32,6 +40,7 @@ from blockident.structures.equations.system import System
 
 ARGUMENTS = ("points", "parameters", "inputs", "t", "dt", "results")
 EACH_ROW = None
+NEXT_EDGE: dict[Any, float] = {np.floor: 1, np.ceil: 0, np.rint: 0.5}  # above each one's value
 
 
 class Place(NamedTuple):
@@ -130,6 +139,10 @@ class Formulas:
     def is_continuous(self) -> bool:
         return bool(self.system.continuous)
 
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.inputs)
+
     @cached_property
     def outputs(self) -> Formula:
         return self._values("outputs", self.observed)
@@ -156,11 +169,14 @@ class Formulas:
 
     @cached_property
     def scales(self) -> Formula:
-        """For each continuous state, the size of the terms in its rate, and last the fastest rate.
+        """What the steps are chosen by. With J the Jacobian, these are, in order:
 
-        With J the Jacobian, those are the sum of |J[i, j] x[j]|, and the root of the sum of
-        |J[i, j] J[j, i]|. That is free of units, and no less than the root of |trace(J J)|, which
-        is the sum of the squared eigenvalues. The frequencies of any sines of t count too.
+        - For each rate, the size of its terms: the sum of |J[i, j] x[j]|.
+        - The fastest rate: the root of the sum of |J[i, j] J[j, i]|. That is free of units, and no
+          less than the root of |trace(J J)|, which is the sum of the squared eigenvalues. The
+          frequencies of any sines of t count too.
+        - The fastest oscillation: the same without the diagonal of J.
+        - The `_jump_rate`.
         """
         system = self.system
         rates = dict(zip(system.continuous, map(system.value, system.rates), strict=True))
@@ -169,12 +185,14 @@ class Formulas:
         sizes = dict.fromkeys(rates, ZERO)
         for (i, j), slope in J.items():
             sizes[i] += apply(math.fabs, slope * symbol(str(j)))
-        squares = [slope * J.get((str(j), i), ZERO) for (i, j), slope in J.items()]
+        squares = [slope * J.get((str(j), i), ZERO) for (i, j), slope in J.items() if i != j]
         waves = (node.operands[0] for node in found if node.operation in (math.sin, math.cos))
         squares += [found[phase]["t"] * found[phase]["t"] for phase in waves if "t" in found[phase]]
-        fastest = apply(math.sqrt, sum((apply(math.fabs, x) for x in squares), ZERO))
-        doc = "The size of the terms in each rate, and how fast the fastest mode is."
-        return self._formula("scales", doc, 0, first=[*sizes.values(), fastest])
+        coupled = sum((apply(math.fabs, x) for x in squares), ZERO)
+        own = sum((slope * slope for (i, j), slope in J.items() if i == j), ZERO)
+        speeds = [apply(math.sqrt, coupled + own), apply(math.sqrt, coupled), _jump_rate(found)]
+        doc = "The size of the terms in each rate, and how fast things change."
+        return self._formula("scales", doc, 0, first=[*sizes.values(), *speeds])
 
     def _values(self, title: str, names: Sequence[str]) -> Formula:
         system, needed = self.system, self.system.needed_by(names)
@@ -201,6 +219,25 @@ class Formulas:
             places |= {name: Place("points", (row, i)), f"d {name}": Place("points", (EACH_ROW, i))}
         names = {equation.value: name for name, equation in self.system.equations.items()}
         return Formula(title=title, doc=doc, places=places, names=names, **results)
+
+
+def _jump_rate(changes: dict[Node, Changes]) -> Node:
+    """Give 1 over the time until a value next jumps with t, or 0 if none is about to."""
+    soonest = ZERO
+    for node in (node for node in changes if node.operation in JUMPS):
+        a, b = node.operands[0], node.operands[-1]
+        closing = changes[a].get("t", ZERO)
+        if node.operation in (less, equal):
+            gap, closing = b - a, closing - changes[b].get("t", ZERO)
+        elif node.operation is operator.mod:
+            gap = b - node
+        else:
+            gap = (
+                node + number(NEXT_EDGE[node.operation]) if node.operation in NEXT_EDGE else ZERO
+            ) - a
+        if closing is not ZERO:
+            soonest = apply(maximum, soonest, apply(finite_or_zero, closing / gap))
+    return soonest
 
 
 # One object for each layout, so that its functions are derived and translated only once.

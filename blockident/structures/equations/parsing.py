@@ -52,7 +52,8 @@ def parse(text: str, with_labels: bool = False) -> System:
 class Parser:
     def __init__(self, text: str, with_labels: bool) -> None:
         self.text, self.with_labels = text, with_labels
-        self.lines = [printable(line).partition("#")[0].rstrip() for line in text.splitlines()]
+        self.lines = [printable(line) for line in text.splitlines()]
+        self.lines = [(x if with_labels else x.partition("#")[0]).rstrip() for x in self.lines]
         self.code = [MOVE.sub(r"\1\2[\3]", line.lstrip()).replace("^", "**") for line in self.lines]
         self.statements: dict[str, ast.Assign] = {}
         self.equations: dict[str, Equation] = {}
@@ -69,7 +70,9 @@ class Parser:
             value, source = self._value(statement.value, ONE), self._source(statement)
             place = f"line {statement.lineno}, {textwrap.shorten(source, 80, placeholder=' ...')},"
             faults = [(test, f"{place} {words}") for test, words in self.faults]
-            self.equations[name] = Equation(source, value, uses[name], faults)
+            leaves = (self.equations[n].leaves if n in self.equations else {n} for n in uses[name])
+            own = frozenset[str]().union(*leaves)
+            self.equations[name] = Equation(source, value, uses[name], own, faults)
         system = System(self.text, {name: self.equations[name] for name in self.statements})
         if (count := len(system.states)) > MAX_STATES:
             problem = f"equations have at most {MAX_STATES} states, and these have {count:,}."
@@ -86,6 +89,8 @@ class Parser:
             why = error.msg.partition(". ")[0].partition(" (detected")[0]
             if "assign" in why:
                 why = f"this cannot be assigned to. {FORMS[:-1]}"
+            elif "string" in why and not self.with_labels:
+                why = "a quote has no meaning here. For a derivative, write der(x)"
             elif "nested" in why:
                 why = TOO_DEEP[:-1]
             elif why == "invalid syntax":
@@ -129,8 +134,8 @@ class Parser:
                 return f"{kind}({self._name(state)})"
             case ast.Subscript(value=ast.Name()) if self.with_labels:
                 return self._source(node)
-            case ast.Constant(value=str(label)) if self.with_labels:
-                return label
+            case ast.Constant(value=str()) if self.with_labels:
+                return self._source(node)[1:-1]
         return None
 
     def _declare(self, statement: ast.stmt) -> None:

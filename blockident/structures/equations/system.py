@@ -16,6 +16,7 @@ class Equation(NamedTuple):
     source: str  # as it was written
     value: Node
     uses: tuple[str, ...]  # the names on its right side
+    leaves: frozenset[str]  # the states, inputs, parameters and times that it comes from
     faults: list[tuple[Node, str]]  # each condition under which it has no value, and the message
 
 

@@ -72,6 +72,13 @@ def test_what_has_no_value_is_nan_and_what_has_no_covariance_has_no_band():
     assert "unknown" in bi.summary(result)
 
 
+def test_a_quoted_label_may_hold_anything():
+    d = bi.Diagram()
+    u = d.add("u", bi.FromArray([[3, 4]], labels=["u(k-1)^2", "Tank #1"]))
+    d.add("sum", bi.Derived({"x": "'u(k-1)^2'^2 + 'Tank #1'"}), u=u)
+    assert bi.simulate(d).final("sum.y") == 13
+
+
 def test_refusals():
     with refused("lag.quantities", "no label of est.parameters 'a2'", "a1, b1"):
         lag_rig(bi.RecursiveARX(1, 1), {"x": "a2"}).check()

@@ -155,3 +155,25 @@ def test_a_filter_in_a_file_takes_the_equations_of_the_plant(tmp_path):
     path.write_text(path.read_text().replace('"from": "tank"', '"from": "tanks"'))
     with refused("blocks.est.equations.from", "'tank'"):
         bi.Diagram.load(path)
+
+
+@pytest.mark.parametrize(
+    ("pulse", "share"),
+    [
+        ("20 <= t % 60 < 25", 5 / 60),
+        ("t % 0.2 < 0.05", 0.25),
+        ("floor(t / 7) == 2", 7 / 180),
+        ("130 < t < 131", 1 / 180),
+        ("sin(t * pi) > 0.5", 1 / 3),
+    ],
+)
+def test_a_pulse_that_is_shorter_than_a_sample_counts_in_full(pulse, share):
+    result = bi.simulate(bi.Equations(f"der(x) = {pulse}", initial={"x": 0}), 4, dt=60)
+    assert result.final("x") == pytest.approx(180 * share, rel=1e-3)
+
+
+@pytest.mark.parametrize("dt", [10, 60])
+def test_an_oscillation_past_the_limit_of_steps_is_not_silently_damped(dt):
+    hum = bi.Equations("der(x) = v; der(v) = -(100 * pi)^2 * x", initial={"x": 1, "v": 0})
+    with refused("sample 0", "even with 10,000", error=bi.RunError):
+        bi.simulate(hum, 3, dt=dt)

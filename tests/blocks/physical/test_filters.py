@@ -187,7 +187,7 @@ def test_enable_ignores_readings_and_a_reset_starts_afresh():
 def test_a_gap_in_an_input_does_not_spoil_the_parameters(kind):
     u = steps(1500, 1.5, 3.5)
     level = noisy(run(TANK, u=u)["level"], 0.05)
-    u[:3] = u[700:800] = level[700:800] = np.nan
+    u[:100] = u[700:800] = level[700:800] = np.nan
     final = run(tank_filter(kind), u=u, level=level).final
     assert (abs(final("parameters") - [0.05, 0.04]) < 3 * final("stderr")).all()
 
@@ -280,6 +280,10 @@ def test_the_verdict_tells_parameters_that_the_data_cannot_separate():
         (lambda: tank_filter(noise={"level": 0}), ["EKF.noise", "level", "greater than 0"]),
         (lambda: tank_filter(process_noise={"level": 1}), ["no state 'level'"]),
         (lambda: tank_filter().replace(k1=0), ["first value is 0", "Unknown(std=1)"]),
+        (
+            lambda: bi.UKF(bi.Equations("y = beta", {"beta": 1}), "beta", {"y": 1}).replace(beta=3),
+            ["equations.beta"],
+        ),
         (lambda: bi.UKF("y = u", noise={"y": 1}), ["UKF.equations", "Equations"]),
         (lambda: bi.EKF(BATTERY, ["R0"], {"soc": 1}), ["R0: has no effect on soc"]),
         (lambda: bi.EKF(bi.Equations("y = k * error", {"k": 1}), "k", {"y": 1}), ["name error"]),
@@ -289,3 +293,60 @@ def test_the_verdict_tells_parameters_that_the_data_cannot_separate():
 def test_refusals(build, phrases):
     with refused(*phrases):
         build()
+
+
+def test_a_discrete_filter_runs_at_its_plants_rate_and_not_at_its_sensors():
+    lag, d = bi.Equations("next(x) = a * x + 1", {"a": 0.99}, {"x": 0}), bi.Diagram(dt=1, steps=500)
+    slow = d.add("slow", bi.Hold(sample_time=5), u=d.add("plant", lag))
+    d.add("est", bi.UKF(lag.replace(a=0.985), {"a": bi.Unknown(0.01)}, {"x": 0.1}), x=slow)
+    assert bi.simulate(d).final("est.parameters") == pytest.approx(0.99, abs=1e-4)
+    d.replace("est", d["est"].replace(sample_time=2))
+    with refused("would miss readings of slow.y"):
+        bi.simulate(d)
+
+
+def test_sensors_keep_their_own_rates_through_a_mux():
+    d = bi.Diagram(steps=500)
+    fast, slow = d.add("fast", bi.WhiteNoise()), d.add("slow", bi.WhiteNoise(sample_time=50))
+    y, u = d.add("y", bi.Mux(), u1=fast, u2=slow), d.add("u", bi.Constant(0))
+    d.add("est", bi.KalmanFilter((np.eye(2), [0, 0], np.eye(2)), 0, 1), u=u, y=y)
+    assert_allclose(bi.simulate(d).final("est.state_stderr"), np.array([500, 10]) ** -0.5)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_by_default_the_first_estimate_counts_for_nothing_in_any_units(unit):
+    y = unit * noisy(np.full(20, 200.0), 1)
+    result = run(bi.KalmanFilter((1, 0, 1), 0, unit**2), u=0 * y, y=y)
+    assert result.final("states") == pytest.approx(y.mean(), rel=1e-9, abs=0)
+
+
+OVEN = bi.Equations("der(T) = (K * u + Ta - T) / tau", {"K": 0.8, "Ta": 20, "tau": 100}, {"T": 60})
+HEAT = np.repeat([50.0, 70, 30, 60, 20, 80], 250)
+
+
+def oven_run(block, u=HEAT, added=0):
+    return run(block, u=u, T=noisy(run(OVEN, u=u)["T"], 0.2) + added)
+
+
+def test_a_spike_is_passed_over_and_a_jump_is_let_in():
+    k, block = np.arange(1500), bi.EKF(OVEN, ["K", "tau"], {"T": 0.2})
+    result = oven_run(block, added=-999 * (k == 400))
+    assert np.flatnonzero(result["rejected"]).tolist() == [400]
+    assert (abs(result.final("parameters") - [0.8, 100]) < 3 * result.final("stderr")).all()
+    assert bi.validate(result).grade == "good"
+    trusting = block.replace(outlier_threshold=None)
+    assert not bi.validate(oven_run(trusting, added=-999 * (k == 400))).passed
+    assert oven_run(block, added=20 * (k > 400))["rejected"].sum() <= 3
+
+
+def test_the_verdict_sees_through_noise_that_the_plant_does_not_have():
+    shaken = {"noise": {"T": 0.2}, "process_noise": {"T": 0.02}}
+    quiet = bi.validate(oven_run(bi.UKF(OVEN, ["tau"], **shaken), np.full(5000, 50.0)))
+    assert quiet.grade == "not identified"
+    scaled = OVEN.replace(text=OVEN.text + " * G", parameters={"G": 1})
+    assert "cannot tell" in bi.validate(oven_run(bi.UKF(scaled, ["tau", "G"], **shaken))).verdict
+    drifting = {"K": bi.Unknown(), "tau": bi.Unknown(), "Ta": bi.Unknown(drift=0.3)}
+    lost = bi.validate(oven_run(bi.EKF(OVEN.replace(tau=20), drifting, {"T": 0.2})))
+    assert "A fit to the same rows gives" in lost.verdict
+    assert bi.validate(oven_run(bi.UKF(OVEN, ["K", "tau"], **shaken))).grade == "good"
+    assert bi.validate(oven_run(bi.EKF(OVEN, ["K", "tau"], {"T": 5}))).grade == "good"
