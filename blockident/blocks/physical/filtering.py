@@ -43,6 +43,7 @@ class Belief(NamedTuple):
     readings: Vector  # the count for each sensor
     surprise: Vector  # the recent mean square of each one's innovations, over its expected value
     gate: Vector  # the same, but a reading that is rejected raises it by only so much
+    last: Vector  # the last reading that was taken
 
 
 class Sensors(NamedTuple):
@@ -92,7 +93,9 @@ class Design(NamedTuple):
         sensing: Any = (points, m), (m + n, points - 1 + m), (m + n, m + n), m, n
         moving: Any = 1, n, (n, points - 1 + process_root.shape[1]), (n, 2 * n)
         return {
-            "belief": Belief(self.mean, self.root, np.zeros(m), np.ones(m), np.ones(m)),
+            "belief": Belief(
+                self.mean, self.root, np.zeros(m), np.ones(m), np.ones(m), np.zeros(m)
+            ),
             "corrected_root": self.root,
             "limits": self.limits,
             "points": np.zeros((points, n)),
@@ -140,9 +143,14 @@ def correct(
         variance, noise = dot(s.joint[i], s.joint[i]), dot(s.noise_root[i], s.noise_root[i])
         normalized_error[i] = error[i] * math.sqrt(noise / variance)
         square, is_read = squared(error[i]) / variance, is_usable(error[i]) and is_on(enable)
-        rejected[i] = is_read and _is_outlier(belief, i, square, s.threshold)
+        # Where it is the prediction that has leapt, the filter needs the reading more than ever.
+        has_leapt = abs(y[i] - belief.last[i]) > abs(s.outputs[0, i] - belief.last[i])
+        rejected[i] = is_read and _is_outlier(
+            belief, i, square, s.threshold if has_leapt else math.inf
+        )
         if is_read and not rejected[i]:
             belief.readings[i], count = belief.readings[i] + 1.0, count + 1
+            belief.last[i] = y[i]
             if square > FAR_OFF and belief.readings[i] <= 3.0 * dot(s.is_guessed, s.is_guessed):
                 early_miss = max(early_miss, math.sqrt(square))
             else:
