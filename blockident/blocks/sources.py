@@ -4,6 +4,8 @@ import functools
 import math
 import re
 import sys
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from blockident.data.sampling import Sampled
 
 NameOrNumber = Annotated[int, Field(ge=1)] | Annotated[str, Field(strict=True)]
+
+# What reads logs in place of `read_sampled`, for a caller that remembers them from run to run.
+LOG_READER = ContextVar[Callable[..., "Sampled"] | None]("log_reader", default=None)
 
 # As a share of a tick. 3 * 0.3 falls just short of 0.9, which must not delay a step at 0.9.
 TIME_TOLERANCE = 1e-6
@@ -265,7 +270,7 @@ class FromFile(Recording):
             raise refuse("resample", "needs a sample time to resample to. Give the diagram a dt.")
         columns = (self.columns,) if isinstance(self.columns, int | str) else self.columns
         try:
-            return read_sampled(
+            return (LOG_READER.get() or read_sampled)(
                 self.path,
                 columns,
                 Hints(self.separator, self.decimal, self.header, self.sheet, self.dayfirst),

@@ -19,6 +19,15 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def confined(path: Path, root: Path | None) -> Path:
+    """Return where a path really leads, or refuse one that leads out of the folder `root`."""
+    real = Path(os.path.realpath(path))
+    if root and not real.is_relative_to(os.path.realpath(root)):
+        cure = "Move the file into it, or open the editor on a wider --folder."
+        raise refuse("", f"{shown(path.name)} is outside the folder {root}. {cure}")
+    return real
+
+
 @contextmanager
 def reading(path: PathLike, max_bytes: int) -> Iterator[Path]:
     """Check that a file exists and is not too big, and refuse any failure to read it."""

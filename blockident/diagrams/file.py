@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, Literal, Self, cast
+from typing import Annotated, Any, Generic, Literal, Self, cast
 
 from pydantic import Field
 
 from blockident.blocks.contract.block import Block, Drain
 from blockident.blocks.physical.equations import Equations
 from blockident.blocks.sources import FromArray
-from blockident.data.files import as_path, read_text
+from blockident.data.files import as_path, confined, read_text
 from blockident.data.writing import Destination
 from blockident.diagrams import graph
 from blockident.diagrams.migration import block_from_version_1, from_version_1
@@ -21,6 +21,9 @@ from blockident.errors import Fault, InputError, faults_within, refuse, shown, u
 
 VERSION = 2
 MAX_BYTES = 500_000_000
+MAX_COORDINATE = 100_000
+
+Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 
 
 class Document(graph.RunDefaults):
@@ -29,13 +32,16 @@ class Document(graph.RunDefaults):
     version: Literal[1, 2] = Field(description="The version of this file format.")
     blocks: dict[str, Any] = Field(max_length=graph.MAX_BLOCKS, description="The blocks, by name.")
     wires: list[Any] = Field(default=[], description="Each is [output, input].")
+    layout: dict[str, tuple[Coordinate, Coordinate]] = Field(
+        default={}, description="Where each block is drawn: its top left corner [x, y], in points."
+    )
     logs: list[str] = Field(default=[], description="The files that its data came from.")
     json_schema: str = Field(default="", alias="$schema", description="For editors; never read.")
 
 
 def write_diagram(diagram: graph.BlockGraph, path: Path) -> None:
     destination = Destination(path, None, diagram.protected_files())
-    text = _as_text(to_document(diagram, path.parent))
+    text = as_text(to_document(diagram, path.parent))
     with destination.open() as file:
         file.write(text.encode())
 
@@ -60,6 +66,8 @@ def to_document(diagram: graph.BlockGraph, folder: Path, inline: bool = False) -
     timing = diagram.timing.model_dump(exclude_defaults=True)
     wires = [[str(source), str(target)] for source, target in diagram.wires]
     document = {"version": VERSION, **timing, "blocks": blocks, "wires": wires}
+    if layout := {name: list(at) for name, at in diagram.layout.items() if name in blocks}:
+        document["layout"] = layout
     arrays = diagram.blocks_of(FromArray).values()
     logs = dict.fromkeys([*diagram.logs, *(log for array in arrays for log in array.source_logs)])
     # A saved result must spare the logs behind it after it is loaded, too.
@@ -114,12 +122,14 @@ class DiagramReader(Generic[graph.AnyGraph]):
     block_types: the block classes that a file may name.
     within: the files being read, outermost first, with None for a diagram that is written inline.
     done: the diagrams that have been read already, by their files.
+    root: if given, the folder that every file which a diagram names must be in.
     """
 
     diagram_type: type[graph.AnyGraph]
     block_types: Mapping[str, type[Block]]
     within: tuple[Path | None, ...] = ()
     done: dict[Path, graph.AnyGraph] = field(default_factory=dict)
+    root: Path | None = None
 
     def into(self, path: Path | None) -> Self:
         """Return the reader for one level further in, or refuse a file that contains itself."""
@@ -131,10 +141,10 @@ class DiagramReader(Generic[graph.AnyGraph]):
 
     def read(self, path: Path) -> graph.AnyGraph:
         """Read a diagram file. One that several subsystems name is read only once."""
-        if (real := Path(os.path.realpath(path))) not in self.done:
+        if (real := confined(path, self.root)) not in self.done:
             inner, text = self.into(real), read_text(path, MAX_BYTES, "JSON")
             with faults_within(str(path), ": "):
-                self.done[real] = inner.build(_parse(text), path.parent)
+                self.done[real] = inner.build(parse_json(text), path.parent)
             self.done[real].file = path.absolute()
         return self.done[real]
 
@@ -147,13 +157,12 @@ class DiagramReader(Generic[graph.AnyGraph]):
             raise refuse("version", f"is {version}, newer than {VERSION}. Upgrade blockident.")
         document = Document(**values)
         diagram = self.diagram_type(document.dt, document.steps, document.seed)
-        diagram.folder = folder.absolute()
+        diagram.folder, diagram.layout = folder.absolute(), dict(document.layout)
         diagram.logs = tuple(diagram.folder / as_path(log) for log in document.logs)
         faults = []
         for name, entry in document.blocks.items():
             try:
-                own = _with_shared_equations(entry, document.blocks)
-                diagram.add(name, self._block(own, folder, document.version))
+                diagram.add(name, self.block(entry, document.blocks, folder, document.version))
             except InputError as error:
                 faults += error.within(f"blocks.{name}")
                 if isinstance(entry, dict) and entry.get("type") == "Subsystem":
@@ -175,6 +184,14 @@ class DiagramReader(Generic[graph.AnyGraph]):
         if document.version == 1:
             return from_version_1(diagram, nested=len(self.within) > 1)
         return diagram
+
+    def block(self, entry: Any, entries: dict[str, Any], folder: Path, version: int) -> Block:
+        """Build one of the entries of a file's blocks."""
+        block = self._block(_with_shared_equations(entry, entries), folder, version)
+        for parameter, path in block.path_parameters().items() if self.root else ():
+            with faults_within(parameter):
+                confined(folder / as_path(path), self.root)
+        return block
 
     def _block(self, entry: Any, folder: Path, version: int) -> Block:
         if not isinstance(entry, dict) or not isinstance(entry.get("type"), str):
@@ -224,7 +241,7 @@ def _with_shared_equations(entry: Any, entries: dict[str, Any]) -> Any:
     return entry
 
 
-def _parse(text: str) -> Any:
+def parse_json(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -242,7 +259,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _as_text(document: dict[str, Any]) -> str:
+def as_text(document: dict[str, Any]) -> str:
     """Lay the JSON out with one block or wire to a line, which reads and merges well."""
 
     def compact(value: Any) -> str:

@@ -73,6 +73,7 @@ class BlockGraph:
         timing = RunDefaults(dt=dt, steps=steps, seed=seed)
         self.dt, self.steps, self.seed = timing.dt, timing.steps, timing.seed
         self.graph = Graph()
+        self.layout: dict[str, tuple[float, float]] = {}  # the corner of each box, in points
         self.folder = Path.cwd()
         self.file: Path | None = None  # the one that it was loaded from
         self.logs: tuple[Path, ...] = ()  # the sources of its data that no block names
@@ -173,7 +174,7 @@ class BlockGraph:
     def copy(self) -> Self:
         """Return a copy, which can be edited without changing this diagram."""
         twin = copy.copy(self)
-        twin.graph = self.graph.copy()
+        twin.graph, twin.layout = self.graph.copy(), dict(self.layout)
         return twin
 
     def protected_files(self) -> dict[Path, str]:

@@ -144,8 +144,13 @@ class Plan:
         return f"<Plan of {len(self.blocks)} blocks and {len(self.sources)} wires>"
 
 
-def make_plan(diagram: BlockGraph, input_time: SampleTime | None) -> Plan:
-    """Check a diagram and settle how it runs, or raise an error that lists all its faults."""
+def make_plan(
+    diagram: BlockGraph, input_time: SampleTime | None, known: dict[Terminal, Signal] | None = None
+) -> Plan:
+    """Check a diagram and settle how it runs, or raise an error that lists all its faults.
+
+    known: a dictionary that gets the types of the signals, as far as any faults allow.
+    """
     size = sum(b.size if isinstance(b, Composite) else 1 for b in diagram.blocks.values())
     if size > MAX_BLOCKS:
         limit = f"a diagram holds at most {MAX_BLOCKS:,} blocks"
@@ -166,6 +171,8 @@ def make_plan(diagram: BlockGraph, input_time: SampleTime | None) -> Plan:
     uncertain = _uncertain_sources(every, origins)
     every |= {name: every[name].sharing_covariance() for name, _ in uncertain.values()}
     inference = SignalInference(graph, every, wired)
+    if known is not None:
+        known |= inference.signals
     blocks = {name: block for name, block in every.items() if not isinstance(block, Junction)}
     sources = {target: source for target, source in origins.items() if target.block in blocks}
     sources |= _uncertainty_wires(blocks, uncertain)

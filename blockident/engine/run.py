@@ -257,8 +257,11 @@ class Run:
                     self._chunk_size = next_chunk_size(self._chunk_size, count, seconds)
                     if count > 1:  # as a single tick's time is mostly that of Python
                         program.account(seconds, seconds * (steps - done - count) / count)
-                    if progress:
-                        progress(done + count, steps)
+                    try:
+                        if progress:
+                            progress(done + count, steps)
+                    except KeyboardInterrupt:  # which is how it asks the run to stop
+                        return True
             except RunError:
                 with suppress(InputError):  # the block's failure is the one to report
                     self._flush()

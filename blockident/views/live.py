@@ -27,7 +27,7 @@ class WatchOptions(Settings):
     speed: float | None = Field(gt=0)
 
 
-def _concatenated(earlier: Result | None, later: Result) -> Result:
+def concatenated(earlier: Result | None, later: Result) -> Result:
     if earlier is None:
         return later
     recorded = {name: np.concatenate([earlier[name], later[name]]) for name in later}
@@ -70,7 +70,7 @@ def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Resu
                 due = done + options.steps // UNPACED_FRAMES
             count = min(max(due - done, 1), options.steps - done)
             try:
-                so_far = _concatenated(so_far, simulation.advance(steps=count))
+                so_far = concatenated(so_far, simulation.advance(steps=count))
                 done += count
                 figure.clear()
                 heights = draw_panels(figure, so_far, panels_of(so_far, []), end, MAX_AXES)
@@ -80,7 +80,7 @@ def watch(simulation: Simulation, steps: int, speed: float | None = 1.0) -> Resu
                 wait = began + done * dt / options.speed - time.monotonic() if options.speed else 0
                 figure.canvas.start_event_loop(max(wait, 1e-3))
             except (RunError, Interrupted) as stop:
-                stop.result = _concatenated(so_far, stop.result)
+                stop.result = concatenated(so_far, stop.result)
                 raise
             except KeyboardInterrupt:
                 if so_far is None:  # there is no result to keep

@@ -15,15 +15,19 @@ from blockident.diagrams.diagram import block_types
 from blockident.errors import unknown
 
 
-def overview() -> str:
+def families() -> dict[str, dict[str, type[Block]]]:
+    """Sort every block type that a file may name into its family. Users' own come last."""
     sections = {family: {b.__name__: b for b in blocks} for family, blocks in FAMILIES.items()}
     listed = {block for blocks in FAMILIES.values() for block in blocks}
-    sections["Others"] = {title: b for title, b in block_types().items() if b not in listed}
+    return sections | {"Others": {t: b for t, b in block_types().items() if b not in listed}}
+
+
+def overview() -> str:
     lines = []
-    for heading, blocks in sections.items():
+    for heading, blocks in families().items():
         lines += ["", heading]
         for title, block in blocks.items():
-            summary = _doc(block).partition("\n")[0]
+            summary = doc_of(block).partition("\n")[0]
             lines.append(f"  {title:<19}{summary}")
     return "\n".join(lines[1:])
 
@@ -32,10 +36,12 @@ def describe(title: str) -> str:
     block = block_types().get(title)
     if block is None:
         raise unknown("", "block type", title, block_types())
-    lines = [title, "", _doc(block), "", *_ports(block), ""]
+    lines = [title, "", doc_of(block), "", *_ports(block), ""]
     for name, field in _fields(block).items():
-        lines.append(f"{name} ({_default(field)})")
-        lines += textwrap.wrap(_meaning(field), 96, initial_indent="    ", subsequent_indent="    ")
+        lines.append(f"{name} ({default_of(field)})")
+        lines += textwrap.wrap(
+            meaning_of(field), 96, initial_indent="    ", subsequent_indent="    "
+        )
     return "\n".join(lines).strip()
 
 
@@ -49,15 +55,17 @@ def markdown() -> str:
     for family, blocks in FAMILIES.items():
         lines += ["", f"## {family}"]
         for block in blocks:
-            lines += ["", f"### {block.__name__}", "", "```text", _doc(block), "```", ""]
+            lines += ["", f"### {block.__name__}", "", "```text", doc_of(block), "```", ""]
             lines += [f"- {line}" for line in _ports(block)]
             if fields := _fields(block):
                 lines += ["", "| Parameter | Default | Meaning |", "|---|---|---|"]
-                lines += [f"| `{n}` | {_default(f)} | {_meaning(f)} |" for n, f in fields.items()]
+                lines += [
+                    f"| `{n}` | {default_of(f)} | {meaning_of(f)} |" for n, f in fields.items()
+                ]
     return "\n".join(lines)
 
 
-def _doc(block: type[Block]) -> str:
+def doc_of(block: type[Block]) -> str:
     """The docstring, without any list of parameters, which the reference gives in full."""
     return re.sub(r"(?s)Parameters:\n.*?\n\n", "", inspect.getdoc(block) or "")
 
@@ -67,13 +75,13 @@ def _fields(block: type[Block]) -> Mapping[str, FieldInfo]:
     return {name: block.model_fields[name] for name in names}
 
 
-def _default(field: FieldInfo) -> str:
+def default_of(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
     return "optional" if field.default is None else json.dumps(field.default)
 
 
-def _meaning(field: FieldInfo) -> str:
+def meaning_of(field: FieldInfo) -> str:
     return " ".join((field.description or "").split())
 
 

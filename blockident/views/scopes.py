@@ -90,9 +90,9 @@ def draw_panels(
 
     The unit of time is the one that suits the times in `span`.
     """
-    channels = [list(_channels(result, panel)) for panel in panels]
+    channels = [list(channels_of(result, panel)) for panel in panels]
     groups = [
-        _groups(panel, own, most_axes // len(panels))
+        groups_of(panel, own, most_axes // len(panels))
         for panel, own in zip(panels, channels, strict=True)
     ]
     column = figure.subplots(sum(map(len, groups)), sharex=True, squeeze=False)[:, 0]
@@ -144,7 +144,7 @@ def panels_of(result: Result, signals: list[str]) -> list[ScopePanel]:
     return panels
 
 
-def _channels(result: Result, panel: ScopePanel) -> Iterator[Channel]:
+def channels_of(result: Result, panel: ScopePanel) -> Iterator[Channel]:
     signals = [result.signal(name) for name in panel.signals]
     if (count := sum(signal.size for signal in signals)) > MAX_LINES:
         problem = f"has {count:,} channels, and a panel shows at most {MAX_LINES:,}."
@@ -184,7 +184,7 @@ def _valid(result: Result, name: str) -> NDArray[np.bool_] | None:
     return np.asarray(flags.reshape(-1, result.signal(valid).size).all(axis=1))
 
 
-def _groups(panel: ScopePanel, channels: list[Channel], most: int) -> list[list[int]]:
+def groups_of(panel: ScopePanel, channels: list[Channel], most: int) -> list[list[int]]:
     """Divide a panel of estimates. Other signals share a Scope so as to be compared."""
     divisible = all(channel.signal.has_transient for channel in channels) and not panel.scope.limits
     return groups_by_size([channel.shown for channel in channels], most if divisible else 1)
