@@ -115,6 +115,7 @@ from .blocks.sources import Step as Step
 from .data.logs import read_log as read_log
 from .diagrams.diagram import Diagram as Diagram
 from .diagrams.diagram import Subsystem as Subsystem
+from .editor.launch import edit as edit
 from .engine.result import Result as Result
 from .engine.simulation import Simulation as Simulation
 from .engine.simulation import simulate as simulate

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from blockident.cli import export, identify, inspection, run, study
+from blockident.cli import edit, export, identify, inspection, run, study
 from blockident.cli.common import Command
 
 app = typer.Typer(
@@ -18,8 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-commands: list[Callable[..., None]] = [run.run, identify.identify, study.study, export.export]
-commands += [inspection.check, inspection.draw, inspection.blocks, inspection.schema]
+commands: list[Callable[..., None]] = [edit.edit, run.run, identify.identify, study.study]
+commands += [export.export, inspection.check, inspection.draw, inspection.blocks, inspection.schema]
 for command in commands:
     app.command(cls=Command)(command)
 

@@ -1,0 +1,103 @@
+import { useCallback, useEffect, useMemo, useRef, useState } from "react";
+import { ask, type Plots, type Point, type Run } from "./api";
+import { type Editor, wireId } from "./useEditor";
+
+export type Runner = ReturnType<typeof useRun>;
+type Mode = "follow" | "whole" | "live";
+
+const LIVE_PAUSE = 60; // milliseconds between the pictures of a live run
+const PIXELS = 900;
+
+/** The latest run and its plots, which follow each edit unless that is switched off. */
+export function useRun({ view, selection, report, opened, gesture }: Editor) {
+  const [run, setRun] = useState<Run>({ status: "idle" });
+  const [plots, setPlots] = useState<Plots | null>(null);
+  const [started, setStarted] = useState({ view });
+  const [follows, setFollows] = useState(true);
+  const [withEarlier, setWithEarlier] = useState(true);
+  const [speed, setSpeed] = useState(1);
+  const [span, setSpan] = useState<Point | null>(null);
+  const [pinned, setPinned] = useState<string[]>([]);
+
+  const touched = view?.wires.find((wire) => wireId(wire) === selection.wires[0])?.path;
+  const probes = useMemo(
+    () => (touched && !pinned.includes(touched) ? [touched, ...pinned] : pinned),
+    [touched, pinned],
+  );
+
+  const latest = useRef({ probes, speed, view });
+  latest.current = { probes, speed, view };
+  const start = useCallback(
+    (mode: Mode, changes: { speed?: number } = {}) => {
+      if (mode === "live") setSpan(null);
+      const part = mode === "follow" ? gesture.current : undefined;
+      const { view, ...settings } = latest.current;
+      const body = { ...settings, ...changes, mode, gesture: part };
+      return ask("run", body).then(() => setStarted({ view }), report);
+    },
+    [report, gesture],
+  );
+
+  useEffect(() => {
+    if (!opened) return;
+    setPlots(null);
+    setPinned([]);
+    setSpan(null);
+    setRun({ status: "idle" });
+  }, [opened]);
+
+  const isLive = run.status === "live";
+  useEffect(() => {
+    const canRun = view && !view.problems.length && (view.blocks.length || view.level.length);
+    if ((follows || isLive) && canRun && !view.isRun) start("follow");
+  }, [view, follows, isLive, start]);
+
+  // One request is under way at a time. Its answer is shown even if a newer run has begun, so that
+  // the plots keep moving while a slider does.
+  const polling = useRef({ isBusy: false, wanted: null as object | null });
+  // biome-ignore lint/correctness/useExhaustiveDependencies: each start calls for new plots
+  useEffect(() => {
+    const state = polling.current;
+    state.wanted = { probes, span, withEarlier, pixels: PIXELS };
+    const poll = async () => {
+      for (let body = state.wanted; body; body = state.wanted) {
+        const found = await ask<Run>("plots", body);
+        setRun(found);
+        if (found.plots) setPlots(found.plots);
+        if (found.missing?.length) start("follow");
+        if (found.status === "live") await new Promise((done) => setTimeout(done, LIVE_PAUSE));
+        else if (found.status !== "running" && state.wanted === body) state.wanted = null;
+      }
+    };
+    if (state.isBusy) return;
+    state.isBusy = true;
+    poll()
+      .catch(report)
+      .finally(() => {
+        state.isBusy = false;
+      });
+  }, [started, probes, span, withEarlier, start, report]);
+
+  const togglePin = (path: string) =>
+    setPinned((old) => (old.includes(path) ? old.filter((own) => own !== path) : [...old, path]));
+  const stop = () => ask("stop").catch(report);
+  const isBusy = isLive || run.status === "running";
+  return {
+    run,
+    plots,
+    isBusy,
+    isCurrent: Boolean(view && (view.isRun || view === started.view)),
+    start,
+    stop,
+    follows,
+    setFollows,
+    withEarlier,
+    setWithEarlier,
+    speed,
+    setSpeed,
+    span,
+    setSpan,
+    pinned,
+    togglePin,
+  };
+}
