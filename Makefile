@@ -31,7 +31,8 @@ lint: .venv/.developing $(WEB)/node_modules/.installed
 	$(NPM) run --silent lint
 
 # The parts of the docs that are made from the code.
-docs: .venv/.installed
+docs: .venv/.developing $(PAGE)
+	$(BIN)/python -m docs.editor_picture
 	$(BIN)/blockident blocks --markdown > docs/blocks.md
 	$(BIN)/blockident schema > docs/diagram.schema.json
 	$(BIN)/blockident run examples/identify_arx.json --plot docs/scope.png
@@ -45,7 +46,7 @@ docs: .venv/.installed
 	cd build && ../$(BIN)/python ../examples/stirred_tank.py
 	cp build/engine_inertia.png build/stirred_tank_validation.png docs
 
-benchmark: .venv-benchmark/.installed surveys
+benchmark: .venv-benchmark/.installed surveys $(PAGE)
 	.venv-benchmark/bin/python -m benchmarks
 
 .venv/.installed: pyproject.toml

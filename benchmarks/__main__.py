@@ -13,6 +13,7 @@ PARTS = [
     "scale",
     "first_result",
     "logs",
+    "editor",
 ]
 
 for part in sys.argv[1:] or PARTS:

@@ -24,6 +24,7 @@ export function App() {
   const [popup, setPopup] = useState<Popup>(null);
   const [conflict, setConflict] = useState<{ text: string; file?: string } | null>(null);
   const [tab, setTab] = useState<Tab>("Scopes");
+  const [dismissed, setDismissed] = useState("");
   const { view, report } = editor;
 
   useEffect(() => {
@@ -46,15 +47,16 @@ export function App() {
   const save = () => (view?.isOnDisk ? write().catch(report) : setPopup("saveAs"));
   useShortcuts(editor, runner, { save, setPopup, insert: insertion.begin });
 
-  const message = editor.error || editor.notice;
+  const message = editor.error || (editor.notice === dismissed ? "" : editor.notice);
   const banner = message && (
     <div className={editor.error || !view ? "banner error" : "banner"} role="alert">
       <span>{message}</span>
-      {editor.error && (
-        <button type="button" onClick={() => editor.setError("")}>
-          Dismiss
-        </button>
-      )}
+      <button
+        type="button"
+        onClick={() => (editor.error ? editor.setError("") : setDismissed(editor.notice))}
+      >
+        Dismiss
+      </button>
     </div>
   );
   if (!view) {

@@ -33,7 +33,7 @@ const NODE_TYPES = { block: BlockShape };
 const EDGE_TYPES = { wire: WireShape };
 const SNAP: Point = [GRID, GRID];
 const PANNING_BUTTONS = [1, 2];
-const FIT = { padding: 0.08, maxZoom: 1 };
+const FIT = { padding: "24px", maxZoom: 1 } as const;
 const ADDING_KEYS = ["Shift", "Control", "Meta"];
 
 export function goInto(editor: Editor, view: View, block: Block) {
