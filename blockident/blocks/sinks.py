@@ -11,7 +11,7 @@ from blockident.errors import counted, refuse
 
 
 class Scope(Sink):
-    """A scope, which `plot` draws as one panel with a line for each channel."""
+    """A plot of its inputs against time, with a line for each channel."""
 
     count: PortCount = 1
     """The number of inputs. If there are several, they are named u1, u2, ..."""

@@ -15,6 +15,7 @@ from blockident.views.placement import place
 from blockident.views.routing import as_routes, route
 
 MAX_OUTPUTS, KEPT = 6, 2  # a block with more shows so many, and those that are wired
+MAX_LABELS = 20
 MORE = "+"  # the port that stands for the others
 
 
@@ -116,6 +117,9 @@ class Canvas:
         self, source: Terminal, target: Terminal, entry: Any, way: list[Point]
     ) -> dict[str, Any]:
         signal = self.inspection.signal(self.level, source)
+        about = f"It is {signal}." if signal else ""
+        if signal and signal.labels:
+            about += f" Its channels are {', '.join(signal.labels[:MAX_LABELS])}."
         return {
             "source": source._asdict(),
             "target": target._asdict(),
@@ -123,11 +127,7 @@ class Canvas:
             "points": way,
             "width": width_mark(signal),
             "path": self._path(source),
-            "about": f"It is {signal}"
-            + f": {', '.join((signal.labels or ())[:20])}" * bool(signal.labels)
-            + "."
-            if signal
-            else "",
+            "about": about,
         }
 
 

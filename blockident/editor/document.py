@@ -11,13 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from blockident.data.files import read_text
 from blockident.data.writing import Destination
 from blockident.diagrams import file
 from blockident.diagrams.graph import RunDefaults
-from blockident.editor.rewriting import rewritten
+from blockident.editor import drafts
+from blockident.editor.rewriting import is_same, rewritten
 from blockident.errors import InputError, faults_within, refuse, shown
 
 MAX_BYTES, MAX_BLOCKS, MAX_WIRES, MAX_UNDO = 50_000_000, 1_000, 4_000, 500
@@ -42,15 +41,23 @@ def check_outline(values: Any) -> None:
         raise refuse("", f"{limit}. Put some of them into subsystems.")
 
 
+def check_level(values: Values) -> None:
+    """Check the outline of one level, which has no version of its own if it is a subsystem."""
+    check_outline({"version": file.VERSION} | values)
+
+
+def layout_in(values: Values) -> dict[str, tuple[float, float]]:
+    """Give a level's layout. One that cannot be read counts as none, so that an edit mends it."""
+    with suppress(InputError):
+        return file.Document(version=2, blocks={}, layout=values.get("layout", {})).layout
+    return {}
+
+
 def read_values(path: Path) -> tuple[str, Values]:
     text = read_text(path, MAX_BYTES, "JSON")
     with faults_within(path.name, ": "):
         check_outline(values := file.parse_json(text))
     return text, values
-
-
-def drafts_folder() -> Path:
-    return Path(platformdirs.user_state_dir("blockident"), "drafts")
 
 
 def _digest(path: Path) -> str | None:
@@ -73,27 +80,34 @@ class Document:
         self.earlier: list[Values] = []
         self._gesture: str | None = None
         self._seen = _digest(path)  # of the file that the values stem from
-        self.saved: Values
-        self.text, self.saved = read_values(path) if path.exists() else (first, json.loads(first))
+        self.text, self.saved = first, dict(json.loads(first))
+        draft = drafts.take(path)
+        try:
+            if path.exists():
+                self.text, self.saved = read_values(path)
+        except InputError:
+            if not draft:
+                raise
         self.values = self.saved
-        with suppress(OSError, ValueError, LookupError, TypeError, InputError):  # it has no draft
-            draft = json.loads(self._draft.read_bytes())
-            check_outline(draft["values"])
-            if draft["values"] != self.saved:
-                self.earlier, self.notice = [self.saved], RESTORED
+        with suppress(LookupError, InputError):  # a damaged draft is none
+            if draft and not is_same(draft["values"], self.saved):
+                check_outline(draft["values"])
                 self.values, self._seen = draft["values"], draft["seen"]
-
-    @property
-    def _draft(self) -> Path:
-        return drafts_folder() / f"{hashlib.sha256(bytes(self.path)).hexdigest()[:32]}.json"
+                self.earlier, self.notice = [self.saved], RESTORED
 
     @property
     def has_edits(self) -> bool:
-        return self.values is not self.saved and self.values != self.saved
+        return not is_same(self.values, self.saved)
 
     @property
     def is_on_disk(self) -> bool:
-        return self._seen is not None
+        return self._seen is not None and self.path.exists()
+
+    def keep_if_deleted(self) -> None:
+        """If the file has gone, its values are unsaved edits."""
+        if self._seen and not self.path.exists():
+            self.saved = EMPTY
+            self._take(self.values)
 
     @property
     def has_changed_on_disk(self) -> bool:
@@ -101,7 +115,7 @@ class Document:
 
     def change(self, values: Values, gesture: str | None = None) -> None:
         """Take new values. Successive changes of one gesture, such as a drag, are undone as one."""
-        if values != self.values:
+        if not is_same(values, self.values):
             if gesture is None or gesture != self._gesture:
                 self.earlier = [*self.earlier[1 - MAX_UNDO :], self.values]
             self.undone = []
@@ -132,10 +146,12 @@ class Document:
         if not replace and _digest(path) not in (self._seen if path == self.path else None, None):
             why = "has changed since it was opened" if path == self.path else "already exists"
             raise Conflict(*refuse(path.name, f"this file {why}.").faults)
+        if not replace and path != self.path and drafts.exists(path):
+            raise Conflict(*refuse(path.name, "a diagram of this name has unsaved edits.").faults)
         text = rewritten(self.text, values)
         with destination.open() as stream:
             stream.write(text.encode(errors="backslashreplace"))
-        self._drop_draft()
+        drafts.drop(self.path)
         if path.parent != self.path.parent:  # where the earlier values' paths would lead astray
             self.earlier, self.undone = [], []
         self.path, self.text, self.saved, self._seen = path, text, values, _digest(path)
@@ -143,26 +159,11 @@ class Document:
 
     def _take(self, values: Values, gesture: str | None = None) -> None:
         self.values, self._gesture, self.notice = values, gesture, ""
-        if not self.has_edits:
-            return self._drop_draft()
-        draft = {"path": str(self.path), "seen": self._seen, "values": values}
         try:
-            drafts_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            with Destination(self._draft, None, {}).open() as stream:
-                stream.write(json.dumps(draft).encode())
+            if self.has_edits:
+                drafts.keep(self.path, values, self._seen)
+            else:
+                drafts.drop(self.path)
         except (OSError, InputError):
-            self.notice = f"No draft can be kept in {drafts_folder()}, so save before you stop."
-        return None
-
-    def _drop_draft(self) -> None:
-        with suppress(OSError):
-            self._draft.unlink()
-
-
-def drafts_in(root: Path) -> list[Path]:
-    """List the files in a folder that have unsaved edits, whether or not they exist."""
-    found = []
-    for draft in drafts_folder().glob("*.json"):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            found.append(Path(json.loads(draft.read_bytes())["path"]))
-    return sorted(path for path in found if path.is_relative_to(root))
+            place = drafts.drafts_folder()
+            self.notice = f"No draft can be kept in {place}, so save before you stop."

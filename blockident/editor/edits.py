@@ -8,13 +8,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from blockident.blocks.arithmetic import Sum
 from blockident.blocks.routing import Mux
+from blockident.blocks.sinks import Scope
 from blockident.diagrams import file
 from blockident.diagrams.diagram import Diagram, block_types
 from blockident.diagrams.file import Coordinate
 from blockident.diagrams.wires import Terminal
 from blockident.editor.canvas import Canvas
-from blockident.editor.document import Values, check_outline
+from blockident.editor.document import Values, check_outline, layout_in
 from blockident.editor.forms import fields_of, stray_field, value_at
 from blockident.editor.inspection import Level, Side
 from blockident.errors import faults_within, refuse, unknown
@@ -43,17 +45,11 @@ class Work:
         self.settings: Values = {}
 
     def values(self, old: Values) -> Values:
-        changed = old | self.settings | {"blocks": self.blocks, "wires": self.wires}
-        kept = {
-            key: value
-            for key, value in changed.items()
-            if value is not None or key not in self.settings
-        }
-        return (
-            kept
-            if self.wires or "wires" in old
-            else {k: v for k, v in kept.items() if k != "wires"}
-        )
+        values = old | self.settings | {"blocks": self.blocks}
+        if self.wires or "wires" in old:
+            values["wires"] = self.wires
+        cleared = {key for key, value in self.settings.items() if value is None}
+        return {key: value for key, value in values.items() if key not in cleared}
 
     def check_names(self, *names: str) -> None:
         for name in (name for name in names if name not in self.blocks):
@@ -63,6 +59,21 @@ class Work:
         stem = re.sub(r"(?<=\D)\d+$", "", wanted)
         names = itertools.chain([wanted], (f"{stem}{i}" for i in itertools.count(2)))
         return next(name for name in names if name not in self.blocks)
+
+    def open_input(self, name: str) -> str:
+        """Name a block's first open input. One that takes any number of them gains one."""
+        wired = {wire.target.port for wire in self.sheet.wires if wire.target.block == name}
+        for port in self.sheet.ports(name, "inputs"):
+            if port not in wired:
+                return port
+        if isinstance(block := self.sheet.block(name), Sum):
+            count, more = len(block.signs) + 1, dict[str, Any](signs=f"{block.signs}+")
+        elif isinstance(block, Scope | Mux):
+            count, more = block.count + 1, {"count": block.count + 1}
+        else:
+            raise refuse(name, "it has no open input. Let go on a port to replace its wire.")
+        self.blocks[name] = self.blocks[name] | more
+        return f"u{count}"
 
     def connect(self, source: Terminal, target: Terminal) -> None:
         """Wire an input, in place of any wire that it had."""
@@ -92,8 +103,8 @@ class Add(Edit):
         if self.title == "Subsystem":
             entry["diagram"] = PASSAGE
         plants = [name for name in work.blocks if work.sheet.title(name) == "Equations"]
-        if plants and "equations" in block_types()[self.title].model_fields:
-            entry["equations"] = {"from": plants[0]}
+        if "equations" in block_types()[self.title].model_fields:
+            entry["equations"] = {"from": plants[0]} if plants else {}
         name = work.free_name(self.title.lower())
         work.blocks[name], work.layout[name] = entry, (self.at[0] - 3 * PITCH, self.at[1] - PITCH)
         work.selected, work.moved, work.is_dropped = [name], [name], self.is_dropped
@@ -131,6 +142,8 @@ class Rename(Edit):
 
 
 class Connect(Edit):
+    """Draw a wire. A target without a port is the block's first open input, or else a new one."""
+
     op: Literal["connect"]
     source: Terminal
     target: Terminal
@@ -139,10 +152,16 @@ class Connect(Edit):
         ends: list[tuple[Terminal, Side]] = [(self.source, "outputs"), (self.target, "inputs")]
         for (name, port), side in ends:
             work.check_names(name)
-            if work.sheet.block(name) is not None and port not in work.sheet.ports(name, side):
-                raise unknown(name, side[:-1], port, work.sheet.ports(name, side))
-        work.connect(self.source, self.target)
-        work.moved, work.grown = [self.source.block], self.source.block
+            known = work.sheet.ports(name, side)
+            is_left_open = side == "inputs" and not port
+            if work.sheet.block(name) is not None and port not in known and not is_left_open:
+                raise unknown(name, side[:-1], port, known)
+        name = self.target.block
+        work.connect(self.source, Terminal(name, self.target.port or work.open_input(name)))
+        work.grown = (
+            name if work.blocks[name] is not work.sheet.entries[name] else self.source.block
+        )
+        work.moved = [work.grown]
 
 
 class Move(Edit):
@@ -184,10 +203,8 @@ class Set(Edit):
             with faults_within(own.keys[-1]):
                 value = own.parsed(self.text) if self.text.strip() else None
         else:
-            old, number = (
-                value_at(entry, own.keys),
-                int(self.number) if self.number.is_integer() else self.number,
-            )
+            old = value_at(entry, own.keys)
+            number = int(self.number) if self.number.is_integer() else self.number
             value = _with(own.schema.get("default") if old is None else old, self.within, number)
         if self.block is None:
             work.settings[own.keys[0]] = value
@@ -216,7 +233,7 @@ class Paste(Edit):
         for name in values["blocks"]:
             names[name] = work.free_name(name)
             work.blocks[names[name]] = None
-        places = file.Document(version=2, blocks={}, layout=values.get("layout", {})).layout
+        places = layout_in(values)
         blocks, wires, places = renamed(values["blocks"], values.get("wires", []), places, names)
         corner = [min((at[i] for at in places.values()), default=0) for i in range(2)]
         x, y = (self.at[0] - corner[0], self.at[1] - corner[1]) if self.at else (PITCH, 4 * PITCH)
@@ -282,6 +299,16 @@ def splice(work: Work, after: Canvas, name: str) -> None:
             work.connect(Terminal(name, box.outputs[0]), wire.target)
 
 
+def keep_first_wire(work: Work, after: Canvas, name: str) -> None:
+    """Follow a Scope's first input, which is `u` alone, and `u1` if there are several."""
+    ports = after.sheet.ports(name, "inputs")
+    for wire in work.sheet.wires:
+        twin = {"u": "u1", "u1": "u"}.get(wire.target.port)
+        if wire.target.block == name and wire.target.port not in ports and twin in ports:
+            entry = [wire.entry[0], f"{name}.{twin}"]
+            work.wires = [entry if own is wire.entry else own for own in work.wires]
+
+
 def make_room(work: Work, after: Canvas, name: str) -> None:
     """Push the other blocks to the right and down, where one has grown into them."""
     old, new = work.canvas.boxes[name], after.boxes[work.moved[0]]
@@ -314,3 +341,16 @@ def at_level(values: Values, level: Level) -> Values:
 def with_level(values: Values, level: Level, inner: Values) -> Values:
     keys = tuple(key for name in level for key in ("blocks", name, "diagram"))
     return _with(values, keys, inner)  # type: ignore[no-any-return]
+
+
+def with_port_renamed(values: Values, level: Level, old: str, new: str) -> Values:
+    """Keep the wires to a subsystem on a port whose Inport or Outport gets a new name."""
+    outer = at_level(values, level[:-1])
+
+    def end(text: Any) -> Any:
+        return f"{level[-1]}.{new}" if text == f"{level[-1]}.{old}" else text
+
+    if "wires" not in outer:
+        return values
+    wires = [list(map(end, wire)) if isinstance(wire, list) else wire for wire in outer["wires"]]
+    return with_level(values, level[:-1], outer | {"wires": wires})

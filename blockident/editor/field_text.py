@@ -3,13 +3,16 @@
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 from blockident.errors import refuse, shown
 
 MAX_DEPTH = 8
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\'[^\']*\'|[\[\](),;]|[^\s\[\](),;]+')
+QUOTED = r'"(?:[^"\\]|\\.)*"|\'[^\']*\''
+TOKEN = re.compile(QUOTED + r"|[\[\](),;]|[^\s\[\](),;]+")
+BARE_COMMA = re.compile(r"(?<=\d),(?=\d)")
 ASSIGNMENT = re.compile(r"(?:^|,)\s*([^\W\d]\w*)\s*=(?!=)")
 WORDS = {"true": True, "false": False, "null": None, "none": None}
 
@@ -25,10 +28,9 @@ def as_text(value: Any) -> str:
 def parsed(text: str) -> Any:
     """Read a number, a word or a list, whether as JSON, Python or MATLAB would write it."""
     text = text.strip().replace("\N{MINUS SIGN}", "-")
-    if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", text):
-        cure = (
-            f"Write {text.replace(',', '.')} for a number, or [{text.replace(',', ', ')}] for two."
-        )
+    if _may_have_decimal_comma(text):
+        pointed, parted = (BARE_COMMA.sub(mark, text) for mark in (".", ", "))
+        cure = f"Write {shown(pointed)} if you mean a decimal point, or else {shown(parted)}."
         raise refuse("", f"{shown(text)} can be read in two ways. {cure}")
     if re.fullmatch(r"[^\W\d][^,;\[\]]*", text):
         return WORDS.get(text.lower(), text)
@@ -37,6 +39,15 @@ def parsed(text: str) -> Any:
     if tokens:
         raise refuse("", f"in {shown(text)}, a bracket closes that was never opened.")
     return values[0] if len(values) == 1 else values
+
+
+def _may_have_decimal_comma(text: str) -> bool:
+    """A comma between two digits parts numbers only if all others are parted in that way too."""
+    numbers = re.sub(QUOTED, "", text)
+    if not BARE_COMMA.search(numbers):
+        return False
+    is_parted_otherwise = re.search(r"\d,?\s+[-+.\d]|-0,\d", numbers)
+    return bool(is_parted_otherwise or ("[" not in text and (";" in text or text.count(",") == 1)))
 
 
 def _items(tokens: list[str], depth: int) -> list[Any]:
@@ -85,6 +96,11 @@ def as_lines(values: Any, is_literal: bool) -> str:
 def parsed_lines(text: str, is_literal: bool) -> dict[str, Any]:
     """Read what `as_lines` writes. With `is_literal`, each value is the text as it stands."""
     found: dict[str, Any] = {}
+    # The error messages speak Python, as in initial={"x": 0} and k = bi.Unknown(std=1).
+    if braces := re.fullmatch(r"\s*(?:\w+\s*=\s*)?({.*})\s*", text, re.DOTALL):
+        with suppress(ValueError, RecursionError):
+            return dict(json.loads(braces[1]))
+    text = re.sub(r"= *(?:bi\.)?Unknown\((.*)\)", r": \1", text)
     for line in filter(None, map(str.strip, text.splitlines())):
         name, colon, rest = (part.strip() for part in line.partition(":"))
         if is_literal:

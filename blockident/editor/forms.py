@@ -1,14 +1,14 @@
-"""The palette, and the form of each block, which are made from the blocks' JSON schemas."""
+"""The form of each block, which is made from the block's JSON schema."""
 
 import functools
-import inspect
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from blockident.blocks.contract.block import Block
+from blockident.blocks.contract.block import Block, Drain
 from blockident.blocks.physical.equations import Equations
 from blockident.blocks.physical.nonlinear_filters import EquationFilter
 from blockident.data.files import as_path, confined
@@ -17,9 +17,9 @@ from blockident.diagrams.diagram import block_types
 from blockident.diagrams.graph import RunDefaults
 from blockident.editor import field_text
 from blockident.editor.inspection import Inspection, Level, Sheet
+from blockident.editor.palette import help_of
 from blockident.editor.runs import USUAL_STEPS
 from blockident.errors import InputError
-from blockident.views.reference import doc_of, families
 
 Widget = Literal[
     "flag", "choice", "value", "string", "code", "lines", "formulas", "file", "columns"
@@ -28,7 +28,15 @@ Widget = Literal[
 MAX_CHARACTERS = 5_000  # of a value that is shown
 MAX_SLIDERS = 8  # for one field
 COMMON, FIRST = {"forgetting", "truth", "intercept", "initial", "columns", "continuous"}, 3
-OWN_EQUATIONS = "(its own)"
+# What an empty field shows, where that is not its default.
+OF_DIAGRAM = {"dt": "in samples", "steps": f"the log's, or {USUAL_STEPS}"}
+OF_LINES = {
+    "text": "der(x) = (u - x) / T",
+    "initial": "state = first value",
+    "estimate": "name, or name: std = 1, lower = 0",
+    "noise": "output = its sensor's std",
+    "quantities": "name = formula",
+}
 
 
 class Field(NamedTuple):
@@ -58,18 +66,6 @@ class Field(NamedTuple):
             return text.splitlines() if "\n" in text.strip() else text
         is_literal = self.widget in ("string", "file") or text in self.choices
         return text if is_literal else field_text.parsed(text)
-
-
-def palette() -> list[dict[str, Any]]:
-    return [
-        {"title": title, "family": family, "help": _help(kind)}
-        for family, kinds in families().items()
-        for title, kind in kinds.items()
-    ]
-
-
-def _help(kind: type[Block]) -> str:
-    return inspect.cleandoc(doc_of(kind).partition("\nExample:")[0]).strip() or kind.__name__
 
 
 @functools.cache
@@ -112,13 +108,15 @@ def fields_of(sheet: Sheet, name: str | None) -> list[Field]:
     if not kind:
         return []
     fields = _fields_of(kind)
+    if issubclass(kind, Drain):  # to which no file that exists should be offered
+        return [own._replace(widget="string") if own.widget == "file" else own for own in fields]
     if not issubclass(kind, EquationFilter):
         return fields
     plants = [own for own in sheet.entries if sheet.title(own) == "Equations"]
     about = {
         "description": "The block whose equations it takes. Values given below replace its own."
     }
-    source = Field(("equations", "from"), "choice", about | {"default": OWN_EQUATIONS}, plants)
+    source = Field(("equations", "from"), "choice", about | {"default": "its own"}, plants)
     is_shared = value_at(sheet.entries[name], source.keys) is not None
     inner = [
         own._replace(keys=("equations", *own.keys), is_required=own.is_required and not is_shared)
@@ -141,8 +139,10 @@ def form(inspection: Inspection, level: Level, name: str | None) -> dict[str, An
         fields = fields[:1]
     described = [_described(field, value_at(entry, field.keys)) for field in fields]
     for own in described:
-        if name is None and own["keys"] == ("steps",):
-            own["default"] = f"the log's, or {USUAL_STEPS}"
+        if name is None:
+            own["default"] = OF_DIAGRAM.get(own["keys"][0], own["default"])
+        elif own["widget"] in ("code", "lines", "formulas"):
+            own["default"] = OF_LINES.get(own["keys"][-1], "name = value")
         if own["widget"] == "columns":
             own["choices"] = _columns(inspection, entry)
             given = value_at(entry, ("columns",))
@@ -157,7 +157,7 @@ def form(inspection: Inspection, level: Level, name: str | None) -> dict[str, An
     return {
         "name": name,
         "title": sheet.title(name) if name else "Diagram",
-        "help": _help(kind) if kind else "",
+        "help": help_of(kind) if kind else "",
         "fields": described + [_described(stray_field(key), entry[key]) for key in stray],
     }
 
@@ -169,24 +169,21 @@ def stray_field(key: str) -> Field:
 
 def _described(field: Field, value: Any) -> dict[str, Any]:
     text, default = "" if value is None else field.shown(value), field.schema.get("default")
-    is_long = len(text) > MAX_CHARACTERS and field.widget == "value"
+    placeholder = "" if default in (None, {}) else field.shown(default)
+    sliders = _sliders(field, default if value is None else value)
+    if len(text) > MAX_CHARACTERS and field.widget == "value":
+        text, placeholder, sliders = "", f"{text.count(',') + 1:,} values", iter(())
     return {
         "keys": field.keys,
         "widget": field.widget,
-        "text": "" if is_long else text,
-        "default": f"{text.count(',') + 1:,} values"
-        if is_long
-        else ""
-        if default in (None, {})
-        else field.shown(default),
+        "text": text,
+        "default": placeholder,
         "help": " ".join(field.schema.get("description", "").split()),
         "choices": [field.shown(choice) for choice in field.choices],
         "chosen": [],
         "isRequired": field.is_required,
         "isCommon": field.is_common or value is not None,
-        "sliders": []
-        if is_long
-        else list(_sliders(field, default if value is None else value))[:MAX_SLIDERS],
+        "sliders": list(itertools.islice(sliders, MAX_SLIDERS)),
     }
 
 
@@ -200,7 +197,7 @@ def _sliders(field: Field, value: Any, within: tuple[Any, ...] = ()) -> Iterator
         arm: dict[str, Any] = next(
             (own for own in arms if own.get("type") in ("number", "integer")), {}
         )
-        is_whole, size = arm.get("type") == "integer", abs(value) or 1
+        is_whole, size = arm.get("type") == "integer", abs(value) if abs(value) > 1e-100 else 1
         low, high = value - size, value + size
         if field.keys == ("forgetting",):  # which matters only near 1
             low = min(0.9, value)

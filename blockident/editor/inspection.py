@@ -113,7 +113,7 @@ class Inspection:
                 diagram.add(name, self._block(level, name, values, reader))
             except InputError as error:
                 places = (
-                    (place.removeprefix(f"{sheet.title(name)}."), text)
+                    (place.removeprefix(f"{sheet.title(name)}.").removeprefix("Equations."), text)
                     for place, text in error.faults
                 )
                 self.problems += [

@@ -14,7 +14,8 @@ from pydantic import Field
 from blockident.data.files import PathLike, as_path, confined
 from blockident.diagrams.diagram import Diagram
 from blockident.diagrams.file import as_text, to_document
-from blockident.editor.document import Document, check_outline, drafts_in
+from blockident.editor.document import Document, check_outline
+from blockident.editor.drafts import drafts_in
 from blockident.editor.folder import unused_path
 from blockident.editor.server import STATIC, application
 from blockident.editor.session import Session
@@ -77,13 +78,12 @@ def edit(
 def new_session(
     diagram: Diagram | PathLike | None, folder: PathLike | None = None, overwrite: bool = False
 ) -> Session:
+    path: Path | None
     if isinstance(diagram, Diagram):
         home, path = diagram.folder, None
     else:
-        path = None if diagram is None else confined(as_path(diagram), None)
-        home, path = (
-            (path, None) if path and path.is_dir() else (path.parent if path else Path(), path)
-        )
+        path = confined(as_path("." if diagram is None else diagram), None)
+        home, path = (path, None) if path.is_dir() else (path.parent, path)
     if not (root := confined(as_path(home if folder is None else folder), None)).is_dir():
         raise refuse(str(root), "there is no such folder. Create it first.")
     session = Session(root, overwrite)

@@ -64,12 +64,14 @@ class Plots:
         more = f" (the first {MAX_CHANNELS} of {len(channels):,})" * (len(channels) > MAX_CHANNELS)
         for part in groups_of(panel, shown, MAX_PARTS):
             own = [(i, shown[i], earlier.get(shown[i].caption)) for i in part]
-            settled = [x.shown for _, *both in own for x in both if x]
+            settled = [x.shown for _, x, _ in own]
             values = [grid.thinned(x.time, x.values) for _, x, _ in own]
+            title = name if is_probe else panel.title
+            captions = ", ".join(x.caption for _, x, _ in own)
             axes.append(
                 {
                     "key": f"{name} {part}",
-                    "title": (name if is_probe else panel.title) + more,
+                    "title": title + more + f": {captions}" * (len(part) < len(shown)),
                     "label": panel.scope.ylabel or "",
                     "probe": name if is_probe else None,
                     "limits": panel.scope.limits

@@ -25,7 +25,7 @@ def rewritten(text: str, value: Any) -> str:
 
 
 def _changed(text: str, old: Any, new: Any, lead: str) -> str:
-    if _is_same(old, new):
+    if is_same(old, new):
         return text
     if type(old) is not type(new) or not isinstance(new, dict | list) or not (old and new):
         return _fresh(new, lead)
@@ -50,10 +50,15 @@ def _changed(text: str, old: Any, new: Any, lead: str) -> str:
     return text[0] + ",".join(parts) + tail + text[-1]
 
 
-def _is_same(old: Any, new: Any) -> bool:
-    return bool(old == new and isinstance(old, bool) == isinstance(new, bool)) or (
-        old != old and new != new
-    )
+def is_same(old: Any, new: Any) -> bool:
+    """Compare as JSON would: 1 and 1.0 are the same, but 1 and true are not."""
+    if old is new:
+        return True
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(is_same(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(is_same, old, new))
+    return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
 
 
 def _compact(value: Any) -> str:

@@ -3,7 +3,9 @@
 import contextvars
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from blockident.blocks.contract.block import Drain
@@ -14,7 +16,7 @@ from blockident.diagrams.diagram import Diagram, Subsystem
 from blockident.diagrams.plan import Plan
 from blockident.engine.result import Result
 from blockident.engine.simulation import Simulation
-from blockident.errors import BlockidentError, Interrupted, RunError
+from blockident.errors import BlockidentError, InputError, Interrupted, RunError
 from blockident.views.live import concatenated
 
 USUAL_STEPS = 1_000  # where nothing says when a run ends
@@ -27,10 +29,10 @@ Status = Literal["running", "live", "done", "stopped", "failed"]
 
 @dataclass(eq=False)
 class Job:
-    """One run. `content` is the diagram's JSON values, apart from their layout."""
+    """One run. Runs with the same `stamp` are of the same diagram, on the same logs."""
 
     diagram: Diagram
-    content: Any
+    stamp: str
     probes: list[str]
     speed: float | None = None  # of a live run
     status: Status = "running"
@@ -51,8 +53,10 @@ class Job:
             after.ended.wait()
         began, status = time.perf_counter(), "failed"
         try:
-            if not self.stop.is_set():
-                self._run_live(self.speed) if self.speed else self._run()
+            if not (self.speed or self.stop.is_set()):
+                self._run()
+            while self.speed and not self._run_live(self.speed):
+                self.result = None
             status = "stopped" if self.stop.is_set() else "done"
         except Interrupted as stop:
             self.result, status = stop.result, "stopped"
@@ -89,28 +93,31 @@ class Job:
         known = {*map(str, plan.signals), *plan.subsystem_ports}
         return [probe for probe in self.probes if probe in known]
 
-    def _run_live(self, speed: float) -> None:
-        """Run on until stopped, and take up each new `diagram` without losing the state."""
+    def _run_live(self, speed: float) -> bool:
+        """Run on until stopped, and take up each new `diagram` without losing the state.
+
+        It returns False if a change needs a fresh start.
+        """
         plan, running = self.diagram.check(), self.diagram
         rate = speed * (UNTIMED_RATE if plan.dt is None else 1 / tick_length(plan.dt))
-        window, end = (
-            min(round(WINDOW_SECONDS * rate) + 2, MAX_FRAME),
-            min(plan.lengths.values(), default=2**62),
-        )
+        window = min(round(WINDOW_SECONDS * rate) + 2, MAX_FRAME)
+        end = min(plan.lengths.values(), default=2**62)
         live = Simulation(running, record=self._recorded(plan, window))
         began, self.status = time.monotonic(), "live"
         while live.tick < end and not self.stop.wait(FRAME_SECONDS * bool(live.tick)):
             if (wanted := self.diagram) is not running:
-                for name, changes in differences(running, wanted) or []:
-                    live.set(name, **changes)
+                try:
+                    for name, changes in differences(running, wanted) or []:
+                        live.set(name, **changes)
+                except InputError:
+                    return False
                 running = wanted
             due = int((time.monotonic() - began) * rate) + 1 - live.tick
             if (count := min(due, MAX_FRAME, end - live.tick)) > 0:
                 frame = live.advance(steps=count, progress=self._note)
-                self.result, self.done = (
-                    _latest(concatenated(self.result, frame), window),
-                    live.tick,
-                )
+                self.result = _latest(concatenated(self.result, frame), window)
+                self.done = live.tick
+        return True
 
 
 def _latest(result: Result, steps: int) -> Result:
@@ -151,3 +158,12 @@ def without_drains(diagram: Diagram) -> Diagram:
     for name, block in diagram.blocks_of(Subsystem).items():
         diagram.replace(name, block.replace(diagram=without_drains(block.diagram)))
     return diagram
+
+
+def files_read(diagram: Diagram) -> Iterator[Path]:
+    """Yield its logs and the files of its subsystems."""
+    for block in diagram.blocks.values():
+        if isinstance(block, Subsystem):
+            yield from filter(None, [block.diagram.file, *files_read(block.diagram)])
+        elif not isinstance(block, Drain):
+            yield from (diagram.folder / path for path in block.files_used())

@@ -16,7 +16,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from blockident.blocks.sources import LOG_READER
-from blockident.editor import session as answers
+from blockident.editor import outputs
 from blockident.editor.document import Conflict
 from blockident.editor.folder import remembered_log
 from blockident.editor.guard import Guard
@@ -25,7 +25,11 @@ from blockident.errors import BlockidentError, shown
 
 STATIC = Path(__file__).with_name("static")
 PATIENCE = 0.15  # seconds that a request for the plots waits for a run to end
-OF_SESSION = "start files open save reload refresh view edit undo redo copy run stop plots"
+REQUESTS: list[Callable[..., Any]] = [
+    *(Session.start, Session.files, Session.open, Session.save, Session.reload, Session.refresh),
+    *(Session.view, Session.edit, Session.undo, Session.redo, Session.copy),
+    *(Session.run, Session.stop, Session.plots),
+]
 UNEXPECTED = "blockident met a fault of its own, which it has printed. Your diagram is safe."
 
 BODY = TypeAdapter(dict[str, Any])
@@ -34,20 +38,20 @@ checked = validate_call(config=ConfigDict(allow_inf_nan=False))
 
 def application(session: Session, port: int, token: str) -> Guard:
     lock = threading.Lock()
-    locked = {name: checked(getattr(session, name)) for name in OF_SESSION.split()}
+    locked = {own.__name__: checked(getattr(session, own.__name__)) for own in REQUESTS}
     # These may take long, and only read what they are given, so editing goes on meanwhile.
     unlocked: dict[str, tuple[Callable[[], Any], Callable[..., Any]]] = {
-        "findings": (session.last_result, answers.findings),
-        "report": (session.last_result, answers.as_report),
-        "data": (session.last_result, answers.as_table),
-        "c": (session.diagram, lambda diagram: answers.as_c_project(diagram, float32=False)),
-        "c32": (session.diagram, lambda diagram: answers.as_c_project(diagram, float32=True)),
+        "findings": (session.last_result, outputs.findings),
+        "report": (session.last_result, outputs.as_report),
+        "data": (session.last_result, outputs.as_table),
+        "c": (session.diagram, lambda diagram: outputs.as_c_project(diagram, float32=False)),
+        "c32": (session.diagram, lambda diagram: outputs.as_c_project(diagram, float32=True)),
     }
 
     def answer(name: str, body: bytes) -> Any:
         LOG_READER.set(remembered_log)
         given = {to_snake(key): value for key, value in BODY.validate_json(body or b"{}").items()}
-        if name == "plots" and (job := session.job) and not job.speed:
+        if name == "plots" and (job := session.runner.job) and not job.speed:
             job.ended.wait(PATIENCE)
         with lock:
             if name in locked:
@@ -62,6 +66,8 @@ def application(session: Session, port: int, token: str) -> Guard:
             found = await run_in_threadpool(answer, name, await request.body())
         except BlockidentError as error:
             return _json({"error": str(error)}, 409 if isinstance(error, Conflict) else 400)
+        except OSError as error:
+            return _json({"error": f"{shown(error.filename)}: {error.strerror}."}, 400)
         except (ValidationError, RecursionError) as error:
             return _json({"error": f"The request cannot be read: {shown(str(error))}"}, 400)
         except Exception:

@@ -1,34 +1,41 @@
 """One editor at work: its document, what is known of that, and its runs.
 
-Each public method answers one kind of request from the page, with JSON values.
+The methods that return an `Answer` are the page's requests.
 """
 
-import io
-import tempfile
-import zipfile
+import hashlib
+import json
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from blockident.analysis.validation.validate import validate
-from blockident.blocks.contract.block import Block
-from blockident.blocks.physical.state_filter import estimators_among
 from blockident.diagrams.diagram import Diagram, block_types
 from blockident.diagrams.file import DiagramReader
-from blockident.diagrams.file import Document as FileFormat
 from blockident.editor import folder, forms
 from blockident.editor.canvas import Canvas
-from blockident.editor.document import Document, Values, check_outline, drafts_in
-from blockident.editor.edits import AnyEdit, Work, at_level, copied, make_room, splice, with_level
+from blockident.editor.document import Document, Values, check_level, layout_in
+from blockident.editor.drafts import drafts_in
+from blockident.editor.edits import (
+    AnyEdit,
+    Rename,
+    Work,
+    at_level,
+    copied,
+    keep_first_wire,
+    make_room,
+    splice,
+    with_level,
+    with_port_renamed,
+)
 from blockident.editor.inspection import Inspection, Level
-from blockident.editor.plots import Plots
-from blockident.editor.runs import Job, differences, without_drains
+from blockident.editor.palette import palette
+from blockident.editor.rewriting import is_same
+from blockident.editor.runner import Runner
+from blockident.editor.runs import Job, files_read, without_drains
 from blockident.engine.result import Result
-from blockident.errors import InputError, RunError, counted, refuse
-from blockident.exporting.project import export
-from blockident.views.report import as_html
-from blockident.views.summary import Summary, summary
+from blockident.errors import counted, refuse
 
 Answer = dict[str, Any]
 Names = Annotated[list[str], Field(max_length=1000)]
@@ -47,25 +54,35 @@ def content_of(values: Any) -> Any:
     return values
 
 
+def stamp_of(content: Values, diagram: Diagram) -> str:
+    """Digest all that a run depends on: the diagram's values, and the files that it reads."""
+    digest = hashlib.sha256(json.dumps(content).encode())
+    for path in files_read(diagram):
+        with suppress(OSError):
+            digest.update(f"{path.stat().st_mtime_ns} {path.stat().st_size}".encode())
+    return digest.hexdigest()
+
+
+class Known(NamedTuple):
+    content: Values
+    inspection: Inspection
+    stamp: str
+
+
 class Session:
     """root: the folder that it keeps to. overwrite: whether ToFile may replace files."""
 
     def __init__(self, root: Path, overwrite: bool = False) -> None:
-        self.root, self.overwrite = root, overwrite
-        self.document: Document | None = None
-        self.notice = ""  # why there is no document
-        self.job: Job | None = None
-        self._known: tuple[Any, Inspection] | None = None
-        self._layouts: dict[Level, Any] = {}  # for the levels whose file has none
-        self._plots: Plots | None = None
-        self._earlier: Plots | None = None
-        self._gesture: str | None = None
-        self._written: set[Path] = set()
+        self.root, self.overwrite, self.runner = root, overwrite, Runner()
+        self.take(None)
 
-    def take(self, document: Document) -> None:
-        self.stop()
-        self.document, self.notice, self.job = document, "", None
-        self._known, self._plots, self._earlier, self._layouts = None, None, None, {}
+    def take(self, document: Document | None) -> None:
+        self.runner.stop()
+        self.document, self.runner = document, Runner()
+        self.notice = ""  # why there is no document
+        self._last: Known | None = None
+        self._layouts: dict[Level, Any] = {}  # for the levels whose file has none
+        self._written: set[Path] = set()  # by this document's runs, which may replace them
 
     @property
     def _document(self) -> Document:
@@ -73,20 +90,20 @@ class Session:
             raise refuse("", "no diagram is open. Open one first.")
         return self.document
 
-    def _inspected(self, values: Values) -> Inspection:
-        content = content_of(values)
-        if self._known is None or self._known[0] != content:
-            self._known = content, Inspection(content, self._document.path.parent, self.root)
-        return self._known[1]
+    def _known(self, values: Values | None = None) -> Known:
+        """Inspect some values, which by default are the document's."""
+        content = content_of(values or self._document.values)
+        if self._last is None or not is_same(self._last.content, content):
+            inspection = Inspection(content, self._document.path.parent, self.root)
+            self._last = Known(content, inspection, stamp_of(content, inspection.diagram))
+        return self._last
 
     def _canvas(self, level: Level) -> Canvas:
-        values = self._document.values
-        if level not in (inspection := self._inspected(values)).sheets:
+        if level not in (inspection := self._known().inspection).sheets:
             raise refuse("/".join(level), "there is no such subsystem any more.")
-        given = FileFormat(version=2, blocks={}, layout=at_level(values, level).get("layout", {}))
-        canvas = Canvas(inspection, level, given.layout or self._layouts.get(level, {}))
-        if not given.layout:
-            self._layouts[level] = canvas.layout
+        given = layout_in(at_level(self._document.values, level))
+        canvas = Canvas(inspection, level, given or self._layouts.get(level, {}))
+        self._layouts[level] = canvas.layout
         return canvas
 
     def diagram(self) -> Diagram:
@@ -100,13 +117,11 @@ class Session:
     # The files
 
     def start(self) -> Answer:
-        return {"palette": forms.palette(), "folder": str(self.root)}
+        return {"palette": palette(), "folder": str(self.root)}
 
     def files(self) -> Answer:
-        drafts, here = (
-            drafts_in(self.root),
-            self.document.path.parent if self.document else self.root,
-        )
+        drafts = drafts_in(self.root)
+        here = self.document.path.parent if self.document else self.root
         diagrams = dict.fromkeys([*drafts, *folder.files_in(self.root, {".json"})])
         choices = folder.files_in(self.root, folder.LOGS | {".json"})
         return {
@@ -136,9 +151,8 @@ class Session:
         path = document.path if file is None else folder.within(self.root, file)
         path = folder.within(self.root, str(path if path.suffix else path.with_suffix(".json")))
         values = folder.moved(document.values, document.path.parent, path.parent)
-        document.save(
-            path, values, replace, self._inspected(document.values).diagram.protected_files()
-        )
+        document.save(path, values, replace, self._known().inspection.diagram.protected_files())
+        self._last = None  # as its paths may start from another folder
         return {}
 
     def reload(self) -> Answer:
@@ -148,9 +162,11 @@ class Session:
 
     def refresh(self) -> Answer:
         """Take up what has changed on disk: the logs, and the file itself unless it has edits."""
-        self._known = None
-        if (document := self.document) and document.has_changed_on_disk and not document.has_edits:
-            self.reload()
+        self._last = None
+        if document := self.document:
+            document.keep_if_deleted()
+            if document.has_changed_on_disk and not document.has_edits:
+                self.reload()
         return {}
 
     # The diagram
@@ -158,7 +174,7 @@ class Session:
     def view(self, level: Level = (), selected: str | None = None) -> Answer:
         if (document := self.document) is None:
             return {"file": None, "notice": self.notice}
-        inspection = self._inspected(document.values)
+        _, inspection, stamp = self._known()
         while level not in inspection.sheets:
             level = level[:-1]
         selected = selected if selected in inspection.sheets[level].entries else None
@@ -173,32 +189,35 @@ class Session:
             "level": level,
             "problems": [problem._asdict() for problem in inspection.problems[:MAX_PROBLEMS]],
             "form": forms.form(inspection, level, selected),
-            "isRun": bool(self.job and self.job.content == content_of(document.values)),
+            "stamp": stamp,
         }
 
     def edit(self, edit: AnyEdit, level: Level = (), gesture: str | None = None) -> Answer:
         """Make an edit, and say which blocks to select after it, if not the same ones."""
         document, work = self._document, Work(self._canvas(level))
         edit.apply(work)
-        old = at_level(document.values, level)
+        whole, old = document.values, at_level(document.values, level)
+        if level and isinstance(edit, Rename):
+            whole = with_port_renamed(whole, level, edit.block, edit.name.strip())
 
         def drawn() -> Canvas:
-            check_outline({"version": 2} | (inner := work.values(old)))
-            values = with_level(document.values, level, inner)
-            return Canvas(self._inspected(values), level, work.layout, work.moved)
+            check_level(inner := work.values(old))
+            values = with_level(whole, level, inner)
+            return Canvas(self._known(values).inspection, level, work.layout, work.moved)
 
         canvas = drawn()
         if work.is_dropped:
             splice(work, canvas, work.moved[0])
             canvas = drawn()
         elif work.grown:
+            keep_first_wire(work, canvas, work.moved[0])
             make_room(work, canvas, work.grown)
             canvas = drawn()
         # A file gains a layout only once its blocks or wires are no longer as they were.
         is_placed = "layout" in old or edit.op != "set"
         inner = work.values(old) | ({"layout": canvas.layout} if is_placed else {})
-        check_outline({"version": 2} | inner)
-        document.change(with_level(document.values, level, inner), gesture)
+        check_level(inner)
+        document.change(with_level(whole, level, inner), gesture)
         self._layouts[level] = canvas.layout
         return {"selected": work.selected}
 
@@ -223,41 +242,21 @@ class Session:
         gesture: str | None = None,
     ) -> Answer:
         """Start a run. One that follows an edit writes no file, and goes on if it is live."""
-        values, old = self._document.values, self.job
-        if problems := self._inspected(values).problems:
+        _, inspection, stamp = self._known()
+        if faults := len(inspection.problems):
             if mode == "follow":
                 return {}
-            raise refuse("", f"the diagram has {counted(len(problems), 'fault')}. Mend that first.")
+            raise refuse("", f"the diagram has {counted(faults, 'fault')}. Mend that first.")
         diagram = self.diagram() if mode == "whole" else without_drains(self.diagram())
-        job = Job(diagram, content_of(values), probes, speed if mode == "live" else None)
-        if mode == "follow" and old and old.content == job.content and not self._missing(probes):
-            return {}
-        if mode == "follow" and old and old.speed and not old.ended.is_set():
-            if not self._missing(probes) and differences(old.diagram, diagram) is not None:
-                old.diagram, old.content = diagram, job.content
-                return {}
-            job.speed = old.speed
-        self._take_result()
-        is_new = gesture is None or gesture != self._gesture
-        if is_new and old and (old.content != job.content or mode != "follow"):
-            self._earlier = (
-                None if job.speed or old.speed or old.content == job.content else self._plots
-            )
-        self._written |= {p for p in diagram.named_outputs if mode == "whole" and not p.exists()}
-        self.stop()
-        self.job, self._gesture = job, gesture
-        job.start(after=old)
+        job = Job(diagram, stamp, probes, speed if mode == "live" else None)
+        if mode == "whole":
+            self._written |= {path for path in diagram.named_outputs if not path.exists()}
+        (self.runner.follow if mode == "follow" else self.runner.start)(job, gesture)
         return {}
 
     def stop(self) -> Answer:
-        if self.job:
-            self.job.stop.set()
+        self.runner.stop()
         return {}
-
-    def _take_result(self) -> None:
-        result = self.job.result if self.job else None
-        if result is not None and not (self._plots and self._plots.result is result):
-            self._plots = Plots(result)
 
     def plots(
         self,
@@ -266,79 +265,12 @@ class Session:
         pixels: Annotated[int, Field(ge=10, le=4000)] = 800,
         with_earlier: bool = True,
     ) -> Answer:
-        if (job := self.job) is None:
-            return {"status": "idle"}
-        status, error = job.status, job.error  # first, so that no last result is missed
-        self._take_result()
-        plots, earlier = self._plots, self._earlier if with_earlier else None
-        is_shown = plots and status != "running" and job.result is not None
-        return {
-            "status": status,
-            "done": job.result.first + job.result.steps
-            if is_shown and job.result is not None
-            else job.done,
-            "total": job.total,
-            "seconds": job.seconds,
-            "error": str(error) if error else "The run failed." * (status == "failed"),
-            "culprit": error.block if isinstance(error, RunError) else None,
-            "missing": self._missing(probes),
-            "plots": plots.described(probes, span, pixels, earlier) if plots and is_shown else None,
-        }
-
-    def _missing(self, probes: list[str]) -> list[str]:
-        """List the signals to show that the last run neither has nor was asked for."""
-        if self.job is None or (result := self.job.result) is None:
-            return []
-        return [probe for probe in probes if probe not in result and probe not in self.job.probes]
+        stamp = self._known().stamp if self.document else ""
+        return self.runner.described(stamp, probes, span, pixels, with_earlier)
 
     def last_result(self) -> Result:
-        if self.job is None or self.job.result is None:
+        if (job := self.runner.job) is None or job.result is None:
             raise refuse("", "there is no result yet. Run the diagram first.")
-        return self.job.result
-
-
-def findings(result: Result) -> Answer:
-    """Give the table of each estimator, Derived and Display, and each estimator's verdict."""
-    text, sections = summary(result), []
-    assert isinstance(text, Summary)
-    names = {
-        f"{n} ({type(b).__name__})": n for n, b in estimators_among(result.blocks(Block)).items()
-    }
-    for section in text.sections:
-        own = {"title": section.title, "rows": section.rows, "hasHeader": section.has_header}
-        grade, verdict, notes = None, "", section.notes
-        if section.title in names:
-            try:
-                found = validate(result, names[section.title])
-                grade, verdict, notes = (
-                    found.grade,
-                    found.verdict,
-                    [*found.problems[1:], *found.notes],
-                )
-            except InputError as error:
-                verdict = f"It cannot be judged: {error.faults[0].problem}"
-        sections.append(own | {"grade": grade, "verdict": verdict, "notes": notes})
-    return {"sections": sections}
-
-
-def as_report(result: Result) -> bytes:
-    return as_html(result, whole_page=True).encode()
-
-
-def as_table(result: Result) -> bytes:
-    with tempfile.TemporaryDirectory() as scratch:
-        result.save(path := Path(scratch, "data.csv"))
-        return path.read_bytes()
-
-
-def as_c_project(diagram: Diagram, float32: bool) -> bytes:
-    """Export a diagram, and pack its files with the export's report in a ZIP archive."""
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        exported = export(diagram, Path(scratch, "c"), float32=float32)
-        for path in exported.files:
-            archive.write(path, path.name)
-        archive.writestr("report.txt", str(exported).partition("\n")[2] + "\n")
-    return data.getvalue()
+        if job.stamp != self._known().stamp:
+            raise refuse("", "the diagram has changed since its last run. Run it again first.")
+        return job.result

@@ -30,7 +30,7 @@ BARE_PARAMETERS = ("gain", "signs", "operations", "value", "path", "channels")
 NAMED_PARAMETERS = (
     *("na", "nb", "nc", "nd", "nf", "nk", "degree", "forgetting", "A", "B", "coefficients"),
     *("std", "time", "frequency", "period", "slope", "order", "samples", "taps", "lower", "upper"),
-    *("interval", "threshold", "kp", "ki", "kd", "poles"),
+    *("after", "interval", "threshold", "kp", "ki", "kd", "poles"),
 )
 
 
@@ -56,6 +56,7 @@ Caption = list[tuple[str, Font]]
 def _advance(font: Font, letter: str) -> float:
     """Measure a letter between two bars, so that the space beside it counts."""
     own = FontProperties(size=font.size, weight=font.weight)
+    letter = letter if letter.isprintable() else "?"
     with warnings.catch_warnings(action="ignore"):  # of a letter that the font lacks
         sizes = [
             text_to_path.get_text_width_height_descent(t, own, False) for t in (f"|{letter}|", "||")
@@ -105,6 +106,8 @@ def _details(block: Block) -> list[str]:
     parts = [f"{key}={_brief(given[key])}" for key in named if given.get(key) is not None]
     if not parts and "method" not in given:  # an estimator's gain is only a step size
         parts = [_brief(given[key]) for key in BARE_PARAMETERS if given.get(key) is not None]
+    if isinstance(given.get("columns"), str):  # which tells two players of one log apart
+        parts.append(given["columns"])
     lines: list[str] = []
     for part in parts:
         if lines and len(f"{lines[-1]}, {part}") <= DETAIL_LETTERS:

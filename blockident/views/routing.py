@@ -118,7 +118,8 @@ def route(boxes: dict[str, Box], wires: list[Connection]) -> list[list[Point]]:
         np.argsort(abs(cells[:, 0] - cells[:, 1]).sum(axis=1), kind="stable"), 1
     ):
         tree = trees[signals[i]]
-        starts = np.unique(np.concatenate([[outlets[i] + 2], *(way[:-1] for way in tree)]))
+        # A branch begins clear of the arrowheads.
+        starts = np.unique(np.concatenate([[outlets[i] + 2], *(way[:-3] for way in tree)]))
         search.job[:], search.nodes[: len(starts)] = (
             (job, signals[i], inlets[i] - 2, len(starts)),
             starts,

@@ -9,7 +9,7 @@ import pytest
 import blockident as bi
 from blockident.editor import launch
 from blockident.editor.guard import MAX_BODY, TOKEN
-from blockident.editor.server import OF_SESSION, STATIC
+from blockident.editor.server import REQUESTS, STATIC
 
 
 @pytest.fixture
@@ -33,7 +33,15 @@ def ask(arx):
 
 
 def test_only_the_page_is_served_without_the_token(ask):
-    for name in [*OF_SESSION.split(), "findings", "report", "data", "c", "c32", "other"]:
+    for name in [
+        *(own.__name__ for own in REQUESTS),
+        "findings",
+        "report",
+        "data",
+        "c",
+        "c32",
+        "other",
+    ]:
         for token in (None, "wrong"):
             assert ask(f"/api/{name}", **{TOKEN: token})[0] == 403
     for path in ("/api/view", "/../session.py", "/identify_arx.json", "/assets/"):

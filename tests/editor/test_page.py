@@ -222,7 +222,7 @@ def test_a_live_run_is_tuned_as_it_goes(open_page, folder):
     fill(page, "value", "7")
     expect(legend(page, "c")).to_have_text("7")
     button(page, "Stop").click()
-    expect(page.get_by_role("status").first).to_contain_text("Stopped after")
+    expect(page.get_by_role("status").first).to_contain_text("Live run stopped after")
     with page.expect_download() as data:
         button(page, "Data").click()
     values = bi.read_log(data.value.path().rename(folder / "data.csv"))["c.y"]
@@ -238,8 +238,13 @@ def test_faults_and_a_diverging_run_leave_the_editor_usable(open_page, arx):
     assert saved(page, arx)["blocks"]["est"]["na"] == -1
     fill(page, "na", "2")
     select(page, "plant")
+    fill(page, "A", "[1 -0.5")
+    select(page, "est")
+    expect(page.get_by_role("alert")).to_contain_text("a bracket is never closed")
+    select(page, "plant")
+    expect(page.get_by_label("A", exact=True)).to_have_value("[1 -0.5")
     fill(page, "A", "1, -1e4")
-    expect(page.get_by_role("alert")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("plant")
     fill(page, "A", "1, -0.5")
     expect(page.get_by_role("alert")).to_have_count(0)
     has_run(page, 300)

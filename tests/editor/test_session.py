@@ -3,6 +3,8 @@
 import base64
 import itertools
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -16,9 +18,10 @@ from blockident.editor import field_text
 from blockident.editor.edits import AnyEdit
 from blockident.editor.folder import ABOUT, EXAMPLES
 from blockident.editor.launch import new_session
+from blockident.editor.outputs import findings
+from blockident.editor.palette import ALIASES
 from blockident.editor.plots import Grid
 from blockident.editor.rewriting import rewritten
-from blockident.editor.session import findings
 
 SCALARS = (
     st.none()
@@ -40,7 +43,7 @@ def edit(session, op, level=(), **fields):
 
 def run(session, mode="whole", probes=()):
     session.run(mode, list(probes))
-    assert session.job.ended.wait(120)
+    assert session.runner.job.ended.wait(120)
     return session.plots(list(probes))
 
 
@@ -57,10 +60,11 @@ def test_an_example_opens_runs_and_saves_to_the_same_signals(folder, name):
     assert answer["status"] == "done"
     assert answer["plots"]["panels"]
     assert any(section["grade"] for section in findings(session.last_result())["sections"])
+    shown = session.last_result()
     (folder / "inner").mkdir()
     session.save("inner/copy")
     expected = bi.simulate(bi.Diagram.load(EXAMPLES / f"{name}.json"))
-    for result in (bi.simulate(bi.Diagram.load(folder / "inner/copy.json")), session.last_result()):
+    for result in (bi.simulate(bi.Diagram.load(folder / "inner/copy.json")), shown):
         for signal in expected:
             np.testing.assert_array_equal(result[signal], expected[signal])
 
@@ -115,6 +119,8 @@ def test_a_fields_text_reads_back(value):
         ("[1 -1.5; 0 .7]", [[1, -1.5], [0, 0.7]]),
         ("(1, 2e3)", [1, 2000.0]),
         ("['a b', c]", ["a b", "c"]),
+        ("[[1,2], [3,4]]", [[1, 2], [3, 4]]),
+        ("1,2,3", [1, 2, 3]),
         ("True", True),
     ],
 )
@@ -122,9 +128,30 @@ def test_a_field_takes_matlabs_and_pythons_spelling(text, value):
     assert field_text.parsed(text) == value
 
 
-def test_a_decimal_comma_is_not_taken_for_a_list():
-    with pytest.raises(bi.InputError, match=r"Write 0\.5 for a number"):
-        field_text.parsed("0,5")
+@pytest.mark.parametrize("text", ["0,5", "1 -0,9", "12,5 1", "[12,5, 1]", "1,-0,9", "0,5;0,3"])
+def test_a_decimal_comma_is_not_taken_for_a_list(text):
+    with pytest.raises(bi.InputError, match="if you mean a decimal point"):
+        field_text.parsed(text)
+
+
+def test_values_by_name_may_be_typed_as_the_messages_spell_them():
+    assert field_text.parsed_lines('initial={"T": 0}', False) == {"T": 0}
+    assert field_text.parsed_lines("k = bi.Unknown(std=1)\nm", False) == {"k": {"std": 1}, "m": {}}
+
+
+def test_a_scope_gains_an_input_for_a_further_wire_and_keeps_its_first(arx):
+    session = new_session(arx)
+    edit(session, "set", block="Estimates", keys=["truth"], text="")
+    edit(session, "connect", source=("u", "y"), target=("Estimates", ""))
+    assert not session.view()["problems"]
+    wires = session.document.values["wires"]
+    assert wires[-2:] == [["est.parameters", "Estimates.u1"], ["u.y", "Estimates.u2"]]
+    with pytest.raises(bi.InputError, match="no open input"):
+        edit(session, "connect", source=("u", "y"), target=("plant", ""))
+
+
+def test_the_other_names_of_blocks_are_those_of_real_ones():
+    assert ALIASES.keys() <= block_types().keys()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -160,9 +187,9 @@ def test_a_block_that_grows_pushes_the_others_aside(arx):
 
 
 def test_thinning_keeps_every_peak():
-    time, values = np.arange(1e5), np.zeros(100_000)
+    times, values = np.arange(1e5), np.zeros(100_000)
     values[[0, 4321, 99_999]] = 1, -2, 3
-    assert set(Grid(time, None, 100).thinned(time, values)) == {0, 1, -2, 3}
+    assert set(Grid(times, None, 100).thinned(times, values)) == {0, 1, -2, 3}
 
 
 def test_the_last_run_lies_behind_this_one(arx):
@@ -193,10 +220,10 @@ def test_a_long_run_is_stopped(arx):
     session = new_session(arx)
     edit(session, "set", block=None, keys=["steps"], text="3000000")
     session.run("whole", [])
-    while not session.job.done:
-        assert not session.job.ended.wait(0.002)
+    while not session.runner.job.done:
+        assert not session.runner.job.ended.wait(0.002)
     session.stop()
-    assert session.job.ended.wait(60)
+    assert session.runner.job.ended.wait(60)
     assert 0 < session.last_result().steps < 3_000_000
     assert session.plots([])["status"] == "stopped"
 
@@ -219,3 +246,105 @@ def test_a_layout_is_kept_by_python_and_drawn(arx):
     assert json.loads(copy.read_text())["layout"]["u"] == [0, 800]
     width, height = bi.draw(diagram).get_size_inches()
     assert height > width
+
+
+def test_a_result_is_given_out_only_for_the_diagram_and_the_log_as_they_are(folder):
+    session = new_session(folder)
+    session.open(example="measured_log")
+    assert run(session, "follow")["stamp"] == session.view()["stamp"]
+    log = folder / "heater.csv"
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:100]))
+    session.refresh()
+    with pytest.raises(bi.InputError, match="has changed since its last run"):
+        session.last_result()
+    assert run(session, "follow")["done"] == session.last_result().steps < 100
+
+
+def test_a_subsystems_file_is_followed(folder):
+    def write(name, blocks, wires):
+        values = {"version": 2, "steps": 1, "blocks": blocks, "wires": wires}
+        (folder / name).write_text(json.dumps(values))
+
+    write("main.json", {"part": {"type": "Subsystem", "path": "part.json"}}, [])
+    session = new_session(folder / "main.json")
+    for value in (2, 70):
+        blocks = {"c": {"type": "Constant", "value": value}, "y": {"type": "Outport"}}
+        write("part.json", blocks, [["c", "y"]])
+        session.refresh()
+        run(session, "follow")
+        assert session.last_result().final("part/c.y") == value
+
+
+def test_a_live_run_starts_again_where_a_change_cannot_keep_the_state(arx):
+    session = new_session(arx)
+    session.run("live", [], speed=100)
+    for order in (2, 3):
+        edit(session, "set", block="est", keys=["nk"], text=str(order))
+        session.run("follow", [])
+        job = session.runner.job
+        while job.result is None or job.result.blocks(bi.Block)["est"].nk != order:
+            assert not job.ended.wait(0.01), job.error
+    session.stop()
+
+
+def test_a_subsystems_port_keeps_its_wire_when_it_is_renamed(arx):
+    session = new_session(arx)
+    edit(session, "add", title="Subsystem", at=(0, 300))
+    edit(session, "connect", source=("u", "y"), target=("subsystem", "u"))
+    edit(session, "rename", ("subsystem",), block="u", name="drive")
+    assert not session.view()["problems"]
+    assert ["u.y", "subsystem.drive"] in session.document.values["wires"]
+
+
+@pytest.mark.parametrize("text", ["true", "5e-324"])
+def test_an_odd_value_is_taken_and_shown(folder, text):
+    session = new_session(folder / "new.json")
+    edit(session, "add", title="Constant", at=(0, 0))
+    for own in ("1", text):
+        edit(session, "set", block="constant", keys=["value"], text=own)
+    assert session.view(selected="constant")["form"]["fields"][0]["text"] == text
+
+
+def test_saving_under_the_name_of_unsaved_work_asks_first(arx):
+    session = new_session(arx.with_name("new.json"))
+    edit(session, "add", title="Step", at=(0, 0))
+    session.open(arx.name)
+    with pytest.raises(bi.InputError, match="has unsaved edits"):
+        session.save("new.json")
+
+
+@pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_text("<<<<")])
+def test_edits_outlive_a_file_that_is_deleted_or_broken(arx, harm):
+    session = new_session(arx)
+    edit(session, "set", block="e", keys=["std"], text="7")
+    harm(arx)
+    assert new_session(arx).diagram()["e"].std == 7
+
+
+def test_a_deleted_file_becomes_a_draft(arx):
+    session, diagram = new_session(arx), bi.Diagram.load(arx)
+    arx.unlink()
+    session.refresh()
+    assert new_session(arx).diagram() == diagram
+
+
+def test_two_editors_on_one_file_keep_their_drafts_apart(arx, tmp_path):
+    script = f"""
+import pathlib, platformdirs
+platformdirs.user_state_dir = lambda name: {str(tmp_path / "state")!r}
+from blockident.editor.document import Document
+document = Document(pathlib.Path({str(arx)!r}))
+document.change(document.values | {{"steps": 7}})
+print(flush=True)
+input()
+"""
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", script], stdin=pipe, stdout=pipe) as other:
+        other.stdout.readline()
+        session = new_session(arx)
+        assert session.diagram().steps == 300
+        edit(session, "set", block="e", keys=["std"], text="7")
+        session.save()
+        other.communicate(b"\n")
+    assert (later := new_session(arx)).diagram().steps == 7
+    assert later.view()["hasChangedOnDisk"]

@@ -86,9 +86,7 @@ export function App() {
           {banner}
           {view.hasChangedOnDisk && (
             <div className="banner" role="alert">
-              <span>
-                {view.file} has changed on disk. Undo brings your edits back if you load it.
-              </span>
+              <span>{view.file} has changed on disk. Loading it replaces your edits.</span>
               <button type="button" onClick={() => editor.act("reload")}>
                 Load it
               </button>

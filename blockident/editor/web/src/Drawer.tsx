@@ -39,15 +39,15 @@ const DOWNLOADS = [
 ];
 const LEAST_HEIGHT = 40;
 
-function inWords({ status, done = 0, total = 0, seconds = 0 }: Run): string {
+function inWords({ status, isPaced, done = 0, total = 0, seconds = 0 }: Run): string {
   const samples = `${done.toLocaleString("en")} samples`;
   const time = seconds < 1 ? `${Math.ceil(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`;
   return {
     idle: "",
     running: total ? `Running: ${Math.floor((100 * done) / total)}%` : "Running",
     live: `Live: ${samples}`,
-    done: `${samples} in ${time}`,
-    stopped: `Stopped after ${samples}`,
+    done: `${samples} in ${time}${isPaced ? ", live" : ""}`,
+    stopped: `${isPaced ? "Live run stopped" : "Stopped"} after ${samples}`,
     failed: "The run failed",
   }[status];
 }
@@ -61,9 +61,8 @@ export function Drawer(props: Props) {
   const resize = (wanted: number) =>
     setHeight(Math.max(LEAST_HEIGHT, Math.min(wanted, innerHeight - 140)));
   const count = view.problems.length;
-  const isStale =
-    plots &&
-    (count > 0 || !(runner.isCurrent || runner.follows) || (run.status === "failed" && !run.plots));
+  const isStale = plots !== null && plots.stamp !== view.stamp;
+  const isLeft = isStale && !runner.willFollow && !runner.isBusy;
   const fetchFile = (request: string, ending: string) => {
     setFetching(request);
     download(request, view.file.replace(/^.*\/|\.json$/gi, "") + ending)
@@ -96,7 +95,7 @@ export function Drawer(props: Props) {
           ))}
         </div>
         <span className="muted status" role="status">
-          {isStale ? "The plots are from before your last edit" : inWords(run)}
+          {isLeft ? "The plots are from before your last edit" : inWords(run)}
           {run.status === "running" && <progress value={run.done} max={run.total || 1} />}
         </span>
         {runner.span && (
@@ -160,11 +159,11 @@ function Scopes(props: Props) {
   );
 }
 
-function Estimates({ runner: { run, isBusy } }: Props) {
+function Estimates({ runner: { run, isBusy, isCurrent } }: Props) {
   const [found, setFound] = useState<Section[] | string>("Judging the estimates…");
   // biome-ignore lint/correctness/useExhaustiveDependencies: a run's time tells it from the last
   useEffect(() => {
-    if (isBusy) return;
+    if (isBusy || !isCurrent) return;
     let isWanted = true;
     const take = (answer: typeof found) => isWanted && setFound(answer);
     const judge = () =>
@@ -177,10 +176,13 @@ function Estimates({ runner: { run, isBusy } }: Props) {
       isWanted = false;
       clearTimeout(timer);
     };
-  }, [isBusy, run.seconds]);
+  }, [isBusy, isCurrent, run.seconds]);
   if (run.status === "live")
     return <p className="muted note">Stop the live run to judge its estimates.</p>;
-  if (typeof found === "string") return <p className="muted note">{found}</p>;
+  if (typeof found === "string")
+    return (
+      <p className="muted note">{isCurrent ? found : "Run the diagram to judge its estimates."}</p>
+    );
   return (
     <div className="findings">
       {found.map(({ title, rows, hasHeader, grade, verdict, notes }) => (

@@ -7,18 +7,24 @@ type Props = { editor: Editor; block: string | null; field: Field; problems: Pro
 
 const PAUSE = 500; // milliseconds without a key, after which typed text is sent
 
+// Text that was refused is kept for when its field is next shown, as it may have been much work.
+const refused = new Map<string, { text: string; refusal: string }>();
+
 /** A field's text, which is sent when the typing pauses or ends, and is not replaced meanwhile. */
 function useTyping({ editor, block, field }: Props) {
-  const [typed, setTyped] = useState<string | null>(null);
-  const [refusal, setRefusal] = useState("");
+  const place = JSON.stringify([editor.view?.file, editor.view?.level, block, field.keys]);
+  const [typed, setTyped] = useState(refused.get(place)?.text ?? null);
+  const [refusal, setRefusal] = useState(refused.get(place)?.refusal ?? "");
   const state = useRef({ unsent: null as string | null, timer: 0, gesture: newGesture() });
   const send = (text: string, gesture?: string) =>
     editor.tryEdit({ op: "set", block, keys: field.keys, text }, gesture).then(
       () => {
+        refused.delete(place);
         setRefusal("");
         return true;
       },
       (failure: Error) => {
+        refused.set(place, { text, refusal: failure.message });
         setRefusal(failure.message);
         return false;
       },
@@ -40,7 +46,8 @@ function useTyping({ editor, block, field }: Props) {
   const end = async () => {
     const isTaken = flush();
     state.current.gesture = newGesture();
-    if ((await isTaken) && state.current.unsent === null) setTyped(null);
+    if (!(await isTaken)) editor.setError(`Not changed: ${refused.get(place)?.refusal}`);
+    else if (state.current.unsent === null) setTyped(null);
   };
   useEffect(() => {
     const warn = (event: Event) => {
@@ -98,11 +105,10 @@ export function FieldRow(props: Props) {
     />
   );
   if (isTall) {
-    const placeholder = widget === "code" ? "der(x) = (u - x) / T" : "name = value";
     control = (
       <textarea
         {...typing}
-        placeholder={placeholder}
+        placeholder={field.default}
         rows={Math.max(text.split("\n").length, widget === "code" ? 4 : 1)}
       />
     );
@@ -216,6 +222,10 @@ function Tuner({ editor, block, field, slider }: Omit<Props, "problems"> & { sli
         }}
         onBlur={() => setHeld(null)}
       />
+      <small>
+        <span>{low}</span>
+        <span>{high}</span>
+      </small>
     </label>
   );
 }

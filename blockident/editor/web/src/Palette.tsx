@@ -4,8 +4,9 @@ import { type Choice, matching } from "./Picker";
 
 export const DRAGGED = "application/x-blockident-type";
 
-export const asChoice = ({ title, family, help }: BlockType): Choice => ({
+export const asChoice = ({ title, family, help, aliases }: BlockType): Choice => ({
   name: title,
+  aliases,
   about: help.split("\n")[0] ?? "",
   keywords: `${family} ${help}`,
 });

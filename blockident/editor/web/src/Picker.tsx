@@ -1,7 +1,7 @@
 import { useState } from "react";
 import type { Spot } from "./geometry";
 
-export type Choice = { name: string; about?: string; keywords?: string };
+export type Choice = { name: string; about?: string; aliases?: string; keywords?: string };
 
 const SHOWN = 8;
 const [WIDTH, HEIGHT] = [340, 400];
@@ -10,12 +10,13 @@ const [WIDTH, HEIGHT] = [340, 400];
 export function matching(choices: Choice[], query: string): Choice[] {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   const whole = words.join("");
-  const rank = ({ name, about = "", keywords = "" }: Choice) => {
+  const rank = ({ name, about = "", aliases = "", keywords = "" }: Choice) => {
     const own = name.toLowerCase();
     const hasAll = (text: string) => words.every((word) => text.toLowerCase().includes(word));
     return [
       own === whole,
       own.startsWith(whole),
+      `, ${aliases}`.includes(`, ${words.join(" ")}`),
       hasAll(own),
       hasAll(own + about),
       hasAll(own + keywords),

@@ -46,9 +46,15 @@ function short(value: number | null | undefined, digits: number): string {
   return (isPlain ? String(rounded) : rounded.toExponential()).replace(/^-/, "−");
 }
 
+/** The unit to draw lines in. uPlot finds no ticks for extreme ones, such as a diverged run's. */
+function unitOf(lines: (number | null)[][]): number {
+  const size = lines.flat().reduce((most: number, y) => Math.max(most, Math.abs(y ?? 0)), 0);
+  return size > 1e12 || (size > 1e-300 && size < 1e-9) ? 10 ** Math.floor(Math.log10(size)) : 1;
+}
+
 function seriesOf(line: Line, part: Part, colour: string): uPlot.Series {
   const styles: Record<Part, uPlot.Series> = {
-    earlier: { stroke: `${colour}55`, width: 1 },
+    earlier: { stroke: `${colour}55`, width: 1, auto: false },
     low: { stroke: "transparent", auto: false },
     high: { stroke: "transparent", auto: false },
     truth: { stroke: colour, width: 1, dash: [5, 4] },
@@ -85,8 +91,13 @@ export function Plot({ panel, plots, runner, isDark }: Props) {
     () => [plots.time, ...series.map(({ line, part }) => line[part] ?? "")].map(unpacked),
     [panel, plots.time],
   );
-  const latest = useRef({ panel, data, runner });
-  latest.current = { panel, data, runner };
+  const unit = unitOf(panel.lines.map((line) => data[placeOf(line, "values")] ?? []));
+  const drawn = useMemo(
+    () => data.map((own, i) => (i && unit !== 1 ? own.map((y) => y && y / unit) : own)),
+    [data, unit],
+  ) as uPlot.AlignedData;
+  const latest = useRef({ panel, drawn, unit, runner });
+  latest.current = { panel, drawn, unit, runner };
 
   const form = JSON.stringify([
     isDark,
@@ -103,10 +114,13 @@ export function Plot({ panel, plots, runner, isDark }: Props) {
       ticks: { show: false },
       gap: 3,
     };
-    const values = (_: uPlot, ticks: number[]) => ticks.map((tick) => short(tick, 8));
-    const range = (_: uPlot, low: number, high: number): uPlot.Range.MinMax =>
-      latest.current.panel.limits ??
-      (low === null ? [0, 1] : uPlot.rangeNum(low, high, 0.06, true));
+    const values = (_: uPlot, ticks: number[], side: number) =>
+      ticks.map((tick) => short(side ? tick * latest.current.unit : tick, 8));
+    const range = (_: uPlot, low: number, high: number): uPlot.Range.MinMax => {
+      const { panel, unit } = latest.current;
+      if (panel.limits) return [panel.limits[0] / unit, panel.limits[1] / unit];
+      return low === null ? [0, 1] : uPlot.rangeNum(low, high, 0.06, true);
+    };
     const zoom = (plot: uPlot) => {
       const { left, width } = plot.select;
       if (width > 3)
@@ -140,7 +154,7 @@ export function Plot({ panel, plots, runner, isDark }: Props) {
         })),
       hooks: { setSelect: [zoom], setCursor: [(plot) => setCursor(plot.cursor.idx ?? null)] },
     };
-    const plot = new uPlot(options, latest.current.data as uPlot.AlignedData, element);
+    const plot = new uPlot(options, latest.current.drawn, element);
     plot.over.ondblclick = () => latest.current.runner.setSpan(null);
     const sizes = new ResizeObserver(() =>
       plot.setSize({ width: element.clientWidth, height: element.clientHeight }),
@@ -152,7 +166,7 @@ export function Plot({ panel, plots, runner, isDark }: Props) {
       plot.destroy();
     };
   }, [form]);
-  useEffect(() => chart.current?.setData(data as uPlot.AlignedData), [data]);
+  useEffect(() => chart.current?.setData(drawn), [drawn]);
 
   const row = cursor ?? (data[0]?.length ?? 1) - 1;
   const time = short(data[0]?.[row], 7);
@@ -172,13 +186,16 @@ export function Plot({ panel, plots, runner, isDark }: Props) {
     panel.lines.some((line) => line.low) && "band: 2 standard errors",
     panel.lines.some((line) => line.truth) && "dashed: true",
   ];
+  const about = [panel.label, ...keys].filter(Boolean).join(" · ");
   const { probe } = panel;
   const isPinned = probe !== null && runner.pinned.includes(probe);
   return (
     <figure className="plot">
       <figcaption>
         <b>{panel.title}</b>
-        <span className="muted about">{[panel.label, ...keys].filter(Boolean).join(" · ")}</span>
+        <span className="muted about" title={about}>
+          {about}
+        </span>
         <span className="muted">{plots.unit === "s" ? `at ${time} s` : `at sample ${time}`}</span>
         {probe && (
           <IconButton

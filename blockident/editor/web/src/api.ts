@@ -77,7 +77,7 @@ export type View = {
   hasChangedOnDisk: boolean;
   canUndo: boolean;
   canRedo: boolean;
-  isRun: boolean;
+  stamp: string; // of all that a run depends on
   level: string[];
   blocks: Block[];
   wires: Wire[];
@@ -97,7 +97,7 @@ export type Edit =
   | { op: "set"; block: string | null; keys: string[]; within: Slider["within"]; number: number }
   | { op: "paste"; text: string };
 
-export type BlockType = { title: string; family: string; help: string };
+export type BlockType = { title: string; family: string; aliases: string; help: string };
 
 export type Files = {
   diagrams: { name: string; hasDraft: boolean }[];
@@ -127,6 +127,7 @@ export type Panel = {
 };
 
 export type Plots = {
+  stamp: string;
   time: string;
   unit: string;
   isThinned: boolean;
@@ -136,6 +137,8 @@ export type Plots = {
 
 export type Run = {
   status: "idle" | "running" | "live" | "done" | "stopped" | "failed";
+  stamp?: string;
+  isPaced?: boolean;
   done?: number;
   total?: number;
   seconds?: number;

@@ -12,7 +12,7 @@ const PIXELS = 900;
 export function useRun({ view, selection, report, opened, gesture }: Editor) {
   const [run, setRun] = useState<Run>({ status: "idle" });
   const [plots, setPlots] = useState<Plots | null>(null);
-  const [started, setStarted] = useState({ view });
+  const [starts, setStarts] = useState(0);
   const [follows, setFollows] = useState(true);
   const [withEarlier, setWithEarlier] = useState(true);
   const [speed, setSpeed] = useState(1);
@@ -25,15 +25,14 @@ export function useRun({ view, selection, report, opened, gesture }: Editor) {
     [touched, pinned],
   );
 
-  const latest = useRef({ probes, speed, view });
-  latest.current = { probes, speed, view };
+  const latest = useRef({ probes, speed });
+  latest.current = { probes, speed };
   const start = useCallback(
     (mode: Mode, changes: { speed?: number } = {}) => {
       if (mode === "live") setSpan(null);
       const part = mode === "follow" ? gesture.current : undefined;
-      const { view, ...settings } = latest.current;
-      const body = { ...settings, ...changes, mode, gesture: part };
-      return ask("run", body).then(() => setStarted({ view }), report);
+      const body = { ...latest.current, ...changes, mode, gesture: part };
+      return ask("run", body).then(() => setStarts((count) => count + 1), report);
     },
     [report, gesture],
   );
@@ -47,10 +46,12 @@ export function useRun({ view, selection, report, opened, gesture }: Editor) {
   }, [opened]);
 
   const isLive = run.status === "live";
+  const canRun = view && !view.problems.length && (view.blocks.length || view.level.length);
+  const willFollow = Boolean((follows || isLive) && canRun);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: each new stamp or document needs a run
   useEffect(() => {
-    const canRun = view && !view.problems.length && (view.blocks.length || view.level.length);
-    if ((follows || isLive) && canRun && !view.isRun) start("follow");
-  }, [view, follows, isLive, start]);
+    if (willFollow) start("follow");
+  }, [view?.stamp, opened, willFollow, start]);
 
   // One request is under way at a time. Its answer is shown even if a newer run has begun, so that
   // the plots keep moving while a slider does.
@@ -76,7 +77,7 @@ export function useRun({ view, selection, report, opened, gesture }: Editor) {
       .finally(() => {
         state.isBusy = false;
       });
-  }, [started, probes, span, withEarlier, start, report]);
+  }, [starts, probes, span, withEarlier, start, report]);
 
   const togglePin = (path: string) =>
     setPinned((old) => (old.includes(path) ? old.filter((own) => own !== path) : [...old, path]));
@@ -86,7 +87,8 @@ export function useRun({ view, selection, report, opened, gesture }: Editor) {
     run,
     plots,
     isBusy,
-    isCurrent: Boolean(view && (view.isRun || view === started.view)),
+    isCurrent: run.stamp === view?.stamp,
+    willFollow,
     start,
     stop,
     follows,

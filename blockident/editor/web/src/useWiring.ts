@@ -27,10 +27,9 @@ export function useWiring(editor: Editor, view: View, insertion: Insertion) {
 
   const fromOutput = (source: End, spot: Spot) => {
     const block = blockAt(spot);
-    const open =
-      block?.name === source.block ? undefined : block?.inputs.find((own) => !own.isWired);
-    const port = under(spot, "input") ?? open?.name;
-    if (block && port) connect(source, { block: block.name, port }, spot);
+    // Let go on a box, it takes whichever input the server finds for it.
+    const port = under(spot, "input") ?? (block?.name === source.block ? undefined : "");
+    if (block && port !== undefined) connect(source, { block: block.name, port }, spot);
     else if (!block && document.elementFromPoint(spot.x, spot.y)?.matches(".react-flow__pane")) {
       withOutput(source, spot, (own) => insertion.begin("", spot, own));
     }
