@@ -48,8 +48,12 @@ def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
         else:
             (tmp_path / "snippet.json").write_text(snippet, "utf-8")
             assert bi.simulate(bi.Diagram.load("snippet.json")).steps
-    for link in re.findall(r"\]\(([^)#]+)[^)]*\)", text):
-        assert (page.parent / link).exists()
+    for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / link if link else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
