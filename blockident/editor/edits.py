@@ -287,9 +287,13 @@ def splice(work: Work, after: Canvas, name: str) -> None:
     if is_wired or not (box.inputs and box.outputs):
         return
 
+    # Only the middle of the box counts, so that a wire which it grazes is left alone.
+    left, right = x + box.width / 4, x + 3 * box.width / 4
+    top, bottom = y + box.height / 8, y + 7 * box.height / 8
+
     def is_covered(a: Point, b: Point) -> bool:
-        across = min(a[0], b[0]) < x + box.width and max(a[0], b[0]) > x
-        return bool(across and min(a[1], b[1]) < y + box.height and max(a[1], b[1]) > y)
+        across = min(a[0], b[0]) < right and max(a[0], b[0]) > left
+        return bool(across and min(a[1], b[1]) < bottom and max(a[1], b[1]) > top)
 
     ways = zip(work.sheet.wires, work.canvas.ways, strict=True)
     covered = [wire for wire, way in ways if any(map(is_covered, way, way[1:]))]

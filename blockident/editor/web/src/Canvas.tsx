@@ -216,7 +216,9 @@ export function Canvas({ editor, view, runner, insertion, types, isDark }: Props
           label="Add a block"
           first={asking.text}
           choices={types.map(asChoice)}
-          pick={(title) => insertion.add(title, asking.spot, asking.source)}
+          pick={(title) =>
+            insertion.add(title, asking.isAimed ? asking.spot : undefined, asking.source)
+          }
           close={insertion.end}
         />
       )}

@@ -66,6 +66,7 @@ const KEYS = {
   "See a signal": "Click its wire. Double-click to keep the plot",
   "Select several": "Drag round them, Shift-click, or Ctrl+A",
   "Move by keyboard": "Tab to a block, Enter, then the arrow keys",
+  "Go to a block's form": "F2, then Tab. Esc leaves it",
   "Pan and zoom": "Drag with the right button or with Space held, and scroll",
   "Go into a subsystem, and back": "Double-click it; Esc",
   "Rename, delete": "F2, Delete",

@@ -56,6 +56,7 @@ export function Palette({
                   type="button"
                   key={type.title}
                   draggable
+                  tabIndex={query ? 0 : -1} // by keyboard, a search is quicker than a hundred stops
                   onDragStart={(event) => {
                     event.dataTransfer.setData(DRAGGED, type.title);
                     setHovered(null);

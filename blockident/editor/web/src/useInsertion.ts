@@ -4,13 +4,14 @@ import type { End } from "./api";
 import { inPoints, type Spot } from "./geometry";
 import { type Editor, newGesture } from "./useEditor";
 
+type Asking = { spot: Spot; isAimed: boolean; text: string; source?: End };
 export type Insertion = ReturnType<typeof useInsertion>;
 
 /** Adding blocks: from the palette, by typing, or at the loose end of a new wire. */
 export function useInsertion(editor: Editor) {
   const flow = useReactFlow();
   const pointer = useRef<Spot | null>(null); // while it is over the canvas
-  const [asking, setAsking] = useState<{ spot: Spot; text: string; source?: End } | null>(null);
+  const [asking, setAsking] = useState<Asking | null>(null);
 
   const middle = (): Spot => {
     const area = document.querySelector(".react-flow")?.getBoundingClientRect() ?? new DOMRect();
@@ -28,7 +29,9 @@ export function useInsertion(editor: Editor) {
       await editor.edit({ op: "connect", source, target }, gesture);
     }
   };
-  const begin = (text = "", spot?: Spot, source?: End) =>
-    setAsking({ spot: spot ?? pointer.current ?? middle(), text, source });
+  const begin = (text = "", spot?: Spot, source?: End) => {
+    const aim = spot ?? pointer.current;
+    setAsking({ spot: aim ?? middle(), isAimed: aim !== null, text, source });
+  };
   return { add, begin, asking, end: () => setAsking(null), pointer };
 }
