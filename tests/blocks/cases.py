@@ -141,7 +141,10 @@ CASES = [
     (PENDULUM, {}),
     (bi.KalmanFilter(bi.StateSpace(A2[1], [1, 0], np.eye(2), 1), 0.1, [1, 2]), {"y": 2}),
     (bi.EKF(PENDULUM, **TRACKED, with_enable=True), {"u": GAPS, "angle": SLOW, "power": SPIKES}),
-    (bi.UKF(PENDULUM, **TRACKED, reset_on="rising"), {"angle": SLOW, "reset": bi.Step(9)}),
+    (
+        bi.UKF(PENDULUM, **TRACKED, reset_on="rising"),
+        {"angle": SLOW, "power": SPIKES, "reset": bi.Step(9)},
+    ),
     (bi.Derived({"size": "hypot(u[0], k * u[1])", "root": "log(size - 1)"}, {"k": 2}), {"u": 2}),
     (bi.ToFile("out.csv"), {"u": 2}),
     (bi.Scope(2, truth="wired"), {"true": 2}),
