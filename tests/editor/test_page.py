@@ -286,3 +286,19 @@ def test_names_and_labels_stay_text(open_page, folder):
     page.get_by_role("tab", name="Estimates").click()
     expect(page.get_by_text("The diagram has no estimator.")).to_be_visible()
     expect(page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_plots_of_another_diagram_are_never_shown_as_current(open_page, browser, arx):
+    page = open_page(arx)
+    has_run(page, 300)
+    with browser.new_page() as other:
+        other.goto(page.url)
+        fill(other, "steps", "50")
+        has_run(other, 50)
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    has_run(page, 50)
+    page.keyboard.press("Control+a")
+    page.keyboard.press("Delete")
+    expect(page.get_by_role("status").first).to_contain_text("before your last edit")
+    button(page, "Data").click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed since its last run")
