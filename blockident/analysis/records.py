@@ -44,9 +44,7 @@ class Record(NamedTuple):
     output_names: tuple[str, ...] = ("y",)
     dt: float | None = None
     logs: tuple[Path, ...] = ()  # the files that it came from, which nothing may replace
-    ticks: Floats | None = (
-        None  # if they matter, each row's number in its log, and NaN between logs
-    )
+    ticks: Floats | None = None  # if needed, each row's number in its log, and NaN between logs
 
     @property
     def outputs(self) -> Floats:

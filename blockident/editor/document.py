@@ -49,7 +49,7 @@ def check_level(values: Values) -> None:
 def layout_in(values: Values) -> dict[str, tuple[float, float]]:
     """Give a level's layout. One that cannot be read counts as none, so that an edit mends it."""
     with suppress(InputError):
-        return file.Document(version=2, blocks={}, layout=values.get("layout", {})).layout
+        return file.Document(**EMPTY, layout=values.get("layout", {})).layout
     return {}
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -275,9 +276,14 @@ def renamed(
 
     return (
         {names.get(name, name): entry(old) for name, old in blocks.items()},
-        [list(map(end, wire)) if isinstance(wire, list) else wire for wire in wires],
+        _with_ends(wires, end),
         {names.get(name, name): at for name, at in layout.items()},
     )
+
+
+def _with_ends(wires: list[Any], end: Callable[[Any], Any]) -> list[Any]:
+    """Change both ends of each wire. An entry that is no list stays as it is."""
+    return [list(map(end, wire)) if isinstance(wire, list) else wire for wire in wires]
 
 
 def splice(work: Work, after: Canvas, name: str) -> None:
@@ -356,5 +362,4 @@ def with_port_renamed(values: Values, level: Level, old: str, new: str) -> Value
 
     if "wires" not in outer:
         return values
-    wires = [list(map(end, wire)) if isinstance(wire, list) else wire for wire in outer["wires"]]
-    return with_level(values, level[:-1], outer | {"wires": wires})
+    return with_level(values, level[:-1], outer | {"wires": _with_ends(outer["wires"], end)})

@@ -79,14 +79,14 @@ class Job:
         if self.stop.is_set() and done < total:
             raise KeyboardInterrupt
 
-    def _recorded(self, plan: Plan, steps: int) -> list[Any] | None:
+    def _recorded(self, plan: Plan, steps: int) -> list[Any]:
         """Record all that is small, or else the scopes, the probes and what a verdict needs."""
         small = [output for output in plan.signals if not plan.port(output).large]
         if steps * sum(plan.signals[output].size for output in small) <= MAX_VALUES:
             return [*small, *self._known_probes(plan)]
-        estimators = estimators_among(plan.blocks)
+        estimators, derived = estimators_among(plan.blocks), plan.blocks_of(Derived)
         fed = [source for target, source in plan.sources.items() if target.block in estimators]
-        own = [o for o in small if o.block in estimators or o.block in plan.blocks_of(Derived)]
+        own = [o for o in small if o.block in estimators or o.block in derived]
         return [*fed, *(o for o in own if o.port not in tuple("ABCDF")), *self._known_probes(plan)]
 
     def _known_probes(self, plan: Plan) -> list[str]:

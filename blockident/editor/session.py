@@ -59,7 +59,8 @@ def stamp_of(content: Values, diagram: Diagram) -> str:
     digest = hashlib.sha256(json.dumps(content).encode())
     for path in files_read(diagram):
         with suppress(OSError):
-            digest.update(f"{path.stat().st_mtime_ns} {path.stat().st_size}".encode())
+            status = path.stat()
+            digest.update(f"{status.st_mtime_ns} {status.st_size}".encode())
     return digest.hexdigest()
 
 

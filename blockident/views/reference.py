@@ -38,10 +38,8 @@ def describe(title: str) -> str:
         raise unknown("", "block type", title, block_types())
     lines = [title, "", doc_of(block), "", *_ports(block), ""]
     for name, field in _fields(block).items():
-        lines.append(f"{name} ({default_of(field)})")
-        lines += textwrap.wrap(
-            meaning_of(field), 96, initial_indent="    ", subsequent_indent="    "
-        )
+        lines.append(f"{name} ({_default(field)})")
+        lines += textwrap.wrap(_meaning(field), 96, initial_indent="    ", subsequent_indent="    ")
     return "\n".join(lines).strip()
 
 
@@ -59,9 +57,7 @@ def markdown() -> str:
             lines += [f"- {line}" for line in _ports(block)]
             if fields := _fields(block):
                 lines += ["", "| Parameter | Default | Meaning |", "|---|---|---|"]
-                lines += [
-                    f"| `{n}` | {default_of(f)} | {meaning_of(f)} |" for n, f in fields.items()
-                ]
+                lines += [f"| `{n}` | {_default(f)} | {_meaning(f)} |" for n, f in fields.items()]
     return "\n".join(lines)
 
 
@@ -75,13 +71,13 @@ def _fields(block: type[Block]) -> Mapping[str, FieldInfo]:
     return {name: block.model_fields[name] for name in names}
 
 
-def default_of(field: FieldInfo) -> str:
+def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
     return "optional" if field.default is None else json.dumps(field.default)
 
 
-def meaning_of(field: FieldInfo) -> str:
+def _meaning(field: FieldInfo) -> str:
     return " ".join((field.description or "").split())
 
 

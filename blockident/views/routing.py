@@ -114,16 +114,13 @@ def route(boxes: dict[str, Box], wires: list[Connection]) -> list[list[Point]]:
     sizes = [len(owner)] * 3 + [4 * len(owner), 4, len(owner)]
     search = Search(int(columns), owner, *(np.zeros(size, dtype=np.int64) for size in sizes))
     find, trees, ways = BoundRoutine(find_way, [search]), defaultdict[int, list[Counts]](list), {}
-    for job, i in enumerate(
-        np.argsort(abs(cells[:, 0] - cells[:, 1]).sum(axis=1), kind="stable"), 1
-    ):
+    shortest_first = np.argsort(abs(cells[:, 0] - cells[:, 1]).sum(axis=1), kind="stable")
+    for job, i in enumerate(shortest_first, 1):
         tree = trees[signals[i]]
         # A branch begins clear of the arrowheads.
         starts = np.unique(np.concatenate([[outlets[i] + 2], *(way[:-3] for way in tree)]))
-        search.job[:], search.nodes[: len(starts)] = (
-            (job, signals[i], inlets[i] - 2, len(starts)),
-            starts,
-        )
+        search.job[:] = job, signals[i], inlets[i] - 2, len(starts)
+        search.nodes[: len(starts)] = starts
         find()
         branch = search.nodes[: search.job[3]][::-1].copy()
         owner[branch] = np.where(owner[branch] == BOX, BOX, signals[i])
@@ -141,10 +138,8 @@ def route(boxes: dict[str, Box], wires: list[Connection]) -> list[list[Point]]:
 
 def as_routes(wires: list[Connection], ways: list[list[Point]]) -> dict[Terminal, Route]:
     """Gather the wires of each output, and find the points at which they part."""
-    routes, earlier = (
-        defaultdict[Terminal, Route](Route),
-        defaultdict[Terminal, list[list[Point]]](list),
-    )
+    routes = defaultdict[Terminal, Route](Route)
+    earlier = defaultdict[Terminal, list[list[Point]]](list)
     for (source, _), way in zip(wires, ways, strict=True):
         routes[source].lines += itertools.pairwise(way)
         if earlier[source]:

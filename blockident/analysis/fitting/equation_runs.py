@@ -30,6 +30,9 @@ class Piece(NamedTuple):
     def rows(self) -> slice:
         return slice(self.start, self.stop)
 
+    def opening(self, rows: int = OPENING) -> "Piece":
+        return self._replace(stop=min(self.stop, self.start + rows))
+
 
 def whole_pieces(u: Floats, y: Floats, ticks: Floats | None) -> list[Piece]:
     """Cut a record between its logs, and at the long gaps in its inputs."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from blockident.analysis.fitting.equation_runs import OPENING, Piece, Runner, divided, whole_pieces
+from blockident.analysis.fitting.equation_runs import Piece, Runner, divided, whole_pieces
 from blockident.analysis.records import Record, checked_columns
 from blockident.arrays import Floats
 from blockident.blocks.physical.equations import Equations
@@ -199,7 +199,7 @@ class EquationSimulator(NamedTuple):
         runner, prior = self.structure.runner(u), self.structure.prior
         for piece in whole_pieces(u, np.zeros(len(u)), self.structure.ticks):
             count = first if first and not piece.start else first_rows(piece.stop - piece.start)
-            opening = piece._replace(stop=min(piece.stop, piece.start + count))
+            opening = piece.opening(count)
             if np.isfinite(y[opening.rows]).any():
                 start = self._start(runner, opening, y, prior.mean)
             else:
@@ -218,8 +218,7 @@ class EquationSimulator(NamedTuple):
         failure = None
         for piece in self.structure.pieces(u, y):
             if piece.start != end:  # so begin with a few rows
-                opening = piece._replace(stop=min(piece.stop, piece.start + OPENING))
-                guess = self._start(runner, opening, y, self.structure.prior.mean)
+                guess = self._start(runner, piece.opening(), y, self.structure.prior.mean)
             is_whole = runner.run(piece, self._start(runner, piece, y, guess), self.theta)
             guess, end = runner.last_state, piece.stop if is_whole else -1
             failure = failure or runner.failure

@@ -89,10 +89,8 @@ class GreyBoxFamily(ModelFamily):
         cure = "Resample the data, or change the sample_time of the equations."
         times = stated(record.dt, "the data"), stated(self.equations.sample_time, "the equations")
         record = record._replace(dt=seconds_of(agreed(times, cure)))
-        problem, pieces = (
-            self._problem(record),
-            whole_pieces(record.u, record.outputs, record.ticks),
-        )
+        problem = self._problem(record)
+        pieces = whole_pieces(record.u, record.outputs, record.ticks)
         self._check(record, pieces)
         system = self.equations.system
         with np.errstate(all="ignore"):

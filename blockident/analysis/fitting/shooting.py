@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from blockident.analysis.fitting.equation_runs import OPENING, Piece, Runner
+from blockident.analysis.fitting.equation_runs import Piece, Runner
 from blockident.analysis.fitting.optimiser import Bounds, descend
 from blockident.analysis.linalg import column_norms
 from blockident.arrays import Floats
@@ -108,9 +108,8 @@ class Shooting:
         sizes = self._state_sizes()
         for piece in pieces:
             guess = guess if piece.start == end else self.first_state
-            opening = piece._replace(stop=min(piece.stop, piece.start + OPENING))
             axes = np.diag(np.maximum(sizes, abs(guess)))[self.free_states(piece)]
-            found = runner.likeliest_state(opening, theta, self.y, weights, guess, axes)
+            found = runner.likeliest_state(piece.opening(), theta, self.y, weights, guess, axes)
             choices = (x for x in (found, guess) if x is not None and runner.run(piece, x, theta))
             if (start := next(choices, None)) is None:
                 return None

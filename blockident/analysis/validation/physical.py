@@ -188,10 +188,8 @@ class FilterRun:
         """Fit the same model offline, from the same first values."""
         if block.reset_on or self.result.first or len(self.y) > MAX_REFITTED:
             return None
-        names, y = (
-            (tuple(self.inputs), tuple(self.outputs)),
-            self.y if self.outputs[1:] else self.y[:, 0],
-        )
+        names = tuple(self.inputs), tuple(self.outputs)
+        y = self.y if self.outputs[1:] else self.y[:, 0]
         exact = [state for state, std in block.initial_std.items() if std == 0]
         estimate = {
             name: Unknown(own.std if with_priors else None, lower=own.lower, upper=own.upper)
